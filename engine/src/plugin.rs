@@ -1,7 +1,8 @@
 //! Runs a policy that is compiled to WebAssembly: with no imports, with fresh state on each call,
 //! and within limits on fuel and memory.
 
-use thorq_policy::{Decision, PolicyInfo, Snapshot, is_valid_policy_id, wire};
+use thorq_policy::wire::v1;
+use thorq_policy::{Decision, PolicyInfo, Snapshot, is_valid_policy_id};
 use wasmi::{
     CompilationMode, Config, EnforcedLimits, Engine, Instance, Memory, Module, Store, StoreLimits,
     StoreLimitsBuilder, TrapCode, WasmParams, WasmResults,
@@ -23,7 +24,7 @@ pub enum PluginError {
     Imports(String),
     #[error("it does not export {0}; call thorq_policy::export_policy! in its crate")]
     NotExported(&'static str),
-    #[error("it speaks version {0} of the wire format, and this thorq speaks version {ours}", ours = wire::VERSION)]
+    #[error("it speaks version {0} of the wire format, and this thorq speaks version 1")]
     Version(u32),
     #[error("its id {0:?} is not UPPER_SNAKE_CASE of 3 to 64 characters")]
     BadId(String),
@@ -65,10 +66,10 @@ impl Plugin {
         }
         let mut guest = Guest::new(&module, FUEL)?;
         match guest.call("thorq_wire_version", ())? {
-            wire::VERSION => {}
+            1 => {}
             other => return Err(PluginError::Version(other)),
         }
-        let info: PolicyInfo = wire::decode(guest.answer("thorq_info")?).ok_or(PluginError::Garbled)?;
+        let info: PolicyInfo = v1::decode(guest.answer("thorq_info")?).ok_or(PluginError::Garbled)?;
         if !is_valid_policy_id(&info.id) {
             return Err(PluginError::BadId(info.id.chars().take(80).collect()));
         }
@@ -82,11 +83,11 @@ impl Plugin {
 
     /// Its decision, not yet checked.
     pub fn decide(&self, snapshot: &Snapshot) -> Result<Decision, PluginError> {
-        let input = wire::encode(snapshot);
+        let input = v1::encode(snapshot);
         let mut guest = Guest::new(&self.module, FUEL + FUEL_PER_BYTE * input.len() as u64)?;
         let address: u32 = guest.call("thorq_input", input.len() as u32)?;
         guest.memory.write(&mut guest.store, address as usize, &input).map_err(|_| PluginError::Garbled)?;
-        wire::decode(guest.answer("thorq_decide")?).ok_or(PluginError::Garbled)
+        v1::decode(guest.answer("thorq_decide")?).ok_or(PluginError::Garbled)
     }
 }
 

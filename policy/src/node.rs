@@ -114,7 +114,7 @@ impl Shape {
 
 /// A set of nodes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct NodeSet(Vec<u64>);
+pub struct NodeSet(pub(crate) Vec<u64>);
 
 impl NodeSet {
     /// The first `count` nodes.

@@ -1,10 +1,10 @@
-//! Version 1 of the wire format, which plugins that are already built speak. If this fails, a type
-//! has changed: add a new version, and go on speaking this one.
+//! Version 1 of the wire format, which plugins that are already built speak. If this fails, a frozen
+//! type has changed: undo that, and add a new version.
 
 use thorq_policy::*;
 
-fn hex(value: &impl serde::Serialize) -> String {
-    wire::encode(value).iter().map(|byte| format!("{byte:02x}")).collect()
+fn hex(value: &impl wire::v1::Frozen) -> String {
+    wire::v1::encode(value).iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 #[test]
@@ -44,5 +44,5 @@ fn version_1_has_not_changed() {
     );
     assert_eq!(hex(&decision), "0000011d0000000101010203011e3e400000");
     assert_eq!(hex(&PolicyInfo::new("I", "v", "a", "d")), "0149017601610164");
-    assert_eq!(wire::decode(&wire::encode(&snapshot)), Some(snapshot));
+    assert_eq!(wire::v1::decode(&wire::v1::encode(&snapshot)), Some(snapshot));
 }

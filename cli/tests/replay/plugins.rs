@@ -1,11 +1,12 @@
-use thorq_policy::{Decision, Dispatch, JobId, NodeId, Placement, PolicyInfo, ShapeId, wire};
+use thorq_policy::wire::v1;
+use thorq_policy::{Decision, Dispatch, JobId, NodeId, Placement, PolicyInfo, ShapeId};
 
 use crate::{Desk, ROOT, jobs, public_traces};
 
 /// A plugin whose `thorq_decide` runs `body`, and then answers with `decision`.
 fn module(id: &str, decision: &Decision, body: &str) -> String {
     let text = |bytes: &[u8]| bytes.iter().map(|byte| format!("\\{byte:02x}")).collect::<String>();
-    let (info, decision) = (wire::encode(&PolicyInfo::new(id, "1", "test", "")), wire::encode(decision));
+    let (info, decision) = (v1::encode(&PolicyInfo::new(id, "1", "test", "")), v1::encode(decision));
     format!(
         r#"(module (memory (export "memory") 1) (global $calls (mut i32) (i32.const 0))
             (data (i32.const 0) "{}") (data (i32.const 256) "{}")
@@ -104,4 +105,14 @@ fn uarps_webassembly_build_gives_the_same_schedule() {
         assert!(bundled == desk.schedule(&format!("{trace} --plugin uarp.wasm")), "{trace}");
         assert!(bundled != desk.schedule(trace), "{trace} does not tell policies apart");
     }
+}
+
+#[test]
+fn a_plugin_built_against_the_first_release_decides_as_it_did() {
+    let (desk, released) = (Desk::new(), "ROOT/cli/tests/released");
+    let example = "ROOT/examples/replay/trace.jsonl --manifests ROOT/examples/replay/cluster.yaml";
+    let schedule = |more: &str| desk.schedule(&format!("{example} --plugin {released}/uarp.wasm{more}"));
+    assert!(schedule(" --oracle") == include_str!("../released/uarp-oracle.csv"));
+    // Without the oracle it is shown predictions too.
+    assert!(schedule("") == desk.schedule(&format!("{example} --policy UARP_BACKFILL")));
 }

@@ -10,8 +10,10 @@
 //! | `thorq_input(length: i32) -> i32` | returns where thorq is to write the [`Snapshot`] |
 //! | `thorq_decide() -> i64` | returns its [`Decision`](crate::Decision) |
 //!
-//! Values are in the [postcard](https://docs.rs/postcard) format. An `i64` result has the address of
-//! the bytes in its upper half, and their length in its lower.
+//! Values are the types of [`v1`], in the [postcard](https://docs.rs/postcard) format. An `i64` result
+//! has the address of the bytes in its upper half, and their length in its lower.
+
+pub mod v1;
 
 use std::sync::Mutex;
 
@@ -20,11 +22,11 @@ use serde::de::DeserializeOwned;
 
 use crate::{Policy, Snapshot};
 
-/// The version of the format. postcard goes by position, so any change to a type that it carries
-/// needs a new version, and thorq must go on speaking the old ones.
+/// The version that a plugin built with this crate speaks. To carry more, add a module beside [`v1`]:
+/// thorq goes on speaking the older versions.
 pub const VERSION: u32 = 1;
 
-/// A value as it travels.
+/// A value in the postcard format.
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("the contract's types are plain data")
 }
@@ -44,7 +46,7 @@ fn lend(bytes: Vec<u8>) -> u64 {
 
 #[doc(hidden)]
 pub fn info(policy: &dyn Policy) -> u64 {
-    lend(encode(&policy.info()))
+    lend(v1::encode(&policy.info()))
 }
 
 #[doc(hidden)]
@@ -55,8 +57,8 @@ pub fn input(length: u32) -> u32 {
 #[doc(hidden)]
 pub fn decide(policy: &dyn Policy) -> u64 {
     let input = std::mem::take(&mut *BUFFER.lock().expect("a plugin has one thread"));
-    let snapshot: Snapshot = decode(&input).expect("thorq writes a snapshot");
-    let answer = lend(encode(&policy.decide(&snapshot)));
+    let snapshot: Snapshot = v1::decode(&input).expect("thorq writes a snapshot");
+    let answer = lend(v1::encode(&policy.decide(&snapshot)));
     // The instance is thrown away after this call, so freeing would only burn fuel.
     std::mem::forget(snapshot);
     answer
