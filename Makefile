@@ -1,11 +1,14 @@
 .DEFAULT_GOAL := help
-.PHONY: help build demo test bench lint crds control-plane measure static image e2e-node
+.PHONY: help build demo test bench api lint crds control-plane measure static image e2e-node
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc --print host-tuple)
 IMAGE ?= thorq:$(shell sed -n "s/^appVersion: //p" charts/thorq/Chart.yaml)
 PROGRAMS := thorq thorq-operator thorq-extender thorq-measure
 FETCH := python3 scripts/fetch_tools.py
+SEMVER := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/thorq/semver-checks
+# The commit of the first release, which every later one stays compatible with.
+RELEASE := cb8f248
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-15s %s\n", $$1, $$2}' Makefile
@@ -42,6 +45,10 @@ test: build control-plane ## Run every test, the e2e ones too
 bench: control-plane ## Measure speed, beside a baseline from the same run
 	cargo build --locked --workspace --release --bins --bench '*'
 	cargo bench --locked --workspace --bench '*'
+
+api: ## Check that what compiled against the released thorq-policy still does
+	CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --root $(SEMVER) cargo-semver-checks@0.51.0
+	$(SEMVER)/bin/cargo-semver-checks semver-checks --package thorq-policy --baseline-rev $(RELEASE) --release-type minor
 
 lint: ## Run rustfmt, clippy, cargo deny, helm lint, the other languages' linters, and the promtool on the PATH
 	cargo fmt --all --check
