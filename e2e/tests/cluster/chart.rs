@@ -5,7 +5,7 @@ use thorq_e2e::harness::{Cluster, Site, wait_until, yaml};
 
 use crate::{ROOT, cluster_with, has, own_site, site};
 
-fn helm(cluster: &Cluster, args: &str) -> Result<String, String> {
+pub fn helm(cluster: &Cluster, args: &str) -> Result<String, String> {
     let args: Vec<_> =
         args.split(' ').map(|arg| arg.replace("CHART", &format!("{ROOT}/charts/thorq"))).collect();
     cluster.run(

@@ -27,6 +27,7 @@ mod priorities;
 mod queues;
 mod resources;
 mod shares;
+mod upgrade;
 mod why;
 
 use std::sync::{Arc, Weak};
