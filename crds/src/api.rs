@@ -35,7 +35,7 @@ pub struct Plan {
     pub known_until: Option<Timestamp>,
     /// By name.
     pub pools: Vec<Pool>,
-    /// By pool; the running ones first, and then the waiting ones in rank order.
+    /// By pool; the running ones first, then the waiting ones in rank order, and last the held ones.
     pub jobs: Vec<Job>,
 }
 
@@ -83,6 +83,10 @@ pub struct Job {
     pub submitted: Timestamp,
     /// How many pods it has.
     pub pods: u32,
+    /// Where it is in its life: `Held`, `Waiting`, `Starting`, `Running` or `Stopping`.
+    pub phase: String,
+    /// How many of its runs have begun.
+    pub runs: u32,
     /// Its place among its pool's waiting jobs, from 1. None once it runs.
     pub position: Option<u32>,
     /// Why it waits, or why those of its pods do that are not running.

@@ -65,6 +65,8 @@ pub mod annotation {
     pub const NODE: &str = "thorq.dev/node";
     /// The attempt that a pod is part of: an [`AttemptStamp`](crate::plan::AttemptStamp).
     pub const ATTEMPT: &str = "thorq.dev/attempt";
+    /// On a Job, how many runs it has had: a [`RunsStamp`](crate::plan::RunsStamp).
+    pub const RUNS: &str = "thorq.dev/runs";
     /// The advice, as JSON.
     pub const RECOMMENDATION: &str = "thorq.dev/recommendation";
     /// The recommended queue.
@@ -78,12 +80,13 @@ pub mod annotation {
     /// What its group's totals hold for a finished task: a [`Counted`](crate::task::Counted).
     pub const COUNTED: &str = "thorq.dev/counted";
     /// Those that thorq writes.
-    pub const OF_THORQ: [&str; 10] = [
+    pub const OF_THORQ: [&str; 11] = [
         COUNTED,
         ADMISSION,
         PRIORITY_EDIT,
         NODE,
         ATTEMPT,
+        RUNS,
         RECOMMENDATION,
         RECOMMENDED_QUEUE,
         COST,

@@ -1,6 +1,12 @@
-//! The plan, as it is recorded on pods.
+//! The plan and the runs, as they are recorded on pods and Jobs.
+//!
+//! Stamps outlive upgrades: a new field needs a default.
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+use thorq_policy::Seconds;
+
+use crate::requests::Amounts;
 
 /// One try at starting some pods together. Each of them carries it, beside its planned node, so
 /// that a new planner can finish what the last one began.
@@ -11,11 +17,74 @@ pub struct AttemptStamp {
     /// How many pods it has.
     pub pods: u32,
     /// When it was planned.
-    pub planned: jiff::Timestamp,
+    pub planned: Timestamp,
     /// It goes around a job that must wait.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub backfilled: bool,
     /// The walltime that it was planned with, where that was predicted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub predicted: Option<thorq_policy::Seconds>,
+    pub predicted: Option<Seconds>,
+    /// The run that its pods belong to. The first release did not say: those are of run 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunStamp>,
+    /// What its pods are to that run, unless they are its gang.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub joins: Option<Joining>,
+}
+
+impl AttemptStamp {
+    /// Whether its pod replaces a lost member of a running gang.
+    pub fn is_repair(&self) -> bool {
+        matches!(self.joins, Some(Joining::Repair { .. }))
+    }
+
+    /// The number of its run.
+    pub fn run_number(&self) -> u32 {
+        self.run.as_ref().map_or(1, |run| run.number)
+    }
+}
+
+/// One run of a job. Every pod of the run carries it, so it is known while any of them exists.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RunStamp {
+    /// The first is 1.
+    pub number: u32,
+    /// When its gang was planned. It also tells the run from one of an earlier gang of the same label.
+    pub planned: Timestamp,
+    /// How many pods its gang has.
+    pub gang: u32,
+    /// The walltime that it was started with.
+    pub walltime: Seconds,
+    /// Its gang went around a job that had to wait.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub backfilled: bool,
+    /// If its gang's pods are unlike: the requests of each kind of pod, and how many there are. This
+    /// is what tells the size of a member that has been deleted.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sets: Vec<(Amounts, u32)>,
+}
+
+/// How a pod joins a run that is on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", rename_all_fields = "camelCase")]
+pub enum Joining {
+    /// It queued singly.
+    Later,
+    /// It replaces a lost member.
+    Repair {
+        /// That member's place in the gang.
+        seat: u64,
+        /// When the time that the lost pod was admitted for runs out.
+        ends_by: Timestamp,
+    },
+}
+
+/// A Job's runs, for when its pods are gone. A Job that runs once and succeeds never needs it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct RunsStamp {
+    /// How many have bound a pod.
+    pub begun: u32,
+    /// The number of the last one that was on when the Job was suspended, or 0.
+    pub stopped: u32,
 }

@@ -110,6 +110,11 @@ impl History {
         }
     }
 
+    /// Whether it has no run.
+    pub fn is_empty(&self) -> bool {
+        self.runs.is_empty()
+    }
+
     /// Whether a remembered run outlasted the walltime that it stated.
     pub fn has_overrun(&self) -> bool {
         self.has_overrun

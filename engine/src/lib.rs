@@ -1,12 +1,14 @@
-//! thorq's scheduling engine: ranking, shares, prediction, the policies, the checking of their decisions,
-//! expected starts, and the replay of traces.
+//! thorq's scheduling engine: the job, the one state and the one cycle that decide when jobs start, and
+//! the simulations that drive them for expected starts, forecasts and replay.
 //!
 //! It has no clock and does no I/O. Internal to thorq: only `thorq-policy` is a public API.
 
 pub mod check;
+pub mod cycle;
+pub mod expected;
 pub mod explain;
 pub mod history;
-pub mod outlook;
+pub mod job;
 pub mod overrun;
 pub mod plugin;
 pub mod policies;
@@ -14,6 +16,8 @@ pub mod rank;
 pub mod registry;
 pub mod replay;
 pub mod shares;
+mod simulated;
+pub mod state;
 
 use thorq_policy::{Policy, Snapshot};
 

@@ -2,20 +2,73 @@
 
 use thorq_policy::{NEVER_TS, Seconds, Timestamp};
 
-/// The time after which a job has no known end: it has run four times its walltime, and an hour.
-pub fn lost_after(start: Timestamp, walltime: Seconds) -> Timestamp {
-    start + Seconds(walltime.0.saturating_mul(4).max(3600))
+/// When some pods took their room, and how long they may keep it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Timing {
+    /// When their walltime began.
+    pub started: Timestamp,
+    /// The walltime that they were started with.
+    pub walltime: Seconds,
+    /// When their grace period ends, if they are being deleted.
+    pub deleted_by: Option<Timestamp>,
 }
 
-/// A job is expected to end at its walltime; past that, to run as long again as it has so far;
-/// and past [`lost_after`], [`NEVER_TS`].
-pub fn expected_end(start: Timestamp, walltime: Seconds, now: Timestamp) -> Timestamp {
-    if now < start + walltime {
-        start + walltime
-    } else if now > lost_after(start, walltime) {
-        NEVER_TS
-    } else {
-        now + (now - start).max(Seconds(1))
+impl Timing {
+    /// The timing of pods that are not being deleted.
+    pub fn new(started: Timestamp, walltime: Seconds) -> Self {
+        Self { started, walltime, deleted_by: None }
+    }
+
+    /// When they give the room back if they keep to their walltime, or to their grace period.
+    pub fn due(&self) -> Timestamp {
+        self.deleted_by.unwrap_or(self.started + self.walltime)
+    }
+
+    /// When they are expected to give the room back, as of `now`; or [`NEVER_TS`].
+    ///
+    /// A little past their walltime, they are about to end. After that, they are taken to be half
+    /// done. Far past it, they have no known end.
+    pub fn expected_end(&self, now: Timestamp) -> Timestamp {
+        if now < self.due() {
+            self.due()
+        } else if now < self.end_of_leeway() {
+            now + Seconds(1)
+        } else if now > self.end_of_hope() {
+            NEVER_TS
+        } else {
+            now + (now - self.deleted_by.unwrap_or(self.started)).max(Seconds(1))
+        }
+    }
+
+    /// The next time at which the expected end changes by more than a moment.
+    pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
+        if now < self.due() {
+            Some(self.due())
+        } else if now < self.end_of_leeway() {
+            Some(self.end_of_leeway())
+        } else if now > self.end_of_hope() {
+            None
+        } else {
+            Some(self.expected_end(now).min(self.end_of_hope() + Seconds(1)))
+        }
+    }
+
+    /// A pod's start and its end each take a moment to happen and be reported, so one that keeps to
+    /// its walltime still outlasts it. Were it at once expected to run as long again, a backfill
+    /// could take the room of a reservation that is about to begin.
+    fn end_of_leeway(&self) -> Timestamp {
+        match self.deleted_by {
+            Some(deleted_by) => deleted_by,
+            None => self.due() + Seconds((self.walltime.0 / 10).clamp(5, 30)),
+        }
+    }
+
+    /// After this they have no known end: they have run for four walltimes, and for an hour.
+    fn end_of_hope(&self) -> Timestamp {
+        match self.deleted_by {
+            Some(deleted_by) => deleted_by + Seconds(3600),
+            None => self.started + Seconds(self.walltime.0.saturating_mul(4).max(3600)),
+        }
     }
 }
 
@@ -24,13 +77,14 @@ mod tests {
     use super::*;
 
     fn end(walltime: i64, now: i64) -> Timestamp {
-        expected_end(Timestamp(0), Seconds(walltime), Timestamp(now))
+        Timing::new(Timestamp(0), Seconds(walltime)).expected_end(Timestamp(now))
     }
 
     #[test]
-    fn an_overrunning_job_is_expected_to_run_as_long_again() {
+    fn an_overrunning_job_is_about_to_end_and_then_expected_to_run_as_long_again() {
         assert_eq!(end(600, 599), Timestamp(600));
-        assert_eq!(end(600, 600), Timestamp(1200));
+        assert_eq!(end(600, 629), Timestamp(630));
+        assert_eq!(end(600, 630), Timestamp(1260));
         assert_eq!(end(600, 3000), Timestamp(6000));
     }
 

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use thorq_policy::{MilliCpus, Policy, Prediction, Seconds, Snapshot};
+use thorq_policy::{Decision, MilliCpus, Policy, Prediction, Seconds, Snapshot};
 
-use crate::check::{Plan, check};
 use crate::history::History;
 use crate::plugin::{Plugin, PluginError};
 use crate::policies::{self, Inputs};
@@ -20,13 +19,15 @@ pub enum Scheduler {
 }
 
 impl Default for Scheduler {
-    /// What a pool runs when its own policy cannot be had.
     fn default() -> Self {
-        Self::BuiltIn(&policies::Easy, Inputs::Walltimes)
+        Self::BuiltIn(Self::FALLBACK, Inputs::Walltimes)
     }
 }
 
 impl Scheduler {
+    /// What a pool runs when its own policy cannot be had.
+    pub const FALLBACK: &dyn Policy = &policies::Easy;
+
     /// Its id.
     pub fn id(&self) -> String {
         match self {
@@ -43,16 +44,26 @@ impl Scheduler {
         }
     }
 
-    /// The sound part of its decision. Only a plugin can fail.
-    pub fn plan(&self, snapshot: &Snapshot) -> Result<Plan, PluginError> {
+    /// Its decision, not yet checked. Only a plugin can fail.
+    pub fn decide(&self, snapshot: &Snapshot) -> Result<Decision, PluginError> {
         match self {
-            Self::BuiltIn(policy, _) => Ok(crate::plan(*policy, snapshot)),
-            Self::Plugin(plugin) => Ok(check(snapshot, plugin.decide(snapshot)?)),
+            Self::BuiltIn(policy, _) => Ok(policy.decide(snapshot)),
+            Self::Plugin(plugin) => plugin.decide(snapshot),
         }
+    }
+
+    /// Whether both are one plugin, loaded once.
+    pub fn is_same_plugin(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Plugin(ours), Self::Plugin(theirs)) if Arc::ptr_eq(ours, theirs))
     }
 }
 
 impl Inputs {
+    /// Whether the policy reads the predictions of running jobs too.
+    pub fn reads_running_jobs(self) -> bool {
+        matches!(self, Self::PredictionsIfLive | Self::LastTwoRuns)
+    }
+
     /// A job's `prediction` and `priority_score`.
     pub fn learn(
         self,

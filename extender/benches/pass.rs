@@ -9,8 +9,10 @@ use serde_json::{Value, from_value, json};
 use thorq_crds::placement::NodeFacts;
 use thorq_crds::{ProjectShare, WorkerPool};
 use thorq_engine::registry::Registry;
-use thorq_extender::index::{PodReader, Update};
-use thorq_extender::planner::{Message, Planner};
+use thorq_extender::index::Update;
+use thorq_extender::messages::Message;
+use thorq_extender::planner::Planner;
+use thorq_extender::records::PodReader;
 use thorq_runtime::catalog::Declaration;
 use thorq_runtime::watch::Key;
 
@@ -152,8 +154,8 @@ fn main() {
         let (small, large, with_reasons) =
             (tenth.after_ends(21, 0), whole.after_ends(21, 0), whole.after_ends(5, 1));
         let began = Instant::now();
-        let (_picture, copy, times) =
-            (whole.planner.picture(whole.now), began.elapsed(), large.div_duration_f64(small));
+        let (_state, copy, times) =
+            (whole.planner.copy_state(whole.now), began.elapsed(), large.div_duration_f64(small));
         let verdict = match policy.as_str() {
             "EASY_BACKFILL" | "ADAPTIVE_BACKFILL" if large < TARGET && times <= 12.0 => "met",
             "EASY_BACKFILL" | "ADAPTIVE_BACKFILL" => "MISSED",

@@ -4,17 +4,19 @@
 //! benchmark.
 #![expect(missing_docs, reason = "it is a program, and no library")]
 
-mod accounts;
 pub mod api;
-mod attempts;
+mod executor;
 pub mod index;
 mod leadership;
+pub mod messages;
 mod metrics;
-mod plan;
 pub mod planner;
+pub mod records;
 mod report;
 pub mod run;
+mod state_copy;
 #[cfg(test)]
 mod tests;
 mod verbs;
 mod writer;
+mod writes;

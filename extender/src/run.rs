@@ -15,7 +15,8 @@ use thorq_runtime::watch::Feed;
 use thorq_runtime::{observe, process};
 use tokio::sync::mpsc;
 
-use crate::planner::{Message, Planner};
+use crate::messages::Message;
+use crate::planner::Planner;
 use crate::writer::Writer;
 use crate::{api, index, leadership, metrics, verbs};
 

@@ -12,7 +12,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use warp::Filter;
 
-use crate::planner::{Message, Verdict};
+use crate::messages::{Message, Verdict};
 
 const MOST_BYTES: u64 = 16 << 20;
 

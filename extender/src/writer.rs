@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use futures::FutureExt;
 use k8s_openapi::api::core::v1::Pod;
 use kube::{Api, Client};
@@ -16,43 +17,19 @@ use thorq_runtime::write::{self, Kind, Target, Written};
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
 use tokio::time::{sleep, timeout};
 
-use crate::index::Booking;
-use crate::planner::Message;
+use crate::messages::Message;
+use crate::writes::{Outcome, PodWrite, Step, Write};
 
 /// A write is carried out only while the planner's term that made it lasts.
 type Term = Weak<()>;
 
 const LANES: usize = 16;
-const TRIES: u32 = 5;
+const RETRIES: usize = 4;
+const FIRST_RETRY_AFTER: Duration = Duration::from_millis(100);
 const PATIENCE: Duration = Duration::from_secs(20);
 /// Events beyond this backlog are dropped.
 const EVENT_BACKLOG: usize = 20_000;
 const EVENT_GAP: Duration = Duration::from_millis(20);
-
-#[derive(Debug)]
-pub enum Write {
-    Pod(PodWrite),
-    Event(Notice),
-    Status(Target, Value),
-    /// Lifts the gate of a pod that has no plan, so that an autoscaler sees it.
-    Ungate(Target),
-}
-
-#[derive(Debug)]
-pub struct PodWrite {
-    pub pod: Target,
-    pub booking: Booking,
-    pub step: Step,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Step {
-    /// Records the booking, and lifts the gate.
-    Plan,
-    /// Removes the record. A gate cannot be put back, so `filter` holds the pod from then on.
-    Unplan,
-    Bind,
-}
 
 pub struct Writer {
     /// A pod always takes the same lane, so its writes land in order.
@@ -127,12 +104,12 @@ async fn write_pods(
         let unless_over = || async {
             if term.strong_count() == 0 { Ok(Written::Overtaken) } else { write_pod(&client, &write).await }
         };
-        let result = persist(unless_over).await;
-        if let Err(error) = &result {
+        let outcome = persist(unless_over).await;
+        if let Outcome::Refused(error) | Outcome::Unknown(error) = &outcome {
             tracing::warn!(pod = %write.pod.key, step = ?write.step, error, "cannot write to a pod");
         }
         due.fetch_sub(1, Ordering::Relaxed);
-        let _ = planner.send(Message::Wrote(write, result)).await;
+        let _ = planner.send(Message::Wrote(write, outcome)).await;
     }
 }
 
@@ -168,20 +145,26 @@ async fn write_pod(client: &Client, PodWrite { pod, booking, step }: &PodWrite) 
 }
 
 /// Tries again while the failure may pass.
-async fn persist<T, F: Future<Output = kube::Result<T>>>(write: impl Fn() -> F) -> Result<T, String> {
-    let mut failure = String::new();
-    for tried in 0..TRIES {
-        failure = match timeout(PATIENCE, write()).await {
-            Ok(Ok(done)) => return Ok(done),
+async fn persist<F: Future<Output = kube::Result<Written>>>(write: impl Fn() -> F) -> Outcome {
+    let try_once = || async {
+        match timeout(PATIENCE, write()).await {
+            Ok(Ok(Written::Done)) => Ok(Outcome::Done),
+            Ok(Ok(Written::Overtaken)) => Ok(Outcome::Overtaken),
             Ok(Err(kube::Error::Api(status))) if status.code < 500 && status.code != 429 => {
-                return Err(status.message);
+                Ok(Outcome::Refused(status.message))
             }
-            Ok(Err(error)) => error.to_string(),
-            Err(_) => "the API server did not answer".into(),
-        };
-        sleep(Duration::from_millis(100 << tried)).await;
+            Ok(Err(error)) => Err(error.to_string()),
+            Err(_) => Err("the API server did not answer".to_owned()),
+        }
+    };
+    let mut was_retried = false;
+    let backoff = ExponentialBuilder::new().with_min_delay(FIRST_RETRY_AFTER).with_max_times(RETRIES);
+    match try_once.retry(backoff).notify(|_, _| was_retried = true).await {
+        // An earlier try may have been carried out.
+        Ok(Outcome::Refused(error)) if was_retried => Outcome::Unknown(error),
+        Ok(outcome) => outcome,
+        Err(error) => Outcome::Unknown(error),
     }
-    Err(failure)
 }
 
 /// Starts have first claim on the API server, but cannot hold the rest back for ever.
@@ -197,7 +180,8 @@ async fn give_way(pod_writes_due: &AtomicUsize) {
 async fn write_events(client: Client, mut backlog: Receiver<Notice>, due: Arc<AtomicUsize>) {
     while let Some(notice) = backlog.recv().await {
         give_way(&due).await;
-        if let Err(error) = persist(|| notice.publish(&client, "thorq-extender")).await {
+        let publish = || async { notice.publish(&client, "thorq-extender").await.map(|()| Written::Done) };
+        if let Outcome::Refused(error) | Outcome::Unknown(error) = persist(publish).await {
             tracing::warn!(name = %notice.about.key, reason = notice.reason, error, "cannot write an event");
         }
         sleep(EVENT_GAP).await;
@@ -226,7 +210,7 @@ async fn write_patiently(
                     _ => target.patch_status(&client, patch.clone()).await,
                 }
             };
-            if let Err(error) = persist(write).await {
+            if let Outcome::Refused(error) | Outcome::Unknown(error) = persist(write).await {
                 tracing::warn!(%target, error, "a write failed, and will be tried again");
                 latest.insert(target, patch);
             }

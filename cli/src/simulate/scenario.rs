@@ -10,7 +10,7 @@ use thorq_crds::projects::Projects;
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::weights::thousandths;
 use thorq_crds::{Terms, ThorQueue, names, walltime};
-use thorq_engine::replay::{Job, Scenario};
+use thorq_engine::replay::{Job, Scenario, Sweep};
 use thorq_policy::{Charge, Limit, LimitId, PodSet, ProjectId, ShapeId, UserId};
 
 use super::site::Site;
@@ -53,6 +53,7 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
         jobs: Vec::with_capacity(trace.jobs.len()),
         walltimes_as_recorded: trace.is_hpc,
         projects: projects.all.iter().map(|project| project.claim(0.0)).collect(),
+        project_limits: vec![None; projects.all.len()],
         pool_terms: projects.pool_terms.values().cloned().collect(),
         window: site.accounting.window,
         ..Scenario::default()
@@ -197,6 +198,7 @@ impl<'a> Desk<'a> {
             .spec
             .limit
             .map(|most| limit(format!("project {}", project.name), thousandths(most)));
+        self.scenario.project_limits[id.0 as usize] = project_limit;
         let terms = queue.map(|(_, terms)| terms);
         Ok(Ok(Route { pool, shape, room, terms, queue_limit, project: id, project_limit, units }))
     }
@@ -227,8 +229,7 @@ impl<'a> Desk<'a> {
         let pods = u64::from(traced.pods);
         let units = route.units * pods as f64;
         let of_project = route.project_limit.map(|limit| Charge::new(limit, thousandths(units)));
-        let charges: Box<[_]> =
-            route.queue_limit.map(|limit| Charge::new(limit, 1)).into_iter().chain(of_project).collect();
+        let mut charges = route.queue_limit.map(|limit| Charge::new(limit, 1)).into_iter().chain(of_project);
         let queue = route.terms.map(|terms| &terms.queue);
         if pods > route.room {
             return Err("wider than the machine");
@@ -239,13 +240,11 @@ impl<'a> Desk<'a> {
             .is_some_and(|max| traced.walltime.is_some_and(|own| own.0 > max))
         {
             return Err("a longer walltime than its queue allows");
-        } else if charges
-            .iter()
-            .any(|charge| charge.amount > self.scenario.limits[charge.limit.0 as usize].left)
-        {
+        } else if charges.any(|charge| charge.amount > self.scenario.limits[charge.limit.0 as usize].left) {
             return Err("larger than its project's limit");
         }
         let set = PodSet::new(route.shape, traced.pods);
+        let most_pods = queue.map_or(u32::MAX, |queue| queue.max_pods());
         let queue_default = route.terms.map_or(walltime::DEFAULT, |terms| terms.default_walltime);
         Ok(Job {
             submit: traced.submit,
@@ -260,7 +259,8 @@ impl<'a> Desk<'a> {
             units,
             is_running: traced.is_running,
             user: traced.user.map(UserId),
-            charges,
+            queue_limit: route.queue_limit,
+            sweep: traced.sweep.map(|sweep| Sweep { parallelism: sweep.parallelism.min(most_pods), ..sweep }),
         })
     }
 }

@@ -10,11 +10,14 @@ use std::hash::Hash;
 
 use anyhow::{Result, bail, ensure};
 use thorq_crds::requests::{Amounts, CPU};
+use thorq_engine::replay::Sweep;
 use thorq_policy::{Priority, Seconds, Timestamp};
 
 /// No time in a trace may be larger, so that sums of them cannot overflow. It is 3,000 years.
 const MOST_SECONDS: i64 = 100_000_000_000;
 const MOST_PODS: i64 = 100_000_000;
+/// Kubernetes' own limit for an indexed Job.
+const MOST_COMPLETIONS: i64 = 100_000;
 
 #[derive(Clone, Default)]
 pub struct Trace {
@@ -53,6 +56,8 @@ pub struct TracedJob {
     pub priority: Priority,
     /// It is running already as the trace begins.
     pub is_running: bool,
+    /// If its pods start one by one. `pods` is then 1.
+    pub sweep: Option<Sweep>,
 }
 
 /// A job's id: a number, or a name such as Slurm's `12_3`. Names sort by the numbers in them.
@@ -161,6 +166,21 @@ impl TracedJob {
             pool,
             priority,
             is_running,
+            sweep: None,
+        })
+    }
+
+    /// Makes it a sweep of `completions` pods in all, of which at most its present number run at once.
+    pub fn into_sweep(self, completions: i64) -> Result<Self> {
+        ensure!(
+            (1..=MOST_COMPLETIONS).contains(&completions),
+            "{completions} is not from 1 to {MOST_COMPLETIONS} completions"
+        );
+        let completions = completions as u32;
+        Ok(Self {
+            pods: 1,
+            sweep: Some(Sweep { parallelism: self.pods.min(completions), completions }),
+            ..self
         })
     }
 }

@@ -19,9 +19,9 @@ use thorq_policy::{NEVER_TS, Policy, PolicyInfo, QueuedJob, StartReason, Timelin
 pub enum Inputs {
     /// Nothing but the walltimes.
     Walltimes,
-    /// Predictions.
+    /// Predictions of the waiting jobs.
     Predictions,
-    /// Predictions, except under the oracle, where it is to see what it would in HPCOpt.
+    /// Predictions of all jobs, except under the oracle, where it is to see what it would in HPCOpt.
     PredictionsIfLive,
     /// As its prediction, the mean of the last two runtimes.
     LastTwoRuns,

@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use thorq_policy::{JobId, Priority, ProjectId, ShapeId};
+use thorq_policy::{Priority, ProjectId, ShapeId};
 
 use super::{Job, Scenario};
+use crate::job::JobId;
 
 type Kind = (ProjectId, Priority, u32, ShapeId);
 
@@ -25,7 +26,7 @@ impl Backlog {
 
     /// Takes in a job, and says whether the policy is to see it now.
     pub fn admits(&mut self, job: &Job, id: JobId) -> bool {
-        let Some(depth) = self.depth.filter(|_| !job.is_running) else { return true };
+        let (Some(depth), false) = (self.depth, job.is_running) else { return true };
         let (shown, behind) = self.line(job);
         if *shown == depth {
             behind.push_back(id);
@@ -37,7 +38,9 @@ impl Backlog {
 
     /// The job that takes the place of one that has started.
     pub fn successor(&mut self, started: &Job) -> Option<JobId> {
-        self.depth.filter(|_| !started.is_running)?;
+        if self.depth.is_none() || started.is_running {
+            return None;
+        }
         let (shown, behind) = self.line(started);
         *shown -= usize::from(behind.is_empty());
         behind.pop_front()

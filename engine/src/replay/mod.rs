@@ -1,16 +1,14 @@
-//! Replays a trace through the same policies, prediction and checks as a cluster uses.
+//! Replays a trace through the same cycle as a cluster runs. Forecasts are replays too.
 
-mod accounts;
 mod backlog;
 mod metrics;
-mod pool;
+mod setup;
 mod simulation;
 
 pub use metrics::{Metrics, percentile, slowdown};
-pub(crate) use pool::Pool;
 pub use simulation::replay;
 use thorq_policy::{
-    Charge, Limit, MilliCpus, PodSet, Priority, ProjectId, Seconds, Snapshot, Timestamp, UserId,
+    Limit, LimitId, MilliCpus, PodSet, Priority, ProjectId, Seconds, Snapshot, Timestamp, UserId,
 };
 
 use crate::check::Fault;
@@ -31,6 +29,8 @@ pub struct Scenario {
     pub walltimes_as_recorded: bool,
     /// The projects as they stand at the first submission, by their ids.
     pub projects: Vec<Claim>,
+    /// Beside each of those, its limit.
+    pub project_limits: Vec<Option<LimitId>>,
     /// For each pool.
     pub pool_terms: Vec<PoolTerms>,
     /// What usage is averaged over.
@@ -54,13 +54,13 @@ pub struct Job {
     pub default_walltime: Seconds,
     /// Its place in [`Scenario::pools`].
     pub pool: u32,
-    /// Its pods.
+    /// Its gang; of a sweep, one pod.
     pub pods: PodSet,
     /// Their CPUs.
     pub cpus: MilliCpus,
     /// Their compute units.
     pub units: f64,
-    /// It is running already as the scenario begins, and so goes before all others.
+    /// It is running already as the scenario begins, and so is started before the others arrive.
     pub is_running: bool,
     /// Its level.
     pub priority: Priority,
@@ -68,8 +68,19 @@ pub struct Job {
     pub project: ProjectId,
     /// Its user, numbered from 0, if that is known.
     pub user: Option<UserId>,
-    /// What it takes from [`Scenario::limits`].
-    pub charges: Box<[Charge]>,
+    /// The limit on its queue's running jobs.
+    pub queue_limit: Option<LimitId>,
+    /// How its pods follow each other, if they start one by one.
+    pub sweep: Option<Sweep>,
+}
+
+/// A job whose pods start one by one. Each takes the job's runtime, and is a job in the metrics.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Sweep {
+    /// The most that run at once.
+    pub parallelism: u32,
+    /// How many there are in all.
+    pub completions: u32,
 }
 
 /// What a replay did.
@@ -77,6 +88,8 @@ pub struct Job {
 pub struct Schedule {
     /// For each job, when it started, if it did.
     pub starts: Vec<Option<Timestamp>>,
+    /// The starts of sweeps' further pods, each with its job's place.
+    pub later_starts: Vec<(usize, Timestamp)>,
     /// How many times an invariant was broken.
     pub violations: u64,
     /// The first time.
@@ -120,11 +133,12 @@ impl Scenario {
         means
     }
 
-    /// The jobs that started, each with its start.
+    /// The jobs that started, each with its start. A sweep comes once for each of its pods.
     pub fn started<'a>(
         &'a self,
         schedule: &'a Schedule,
     ) -> impl Iterator<Item = (&'a Job, Timestamp)> + Clone {
-        self.jobs.iter().zip(&schedule.starts).filter_map(|(job, start)| Some((job, (*start)?)))
+        let first = self.jobs.iter().zip(&schedule.starts).filter_map(|(job, start)| Some((job, (*start)?)));
+        first.chain(schedule.later_starts.iter().map(|&(place, start)| (&self.jobs[place], start)))
     }
 }

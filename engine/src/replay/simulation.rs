@@ -1,46 +1,39 @@
-//! The event loop. At each instant jobs end, jobs arrive, and each pool's policy is called once.
+//! The event loop. At each instant pods end, jobs arrive, and the cycle runs until nothing more starts.
 
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use thorq_policy::Timestamp;
 
-use thorq_policy::{EstimateSource, JobId, Limit, QueuedJob, Timestamp, UserId};
-
-use super::accounts::Accounts;
 use super::backlog::Backlog;
-use super::pool::Pool;
-use super::{Job, Scenario, Schedule, Violation};
-use crate::history::{History, PastRun};
+use super::setup::Setup;
+use super::{Scenario, Schedule, Violation};
+use crate::cycle::{Action, Role, Start};
+use crate::history::PastRun;
+use crate::job::{JobId, PoolId};
+use crate::overrun::Timing;
 use crate::plugin::PluginError;
 use crate::policies::Inputs;
 use crate::registry::Scheduler;
-use crate::shares::interleave;
+use crate::simulated::SimulatedCluster;
+use crate::state::{Event, State};
 
-/// The user of all jobs whose user is not known. They have no history.
-const NOBODY: UserId = UserId(u32::MAX);
+/// Progress is told after so many jobs have ended.
+const PROGRESS_EVERY: u64 = 256;
 
-/// Runs `scenario` with one policy for each pool. With `oracle`, policies are shown the true ends of
-/// running jobs. `progress` is called now and then with how many more jobs have ended.
+/// Runs `scenario` with one policy for each pool. With `oracle` it keeps HPCOpt's habits: policies are
+/// shown the true ends of running jobs, and are called once at each instant. `progress` is called now
+/// and then with how many more jobs have ended.
 pub fn replay(scenario: &Scenario, policies: &[Scheduler], oracle: bool, progress: &dyn Fn(u64)) -> Schedule {
-    let users = scenario.jobs.iter().filter_map(|job| job.user).max().map_or(0, |last| last.0 as usize + 1);
-    let inputs = |policy: &Scheduler| match policy.inputs() {
-        Inputs::PredictionsIfLive if oracle => Inputs::Walltimes,
-        inputs => inputs,
-    };
-    let inputs: Vec<_> = policies.iter().map(inputs).collect();
+    let (setup, mut state) = (Setup::of(scenario), State::default());
+    state.apply(Event::Layout(Box::new(setup.layout(policies, oracle))), Timestamp(0));
+    let reads_the_past = state.pools().iter().any(|pool| pool.inputs != Inputs::Walltimes);
     let mut simulation = Simulation {
         scenario,
-        policies,
-        learns: !scenario.walltimes_as_recorded || inputs.iter().any(|&each| each != Inputs::Walltimes),
-        inputs,
+        setup,
         oracle,
-        pools: scenario.pools.iter().cloned().map(Pool::new).collect(),
-        limits: scenario.limits.clone(),
-        accounts: Accounts::new(scenario),
+        learns: reads_the_past || !scenario.walltimes_as_recorded,
+        cluster: SimulatedCluster::new(state),
         backlog: Backlog::new(scenario),
-        histories: vec![History::default(); users],
-        has_news: vec![false; users],
-        users_with_news: Vec::new(),
-        ends: BinaryHeap::new(),
+        arrived: 0,
+        last_dropped: None,
         schedule: Schedule { starts: vec![None; scenario.jobs.len()], ..Schedule::default() },
     };
     match simulation.run(progress) {
@@ -52,182 +45,124 @@ pub fn replay(scenario: &Scenario, policies: &[Scheduler], oracle: bool, progres
 
 struct Simulation<'a> {
     scenario: &'a Scenario,
-    policies: &'a [Scheduler],
-    inputs: Vec<Inputs>,
-    learns: bool,
+    setup: Setup<'a>,
     oracle: bool,
-    pools: Vec<Pool>,
-    limits: Vec<Limit>,
-    accounts: Accounts<'a>,
+    /// Anything reads users' past runs.
+    learns: bool,
+    cluster: SimulatedCluster,
     backlog: Backlog,
-    histories: Vec<History>,
-    /// The users who have had a job end since their waiting jobs were last looked at.
-    has_news: Vec<bool>,
-    users_with_news: Vec<UserId>,
-    /// (true end, id, the end that policies were first shown)
-    ends: BinaryHeap<Reverse<(Timestamp, JobId, Timestamp)>>,
+    /// How many of the scenario's jobs have.
+    arrived: usize,
+    /// When and where a start was last dropped.
+    last_dropped: Option<(Timestamp, PoolId)>,
     schedule: Schedule,
 }
 
 impl Simulation<'_> {
     fn run(&mut self, progress: &dyn Fn(u64)) -> Result<(), (Timestamp, PluginError)> {
-        let mut arrivals = self.scenario.jobs.iter().zip(0..).peekable();
-        let mut unreported = 0;
-        loop {
-            let next_end = self.ends.peek().map(|Reverse((end, ..))| *end);
-            let next = next_end.into_iter().chain(arrivals.peek().map(|(job, _)| job.submit)).min();
-            let Some(now) = next.filter(|&next| self.scenario.until.is_none_or(|until| next < until)) else {
-                progress(unreported);
-                return Ok(());
-            };
-            while let Some(&Reverse((end, id, shown_end))) = self.ends.peek().filter(|next| next.0.0 <= now) {
-                self.ends.pop();
-                self.end(id, end, shown_end);
-                unreported += 1;
+        let (mut next_cycle, mut ended) = (self.start_running_jobs()?, 0);
+        while let Some(now) = self.next_instant(next_cycle) {
+            ended += self.end_pods(now);
+            self.let_jobs_arrive(now);
+            next_cycle = self.cycle(now)?;
+            if ended >= PROGRESS_EVERY {
+                progress(std::mem::take(&mut ended));
             }
-            while let Some((job, id)) = arrivals.next_if(|(job, _)| job.submit <= now) {
-                if self.backlog.admits(job, JobId(id)) {
-                    self.arrive(job, JobId(id));
+        }
+        progress(ended);
+        Ok(())
+    }
+
+    /// None when the replay is over.
+    fn next_instant(&self, next_cycle: Option<Timestamp>) -> Option<Timestamp> {
+        let next_arrival = self.scenario.jobs.get(self.arrived).map(|job| job.submit);
+        let next = [self.cluster.next_end(), next_arrival, next_cycle].into_iter().flatten().min()?;
+        self.scenario.until.is_none_or(|until| next < until).then_some(next)
+    }
+
+    /// Gives the jobs that run already their room, and says when the next cycle is due.
+    fn start_running_jobs(&mut self) -> Result<Option<Timestamp>, (Timestamp, PluginError)> {
+        let Some(now) = self.scenario.jobs.first().map(|job| job.submit) else { return Ok(None) };
+        for (job, id) in self.scenario.jobs.iter().zip(0..) {
+            if job.is_running {
+                self.submit(JobId(id), now);
+            }
+        }
+        while self.cycle(now)? == Some(now) {}
+        Ok(Some(now))
+    }
+
+    /// Says how many jobs have finished.
+    fn end_pods(&mut self, now: Timestamp) -> u64 {
+        let mut finished = 0;
+        while let Some(ended) = self.cluster.end_next(now) {
+            let Some(terms) = ended.finished else { continue };
+            finished += 1;
+            let job = &self.scenario.jobs[ended.job.0 as usize];
+            if self.learns && job.user.is_some() {
+                let run = PastRun { end: now, runtime: job.runtime, stated: job.stated, cpus: job.cpus };
+                self.cluster.state.apply(Event::RunEnded(terms.user, run), now);
+            }
+        }
+        finished
+    }
+
+    fn let_jobs_arrive(&mut self, now: Timestamp) {
+        while let Some(job) = self.scenario.jobs.get(self.arrived)
+            && job.submit <= now
+        {
+            let id = JobId(self.arrived as u64);
+            self.arrived += 1;
+            if !job.is_running && self.backlog.admits(job, id) {
+                self.submit(id, now);
+            }
+        }
+    }
+
+    fn submit(&mut self, id: JobId, now: Timestamp) {
+        self.cluster.state.apply(Event::Observed(id, self.setup.observation(id)), now);
+    }
+
+    /// Runs one cycle and carries out its actions. Says when the next is due.
+    fn cycle(&mut self, now: Timestamp) -> Result<Option<Timestamp>, (Timestamp, PluginError)> {
+        let mut is_cut_short = false;
+        for action in self.cluster.state.cycle(now) {
+            match action {
+                Action::Start(start) => {
+                    is_cut_short |= start.is_cut_short;
+                    self.start(&start, now);
                 }
-            }
-            for pool in 0..self.pools.len() {
-                while self.decide(pool, now).map_err(|error| (now, error))? {}
-            }
-            if unreported >= 256 {
-                progress(std::mem::take(&mut unreported));
-            }
-        }
-    }
-
-    fn end(&mut self, id: JobId, end: Timestamp, shown_end: Timestamp) {
-        let job = &self.scenario.jobs[id.0 as usize];
-        self.pools[job.pool as usize].end(id, shown_end);
-        self.accounts.note(job, -1.0, end);
-        job.charges.iter().for_each(|charge| self.limits[charge.limit.0 as usize].left += charge.amount);
-        if let Some(user) = job.user.filter(|_| self.learns) {
-            self.histories[user.0 as usize].record(PastRun {
-                end,
-                runtime: job.runtime,
-                stated: job.stated,
-                cpus: job.cpus,
-            });
-            if !std::mem::replace(&mut self.has_news[user.0 as usize], true) {
-                self.users_with_news.push(user);
-            }
-        }
-    }
-
-    fn arrive(&mut self, job: &Job, id: JobId) {
-        let mut queued = QueuedJob::default();
-        queued.job_id = id;
-        queued.submit_ts = job.submit;
-        queued.requested_cpus = job.cpus;
-        queued.pods = vec![job.pods];
-        queued.priority = job.priority;
-        queued.completes_gang = job.is_running;
-        queued.project = job.project;
-        queued.user = job.user.unwrap_or(NOBODY);
-        queued.charges = job.charges.to_vec();
-        queued.runtime_estimate_sec = job.stated.unwrap_or(job.default_walltime);
-        queued.estimate_source = match (job.stated, self.scenario.walltimes_as_recorded) {
-            (Some(_), _) => EstimateSource::Stated,
-            (None, true) => EstimateSource::Runtime,
-            (None, false) => EstimateSource::Default,
-        };
-        if let Some(past) = self.histories.get(queued.user.0 as usize).filter(|_| self.learns) {
-            inform(self.scenario, self.inputs[job.pool as usize], past, &mut queued);
-        }
-        self.pools[job.pool as usize].enqueue(queued);
-    }
-
-    /// Tells waiting jobs what the jobs that have ended meanwhile have taught, as a cluster does.
-    fn pass_on_news(&mut self) {
-        if self.users_with_news.is_empty() {
-            return;
-        }
-        let jobs = &self.scenario.jobs;
-        let likeness = |job: &QueuedJob| {
-            let traced = &jobs[job.job_id.0 as usize];
-            (job.user, job.requested_cpus, traced.stated, traced.default_walltime)
-        };
-        for (pool, &inputs) in self.pools.iter_mut().zip(&self.inputs) {
-            // Jobs come in batches of alike ones, which learn the same.
-            let mut last: Option<&QueuedJob> = None;
-            for job in &mut pool.snapshot.queued_jobs {
-                if self.has_news.get(job.user.0 as usize) != Some(&true) {
-                    continue;
+                // A faulty policy repeats itself when it is called again at the same instant.
+                Action::ReportDroppedStarts { pool, .. } if self.last_dropped == Some((now, pool)) => {}
+                Action::ReportDroppedStarts { pool, count, first } => {
+                    self.last_dropped = Some((now, pool));
+                    (0..count).for_each(|_| self.schedule.note(Violation::Dropped(now, first)));
                 }
-                let is_believed = job.estimate_source == EstimateSource::Stated
-                    && !self.histories[job.user.0 as usize].has_overrun();
-                if is_believed && inputs == Inputs::Walltimes {
-                    continue;
-                }
-                match last.filter(|last| likeness(last) == likeness(job)) {
-                    Some(last) => {
-                        (job.runtime_estimate_sec, job.estimate_source) =
-                            (last.runtime_estimate_sec, last.estimate_source);
-                        (job.prediction, job.priority_score) = (last.prediction, last.priority_score);
-                    }
-                    None => {
-                        inform(self.scenario, inputs, &self.histories[job.user.0 as usize], job);
-                        last = Some(job);
-                    }
-                }
+                Action::ReportPluginFailure(_, error) => return Err((now, error)),
+                Action::CancelStarts(_) => unreachable!("no pod is lost in a replay"),
             }
         }
-        self.users_with_news.drain(..).for_each(|user| self.has_news[user.0 as usize] = false);
+        if self.oracle && !is_cut_short {
+            self.cluster.state.enter_changed_jobs(now);
+            return Ok(None);
+        }
+        Ok(self.cluster.state.next_cycle(now))
     }
 
-    /// Says whether the policy is to be called again at once.
-    fn decide(&mut self, index: usize, now: Timestamp) -> Result<bool, PluginError> {
-        // A policy has no memory, so a call at which nothing could start changes nothing. A plugin
-        // gets it all the same, so that one which oversteps is found out.
-        let worth_a_call = match self.policies[index] {
-            Scheduler::BuiltIn(..) => self.pools[index].may_start_any(),
-            Scheduler::Plugin(_) => !self.pools[index].snapshot.queued_jobs.is_empty(),
-        };
-        if !worth_a_call {
-            return Ok(false);
+    fn start(&mut self, start: &Start, now: Timestamp) {
+        let place = start.job.0 as usize;
+        let job = &self.scenario.jobs[place];
+        let timing = if self.oracle { Timing::new(now, job.runtime) } else { start.timing };
+        self.cluster.bind(start.job, self.oracle.then_some(timing), now);
+        self.cluster.will_end(start.job, timing, now + job.runtime);
+        if start.role != Role::Gang {
+            return self.schedule.later_starts.push((place, now));
         }
-        self.pass_on_news();
-        self.pools[index].advance_to(now);
-        if self.accounts.matter() {
-            let (claims, terms) = (self.accounts.claims(&self.pools, now), &self.scenario.pool_terms[index]);
-            interleave(&mut self.pools[index].snapshot, &claims, terms, self.scenario.window);
+        self.schedule.starts[place] = Some(now);
+        if let Some(successor) = self.backlog.successor(job) {
+            self.submit(successor, now);
         }
-        let (pool, jobs) = (&mut self.pools[index], &self.scenario.jobs);
-        std::mem::swap(&mut pool.snapshot.limits, &mut self.limits);
-        let plan = self.policies[index].plan(&pool.snapshot);
-        std::mem::swap(&mut pool.snapshot.limits, &mut self.limits);
-        let plan = plan?;
-        plan.dropped.iter().for_each(|&(_, fault)| self.schedule.note(Violation::Dropped(now, fault)));
-        if plan.starts.is_empty() {
-            return Ok(false);
-        }
-        let mut successors = Vec::new();
-        pool.start(plan.starts, |queued| {
-            let job = &jobs[queued.job_id.0 as usize];
-            let shown_end = now + if self.oracle { job.runtime } else { queued.runtime_estimate_sec };
-            self.schedule.starts[queued.job_id.0 as usize] = Some(now);
-            self.ends.push(Reverse((now + job.runtime, queued.job_id, shown_end)));
-            job.charges.iter().for_each(|charge| self.limits[charge.limit.0 as usize].left -= charge.amount);
-            self.accounts.note(job, 1.0, now);
-            successors.extend(self.backlog.successor(job));
-            (shown_end, queued.prediction.filter(|_| !self.oracle))
-        });
-        successors.iter().for_each(|&id| self.arrive(&jobs[id.0 as usize], id));
-        Ok(plan.cut_short || !successors.is_empty())
     }
-}
-
-fn inform(scenario: &Scenario, inputs: Inputs, past: &History, queued: &mut QueuedJob) {
-    let job = &scenario.jobs[queued.job_id.0 as usize];
-    (queued.prediction, queued.priority_score) = inputs.learn(past, job.stated, job.cpus);
-    if scenario.walltimes_as_recorded {
-        return;
-    }
-    (queued.runtime_estimate_sec, queued.estimate_source) =
-        past.walltime_or(job.stated, job.default_walltime, job.cpus);
 }
 
 /// Checks the finished schedule, with none of the books that were kept on the way.
@@ -243,7 +178,9 @@ fn audit(scenario: &Scenario, schedule: &mut Schedule) {
             schedule.note(Violation::OverCapacity(time));
         }
     }
-    for _ in 0..schedule.starts.iter().filter(|start| start.is_none() && scenario.until.is_none()).count() {
-        schedule.note(Violation::NeverStarted);
+    if scenario.until.is_none() {
+        for _ in 0..schedule.starts.iter().filter(|start| start.is_none()).count() {
+            schedule.note(Violation::NeverStarted);
+        }
     }
 }

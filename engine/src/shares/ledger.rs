@@ -2,7 +2,7 @@
 
 use thorq_policy::Seconds;
 
-use super::Claim;
+use super::{Claim, Units};
 
 /// An exponential average whose time constant is the window. Unlike a sliding one it is one number,
 /// and a burst does not echo a window later. Times are seconds.
@@ -38,23 +38,20 @@ fn weight(seconds: f64, window: Seconds) -> f64 {
     -(-seconds.max(0.0) / window.0 as f64).exp_m1()
 }
 
-/// A project's running jobs.
+/// A project's running jobs. The sums are whole numbers, so their order does not matter.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Running {
-    units: f64,
-    charges: f64,
-    /// There is one.
-    pub is_any: bool,
+    units: Units,
+    charges: Units,
+    is_any: bool,
 }
 
 impl Running {
     /// Takes in a job that is expected to run for `left`.
     pub fn add(&mut self, units: f64, left: Seconds, window: Seconds) {
-        *self = Self {
-            units: self.units + units,
-            charges: self.charges + charge(units, left, window),
-            is_any: true,
-        };
+        self.units = self.units + Units::from_f64(units);
+        self.charges = self.charges + Units::from_f64(charge(units, left, window));
+        self.is_any = true;
     }
 
     /// `claim`, with the average of `ledger` and their charges.
@@ -66,7 +63,8 @@ impl Running {
     /// to it, so only the part above that is charged. Charging all of it would cost a project with
     /// long jobs several points of the pool, for good.
     pub fn charged_on(&self, average: f64) -> f64 {
-        if self.units > average { average + self.charges * (1.0 - average / self.units) } else { average }
+        let (units, charges) = (self.units.as_f64(), self.charges.as_f64());
+        if units > average { average + charges * (1.0 - average / units) } else { average }
     }
 }
 

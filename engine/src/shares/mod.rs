@@ -3,7 +3,9 @@
 mod guarantees;
 mod ledger;
 mod order;
+mod units;
 
 pub use guarantees::{Demand, Promise, Verdict, promises};
 pub use ledger::{Ledger, Running, charge};
 pub use order::{Claim, PoolTerms, interleave};
+pub use units::Units;

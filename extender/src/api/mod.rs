@@ -1,6 +1,6 @@
-//! The read-only API. It has a port and a thread of its own, and works on pictures of the plan.
+//! The read-only API. It has a port and a thread of its own, and works on copies of the state.
 
-mod prospects;
+mod plan;
 mod why;
 
 use std::sync::mpsc as blocking;
@@ -13,13 +13,13 @@ use warp::http::StatusCode;
 use warp::hyper::body::Bytes;
 use warp::reply::{Reply, Response};
 
-pub use self::prospects::Prospects;
-use crate::plan::Picture;
-use crate::planner::Message;
+pub use self::plan::Answers;
+use crate::messages::Message;
+use crate::state_copy::StateCopy;
 
 /// The longest that the simulation runs, and that one round's hints are searched for.
 const BUDGET: Duration = Duration::from_secs(2);
-/// Between two pictures, the planner is left alone so many times as long as the first took it.
+/// Between two copies, the planner is left alone so many times as long as the first took it.
 const REST: u32 = 20;
 const LEAST_REST: Duration = Duration::from_millis(50);
 const MOST_WAITING: usize = 64;
@@ -54,7 +54,7 @@ async fn ask(desk: blocking::SyncSender<Request>, task: Option<String>) -> Respo
     }
 }
 
-/// Each round takes one picture, after its requests came, and answers them all from it.
+/// Each round takes one copy, after its requests came, and answers them all from it.
 fn answer(requests: &blocking::Receiver<Request>, planner: &mpsc::Sender<Message>) {
     // On Linux this holds for the one thread, which so yields the CPU to the planner's.
     if let Err(error) = rustix::process::nice(10) {
@@ -64,26 +64,26 @@ fn answer(requests: &blocking::Receiver<Request>, planner: &mpsc::Sender<Message
     while let Ok(first) = requests.recv() {
         std::thread::sleep(not_before.saturating_duration_since(Instant::now()));
         let round: Vec<_> = [first].into_iter().chain(requests.try_iter().take(MOST_WAITING)).collect();
-        let (reply, picture) = oneshot::channel();
-        let _ = planner.blocking_send(Message::Picture(reply));
-        let Ok((picture, took)) = picture.blocking_recv() else { continue };
+        let (reply, copy) = oneshot::channel();
+        let _ = planner.blocking_send(Message::CopyState(reply));
+        let Ok((copy, took)) = copy.blocking_recv() else { continue };
         not_before = Instant::now() + (took * REST).max(LEAST_REST);
         // A fault in one round must not leave the API dead while the planner lives.
-        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| answer_round(picture, round)));
+        let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| answer_round(copy, round)));
     }
 }
 
-fn answer_round(picture: Picture, round: Vec<Request>) {
+fn answer_round(copy: StateCopy, round: Vec<Request>) {
     let within_budget = || {
         let deadline = Instant::now() + BUDGET;
         move || Instant::now() < deadline
     };
-    let prospects = Prospects::of(picture, &within_budget());
+    let answers = Answers::of(copy, &within_budget());
     let (mut whole, go_on) = (None, within_budget());
     for Request { task, reply } in round.into_iter().filter(|request| !request.reply.is_closed()) {
         let json = match task {
-            Some(uid) => to_json(&prospects.why(&uid, &go_on)),
-            None => whole.get_or_insert_with(|| to_json(&prospects.plan)).clone(),
+            Some(uid) => to_json(&answers.why(&uid, &go_on)),
+            None => whole.get_or_insert_with(|| to_json(&answers.plan)).clone(),
         };
         let _ = reply.send(json);
     }

@@ -2,11 +2,12 @@
 
 use thorq_crds::api::{self, Ahead, Job, Why};
 use thorq_crds::{requests, walltime};
-use thorq_engine::outlook::{Change, Hint, hints};
+use thorq_engine::expected::{Change, Hint, hints};
 use thorq_policy::Seconds;
 
-use super::prospects::{Prospects, time};
-use crate::plan::Reason;
+use super::plan::{Answers, Finding};
+use crate::index::{instant, time};
+use crate::report::Reason;
 
 /// How many jobs of each group are named.
 const MOST_NAMED: usize = 3;
@@ -15,25 +16,24 @@ const TIME_TO_ACT: i64 = 30;
 
 const OVERTAKEN: &str = "The order will change before its turn comes, and others are expected to go first. ";
 
-impl Prospects {
+impl Answers {
     /// Hints are searched for while `go_on` says so.
     pub fn why(&self, uid: &str, go_on: &dyn Fn() -> bool) -> Why {
-        let has_task =
-            |&place: &usize| self.picture.jobs[place].pods.tasks.iter().any(|task| *task.uid == *uid);
-        let Some(row) = self.places.iter().position(has_task) else {
+        let has_task = |finding: &Finding| finding.job.details.tasks.iter().any(|task| *task.uid == *uid);
+        let Some(row) = self.findings.iter().position(has_task) else {
             return Why { now: self.plan.now, ..Why::default() };
         };
-        let (place, mut job) = (self.places[row], self.brief(row));
-        let finding = &self.findings[place];
+        let (finding, mut job) = (&self.findings[row], self.brief(row));
         job.reason = finding.reason.as_ref().map(Reason::to_string).or(job.reason);
         if matches!(finding.reason, Some(Reason::Reserved(from, _)) if job.expected_start > Some(from)) {
             job.reason = job.reason.map(|reason| format!("{OVERTAKEN}{reason}"));
         }
-        let delays = finding.delays.and_then(|other| self.places.iter().position(|&each| each == other));
-        let found = finding
-            .reason
-            .iter()
-            .flat_map(|_| hints(&self.picture.present, place, finding.next_start, go_on));
+        let delays = self.findings.iter().position(|other| Some(other.job.id) == finding.delays);
+        let mut found = Vec::new();
+        if finding.reason.is_some() {
+            found =
+                hints(&self.copy.state, instant(self.copy.now), finding.job.id, finding.next_start, go_on);
+        }
         // Where the simulation ran out of time, a later start may be no gain.
         let is_gain = |hint: &Hint| {
             finding.next_start.is_some()
@@ -44,7 +44,11 @@ impl Prospects {
             job: Some(job),
             delays: delays.map(|row| self.brief(row)),
             ahead: self.ahead_of(row),
-            hints: found.filter(is_gain).filter_map(|hint| self.put_in_words(hint, place)).collect(),
+            hints: found
+                .into_iter()
+                .filter(is_gain)
+                .filter_map(|hint| self.put_in_words(hint, finding))
+                .collect(),
         }
     }
 
@@ -55,11 +59,12 @@ impl Prospects {
     /// Whether the job in the row `other` has a claim before that in the row `own`: it starts sooner,
     /// unless it ranks lower and only fills a gap; or it ranks higher and has room kept for it.
     fn is_ahead(&self, other: usize, own: usize) -> bool {
-        let (theirs, ours) = (&self.findings[self.places[other]], &self.findings[self.places[own]]);
+        let (theirs, ours) = (&self.findings[other], &self.findings[own]);
         let is_rival = other != own && self.plan.jobs[other].pool == self.plan.jobs[own].pool;
-        let Some(outranks) = theirs.rank.zip(ours.rank).filter(|_| is_rival).map(|(a, b)| a < b) else {
+        let (true, Some(their_rank), Some(our_rank)) = (is_rival, theirs.rank, ours.rank) else {
             return false;
         };
+        let outranks = their_rank < our_rank;
         match (theirs.turn, ours.turn) {
             (Some((turn, is_backfill)), Some((own_turn, _))) if turn < own_turn => outranks || !is_backfill,
             (Some(_), Some(_)) => outranks && theirs.is_reserved,
@@ -94,9 +99,9 @@ impl Prospects {
 
     /// Why the job in the row `ahead` goes before that in the row `own`.
     fn cause(&self, ahead: usize, own: usize) -> &'static str {
-        let level = |row: usize| self.picture.jobs[self.places[row]].pods.priority;
+        let level = |row: usize| self.copy.job(&self.findings[row]).observed.terms.priority;
         let (first, second) = (&self.plan.jobs[ahead], &self.plan.jobs[own]);
-        let rank = |row: usize| self.findings[self.places[row]].rank;
+        let rank = |row: usize| self.findings[row].rank;
         if rank(ahead) > rank(own) {
             "the policy starts it first"
         } else if level(ahead) > level(own) {
@@ -112,19 +117,25 @@ impl Prospects {
         }
     }
 
-    fn put_in_words(&self, Hint { change, start }: Hint, place: usize) -> Option<api::Hint> {
-        let (job, now) = (&self.picture.jobs[place], self.picture.present.now);
+    fn put_in_words(&self, Hint { change, start }: Hint, finding: &Finding) -> Option<api::Hint> {
+        let (details, terms) = (&finding.job.details, &self.copy.job(finding).observed.terms);
+        let (state, now) = (&self.copy.state, instant(self.copy.now));
         let again = |with: String| format!("Delete it, and submit it again: with {with} it would start now.");
-        let admission = &job.pods.admission;
+        let admission = &details.admission;
         let (change, to, text) = match change {
             // Its queue sets these, whatever it asks for.
             Change::Pods(_) if admission.elastic => return None,
             Change::Request(..) if admission.sized => return None,
-            Change::Priority(_) if job.pods.is_settled => return None,
+            Change::Priority(_) if details.is_settled => return None,
             Change::Walltime(Seconds(most)) => {
                 let left = most - TIME_TO_ACT;
                 let rounded = if left < 120 { left } else { left / 60 * 60 };
-                let to = walltime::format(Some(Seconds(rounded)).filter(|to| to.0 > 0 && job.is_trusted)?);
+                let past = state.history(terms.user.history);
+                let is_doubted = admission.workload.is_some() && past.is_some_and(|past| past.has_overrun());
+                if rounded <= 0 || is_doubted {
+                    return None;
+                }
+                let to = walltime::format(Seconds(rounded));
                 ("walltime".into(), to.clone(), again(format!("a walltime under {to}")))
             }
             Change::Pods(most) => {
@@ -132,8 +143,7 @@ impl Prospects {
                 ("pods".into(), most.to_string(), again(pods))
             }
             Change::Request(column, most) => {
-                let pool = self.picture.pools.iter().position(|(name, _)| *name == admission.pool)?;
-                let resource = &self.picture.present.pools[pool].snapshot.resources[column].name;
+                let resource = &state.pools()[terms.pool?.0 as usize].snapshot.resources[column].name;
                 let to = requests::quantity(resource, worth_asking_for(resource, most)?);
                 (resource.clone(), to.clone(), again(format!("at most {to} {resource} for each pod")))
             }

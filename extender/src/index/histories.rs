@@ -1,27 +1,52 @@
 //! Each user's past. A job's user is its workload, else whoever submitted it.
 
-use std::collections::HashMap;
-
-use jiff::Timestamp;
+use foldhash::HashMap;
 use thorq_crds::admission::Admission;
 use thorq_crds::requests::CPU;
 use thorq_crds::task::Ending;
 use thorq_crds::{JobProfile, ProfiledRun};
 use thorq_engine::history::{History, PastRun};
+use thorq_engine::job::{HistoryId, User};
+use thorq_engine::state::Event;
 use thorq_policy::{self as policy, MilliCpus, Seconds};
 use thorq_runtime::catalog::profile_key;
 use thorq_runtime::watch::Key;
 
-use super::{JobKey, PodRecord};
+use super::ids::{Ids, stable_hash};
+use crate::records::{JobKey, PodRecord};
 
-#[derive(Default)]
-pub struct Histories {
-    /// By the key of the JobProfile.
-    workloads: HashMap<Key, History>,
-    /// By namespace and submitter, with the job that was last recorded. These have no profile, so
-    /// after a restart they are what the finished pods that still exist say.
-    submitters: HashMap<Key, (History, Option<JobKey>)>,
+/// Whose past runs a history holds.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum HistoryOwner {
+    /// The key of its JobProfile.
+    Workload(Key),
+    /// A namespace, and the name of someone who submits there. These have no profile, so after a
+    /// restart they are what the finished pods that still exist say.
+    Submitter(Key),
 }
+
+impl HistoryOwner {
+    fn user(&self, ids: &mut Ids) -> User {
+        let history = stable_hash(self);
+        let name = match self {
+            Self::Workload(_) => history,
+            Self::Submitter(key) => stable_hash(&key.name),
+        };
+        User { id: ids.user(name), history: HistoryId(history) }
+    }
+}
+
+/// The user of the task `key`.
+pub fn user_of(key: &Key, admission: &Admission, ids: &mut Ids) -> User {
+    match &admission.workload {
+        Some(workload) => HistoryOwner::Workload(profile_key(key, workload)).user(ids),
+        None => HistoryOwner::Submitter(key.sibling(&admission.submitter)).user(ids),
+    }
+}
+
+/// Each with the job that was last recorded in it, if it is a submitter's.
+#[derive(Default)]
+pub struct Histories(HashMap<HistoryOwner, (History, Option<JobKey>)>);
 
 pub fn history_of(profile: JobProfile) -> History {
     // A failure says nothing of how long a whole run takes, unless it was past its walltime already.
@@ -41,40 +66,47 @@ pub fn history_of(profile: JobProfile) -> History {
 }
 
 impl Histories {
-    pub fn set_profile(&mut self, key: Key, history: Option<History>) {
-        self.workloads.remove(&key);
-        self.workloads.extend(history.map(|history| (key, history)));
-    }
-
-    /// Takes in a pod that has newly been seen to have finished.
-    pub fn note_end(&mut self, pod: &PodRecord) {
-        let Some(admitted) = pod.admitted.as_ref().filter(|each| each.task.ending == Some(Ending::Succeeded))
-        else {
-            return;
+    /// Returns whose history that is.
+    pub fn set_profile(&mut self, key: Key, history: Option<History>) -> HistoryOwner {
+        let owner = HistoryOwner::Workload(key);
+        match history {
+            Some(history) => self.0.insert(owner.clone(), (history, None)),
+            None => self.0.remove(&owner),
         };
-        let (admission, span): (_, Option<(Timestamp, Timestamp)>) =
-            (&admitted.admission, admitted.started.zip(admitted.ended));
-        let Some((started, ended)) = span.filter(|_| admission.workload.is_none()) else { return };
-        let (history, last) =
-            self.submitters.entry(pod.target.key.sibling(&admission.submitter)).or_default();
-        // A gang's pods are one run.
-        if last.replace(admitted.job.clone()).as_ref() != Some(&admitted.job) || admission.gang_size == 1 {
-            history.record(PastRun {
-                end: policy::Timestamp(ended.as_second()),
-                runtime: Seconds(ended.duration_since(started).as_secs().max(1)),
-                stated: admission.stated_walltime(),
-                cpus: MilliCpus(
-                    pod.needs.requests.get(CPU).unwrap_or(&0).saturating_mul(admission.gang_size.into()),
-                ),
-            });
-        }
+        owner
     }
 
-    /// The past of the user of the task `key`.
-    pub fn of(&self, key: &Key, admission: &Admission) -> Option<&History> {
-        match &admission.workload {
-            Some(workload) => self.workloads.get(&profile_key(key, workload)),
-            None => self.submitters.get(&key.sibling(&admission.submitter)).map(|(history, _)| history),
+    /// Takes in a pod that has newly been seen to have finished. Returns whose history that changes.
+    pub fn note_end(&mut self, pod: &PodRecord) -> Option<HistoryOwner> {
+        let admitted = pod.admitted.as_ref()?;
+        let admission = &admitted.admission;
+        if admitted.task.ending != Some(Ending::Succeeded) || admission.workload.is_some() {
+            return None;
         }
+        let (started, ended) = admitted.started.zip(admitted.ended)?;
+        let owner = HistoryOwner::Submitter(pod.target.key.sibling(&admission.submitter));
+        let (history, last) = self.0.entry(owner.clone()).or_default();
+        // A gang's pods are one run.
+        if last.replace(admitted.job.clone()).as_ref() == Some(&admitted.job) && admission.gang_size > 1 {
+            return None;
+        }
+        let cpus = pod.needs.requests.get(CPU).unwrap_or(&0).saturating_mul(admission.gang_size.into());
+        history.record(PastRun {
+            end: policy::Timestamp(ended.as_second()),
+            runtime: Seconds(ended.duration_since(started).as_secs().max(1)),
+            stated: admission.stated_walltime(),
+            cpus: MilliCpus(cpus),
+        });
+        Some(owner)
+    }
+
+    pub fn owners(&self) -> impl Iterator<Item = HistoryOwner> {
+        self.0.keys().cloned()
+    }
+
+    /// Says what the history of `owner` is now.
+    pub fn event(&self, owner: &HistoryOwner, ids: &mut Ids) -> Event {
+        let history = self.0.get(owner).map(|(history, _)| history.clone()).unwrap_or_default();
+        Event::History(owner.user(ids), Box::new(history))
     }
 }

@@ -1,73 +1,70 @@
-//! The planner's watch-fed view of the cluster, with its own bookings laid over it.
+//! The index: Kubernetes objects in, events for the engine out. It says what is so, and decides nothing.
+//!
+//! The executor's bookings are laid over what the watches report, since those may be behind.
 
+mod changes;
+mod events;
+mod exclusions;
 mod histories;
+mod ids;
+mod layout;
+mod ledgers;
+mod member;
+mod observation;
 mod plugins;
-mod pod;
 mod rosters;
+mod runs;
 mod tenancy;
+mod watches;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use futures::stream::BoxStream;
+#[cfg(test)]
+pub use histories::history_of;
+pub use ids::{instant, submission_time, time};
 use jiff::Timestamp;
-use kube::runtime::watcher::Config;
-use kube::{Api, Client};
-pub use pod::{Admitted, Booking, JobKey, JobRecord, Needs, PodReader, PodRecord};
-pub use rosters::{Changes, Roster};
-pub use tenancy::Slot;
+pub use layout::Lacking;
+pub use member::walltime_of;
+pub use rosters::JobDetails;
 use thorq_crds::catalog::Entry;
-use thorq_crds::names::label;
 use thorq_crds::placement::NodeFacts;
-use thorq_engine::history::History;
-use thorq_runtime::catalog::{self, Declaration, Declared};
-use thorq_runtime::watch::{Feed, Key, managed, merged, tagged, watch, watch_guarded};
+use thorq_crds::projects::Accounting;
+use thorq_crds::task::Ending;
+use thorq_engine::job::JobId;
+use thorq_runtime::catalog::{Declaration, Declared};
+use thorq_runtime::watch::Key;
 use thorq_runtime::write::Target;
+pub use watches::{Update, updates};
 
-use self::rosters::Rosters;
-use self::tenancy::Tenancy;
+use self::changes::{Changes, Scope};
+use self::member::seat_of;
+use self::rosters::Roster;
+use crate::records::{Booking, Departure, JobKey, JobRecord, PodRecord};
 
-pub enum Update {
-    Declared(Box<Declaration>),
-    Node(Key, Option<NodeFacts>),
-    Pod(Key, Option<PodRecord>),
-    Job(Key, Option<Box<JobRecord>>),
-    Profile(Key, Option<History>),
-    Plugins(Key, Option<plugins::Modules>),
-}
-
-pub fn updates(client: &Client, namespace: &str) -> BoxStream<'static, Feed<Update>> {
-    let mut reader = PodReader::default();
-    let mut watches = catalog::watches(client, Update::Declared);
-    let (maps, with_plugins) =
-        (Api::namespaced(client.clone(), namespace), Config::default().labels(label::POLICY));
-    watches.extend([
-        tagged(watch(maps, with_plugins, |map| Some(plugins::load(map))), Update::Plugins),
-        tagged(
-            watch_guarded(client, |read| read.0.map(histories::history_of).unwrap_or_default()),
-            Update::Profile,
-        ),
-        tagged(
-            watch(Api::all(client.clone()), Default::default(), |node| Some(NodeFacts::of(&node))),
-            Update::Node,
-        ),
-        tagged(watch(Api::all(client.clone()), Default::default(), move |pod| reader.read(pod)), Update::Pod),
-        tagged(
-            watch(Api::all(client.clone()), managed(), |job| JobRecord::read(job).map(Box::new)),
-            Update::Job,
-        ),
-    ]);
-    merged(watches)
-}
-
-/// How much an update matters.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Effect {
-    None,
-    Replan,
-    /// The nodes changed, or the pools or projects that share them.
-    Layout,
+#[derive(Default)]
+pub struct Index {
+    pub declared: Declared,
+    pub policies: plugins::Policies,
+    /// As the engine was last told.
+    pub layout: layout::ClusterLayout,
+    pub ledgers: ledgers::Ledgers,
+    pub ids: ids::Ids,
+    accounting: Accounting,
+    nodes: BTreeMap<Arc<str>, NodeFacts>,
+    pods: HashMap<Key, Arc<PodRecord>>,
+    jobs: HashMap<Key, Arc<JobRecord>>,
+    histories: histories::Histories,
+    tenancy: tenancy::Tenancy,
+    rosters: rosters::Rosters,
+    changes: Changes,
+    /// When a deadline may change each job's priority.
+    deadlines: BTreeSet<(Timestamp, JobId)>,
+    /// How many ids there were when they were last given out anew.
+    ids_in_use: usize,
+    /// When the engine was first told of the cluster.
+    watched_since: Timestamp,
 }
 
 /// Whether more than its status has changed.
@@ -77,131 +74,168 @@ fn is_edit<K, V>(old: Option<&Entry<K, V>>, new: &Option<Entry<K, V>>) -> bool {
     old.map(version) != new.as_ref().map(version)
 }
 
-#[derive(Default)]
-pub struct Index {
-    pub declared: Declared,
-    pub nodes: BTreeMap<Arc<str>, NodeFacts>,
-    pub histories: histories::Histories,
-    pub policies: plugins::Policies,
-    pub tenancy: Tenancy,
-    pub rosters: Rosters,
-    pods: HashMap<Key, Arc<PodRecord>>,
-    /// By UID.
-    jobs: HashMap<Arc<str>, Arc<JobRecord>>,
-    job_uids: HashMap<Key, Arc<str>>,
-}
-
 impl Index {
-    pub fn apply(&mut self, update: Update, now: Timestamp) -> Effect {
-        let if_changed = |changed: bool, effect| if changed { effect } else { Effect::None };
+    pub fn new(accounting: Accounting) -> Self {
+        Self { accounting, ..Self::default() }
+    }
+
+    pub fn apply(&mut self, update: Update, now: Timestamp) {
         match update {
             Update::Declared(change) => self.declare(*change),
             Update::Node(key, node) => {
-                let old = self.nodes.remove(&key.name);
-                let changed = old != node;
+                if self.nodes.remove(&key.name) != node {
+                    self.changes.widen(Scope::Layout);
+                }
                 self.nodes.extend(node.map(|node| (key.name, node)));
-                if_changed(changed, Effect::Layout)
             }
-            Update::Pod(key, pod) => if_changed(self.set_pod(key, pod, now), Effect::Replan),
+            Update::Pod(key, pod) => self.set_pod(&key, pod, now),
+            Update::Job(key, job) => self.set_job(key, job.map(Arc::from)),
             Update::Profile(key, history) => {
-                self.histories.set_profile(key, history);
-                Effect::Replan
+                let owner = self.histories.set_profile(key, history);
+                if self.changes.are_listed() {
+                    self.changes.histories.insert(owner);
+                }
             }
             Update::Plugins(key, modules) => {
                 self.policies.set_modules(key, modules);
-                Effect::Replan
+                self.changes.widen(Scope::Layout);
             }
-            Update::Job(key, job) => if_changed(self.set_job(key, job), Effect::Replan),
         }
     }
 
-    fn declare(&mut self, change: Declaration) -> Effect {
+    fn declare(&mut self, change: Declaration) {
         let Declared { catalog, groups, .. } = &self.declared;
-        let (is_new, effect) = match &change {
-            Declaration::Pool(key, new) => (is_edit(catalog.pools.get(&*key.name), new), Effect::Layout),
-            Declaration::Share(key, new) => (is_edit(catalog.shares.get(&*key.name), new), Effect::Layout),
-            Declaration::Queue(key, new) => (is_edit(catalog.queues.get(&*key.name), new), Effect::Replan),
-            Declaration::Quota(key, new) => (self.declared.has_quota(key) != new.is_some(), Effect::Replan),
+        let changes_the_catalog = match &change {
+            Declaration::Pool(key, new) => is_edit(catalog.pools.get(&*key.name), new),
+            Declaration::Share(key, new) => is_edit(catalog.shares.get(&*key.name), new),
+            Declaration::Queue(key, new) => is_edit(catalog.queues.get(&*key.name), new),
+            Declaration::Quota(..) => false,
             Declaration::Group(key, new) => {
                 let stamps = |group: Option<&Entry<_>>| group.map(|group| group.metadata.annotations.clone());
-                if is_edit(groups.get(key), new) || stamps(groups.get(key)) != stamps(new.as_ref()) {
-                    self.rosters.note_group();
-                }
-                (false, Effect::Replan)
+                self.changes.any_group |=
+                    is_edit(groups.get(key), new) || stamps(groups.get(key)) != stamps(new.as_ref());
+                false
             }
         };
         self.declared.apply(change);
-        if is_new {
-            self.rosters.changes = Changes::All;
+        if changes_the_catalog {
+            self.changes.widen(Scope::Everything);
         }
-        // A status that has changed may have to be written again.
-        if is_new { effect } else { Effect::Replan }
     }
 
-    fn set_job(&mut self, key: Key, mut job: Option<Box<JobRecord>>) -> bool {
-        let old = self.job_uids.get(&key).and_then(|uid| self.jobs.get(uid)).cloned();
-        if let (Some(new), Some(old)) = (&mut job, &old) {
-            new.last_vacated = old.last_vacated.filter(|_| !new.stopped && new.target == old.target);
+    fn set_job(&mut self, key: Key, job: Option<Arc<JobRecord>>) {
+        if self.jobs.get(&key) == job.as_ref() {
+            return;
         }
-        if old.as_deref() == job.as_deref() {
-            return false;
+        let old = self.jobs.remove(&key);
+        if let Some(old) = &old {
+            self.edit_roster(&old.key).jobs.retain(|each| each.target != old.target);
+        }
+        if let Some(job) = job {
+            let jobs = &mut self.edit_roster(&job.key).jobs;
+            jobs.insert(
+                jobs.partition_point(|earlier| earlier.admission.submitted < job.admission.submitted),
+                job.clone(),
+            );
+            self.jobs.insert(key, job);
         }
         if let Some(old) = old {
-            self.job_uids.remove(&key);
-            self.jobs.remove(&old.target.uid);
-            self.rosters.remove_job(&old);
+            self.close_roster_if_empty(&old.key);
         }
-        job.into_iter().for_each(|job| self.put_job(job.into()));
-        true
     }
 
-    fn put_job(&mut self, job: Arc<JobRecord>) {
-        self.rosters.add_job(&job);
-        self.job_uids.insert(job.target.key.clone(), job.target.uid.clone());
-        self.jobs.insert(job.target.uid.clone(), job);
-    }
-
-    fn set_pod(&mut self, key: Key, mut pod: Option<PodRecord>, now: Timestamp) -> bool {
-        let old = self.pods.get(&key).cloned();
-        if let (Some(new), Some(old)) = (&mut pod, &old)
-            && new.target == old.target
-        {
-            // The watch may be behind our own writes.
-            new.booking.clone_from(&old.booking);
-            new.node = new.node.take().or_else(|| old.node.clone());
+    fn set_pod(&mut self, key: &Key, mut pod: Option<PodRecord>, now: Timestamp) {
+        let old = self.pods.get(key).cloned();
+        if let Some(new) = &mut pod {
+            carry_over(new, old.as_deref().filter(|old| old.target == new.target), now);
         }
         if old.as_deref() == pod.as_ref() {
-            return false;
+            return;
         }
-        let is_running = |pod: &&PodRecord| pod.node.is_some() && pod.is_live();
-        let vacated = old.as_deref().filter(is_running).filter(|_| pod.as_ref().filter(is_running).is_none());
-        let owner =
-            vacated.and_then(|pod| self.jobs.get(pod.admitted.as_ref()?.admission.job_uid.as_deref()?));
-        if let Some(job) = owner.filter(|job| !job.stopped).map(|job| JobRecord::clone(job)) {
-            self.rosters.remove_job(&job);
-            self.put_job(Arc::new(JobRecord { last_vacated: Some(now), ..job }));
+        self.take_pod(key);
+        let is_same_pod = old.as_ref().zip(pod.as_ref()).is_some_and(|(old, new)| old.target == new.target);
+        if let (Some(old), false) = (&old, is_same_pod) {
+            self.remember_departed(old, now);
         }
-        self.take_pod(&key);
         if let Some(pod) = pod {
-            if pod.is_finished() && old.is_none_or(|old| !old.is_finished()) {
-                self.histories.note_end(&pod);
+            let was_finished = is_same_pod && old.as_ref().is_some_and(|old| old.is_finished());
+            if pod.is_finished()
+                && !was_finished
+                && let Some(owner) = self.histories.note_end(&pod)
+                && self.changes.are_listed()
+            {
+                self.changes.histories.insert(owner);
             }
             self.put_pod(Arc::new(pod));
         }
-        true
+        if let Some(admitted) = old.as_ref().and_then(|old| old.admitted.as_ref()) {
+            self.close_roster_if_empty(&admitted.job);
+        }
+    }
+
+    /// Keeps the record of a pod that had a node and no longer has it, for its job's run.
+    fn remember_departed(&mut self, pod: &PodRecord, now: Timestamp) {
+        let Some(admitted) = &pod.admitted else { return };
+        let seat = seat_of(pod);
+        let is_unbound_of_gang =
+            seat.is_some() && pod.attempt().is_some_and(|attempt| attempt.joins.is_none());
+        if pod.node.is_none() && !is_unbound_of_gang {
+            return;
+        }
+        let departure = pod.departure.or(Some(Departure { at: now, has_succeeded: false }));
+        let record = Arc::new(PodRecord { departure, ..pod.clone() });
+        let planned = |pod: &PodRecord| pod.attempt().map(|attempt| attempt.planned);
+        let latest = self.edit_roster(&admitted.job).departed.entry(seat).or_insert_with(|| record.clone());
+        if planned(latest) <= planned(&record) {
+            *latest = record;
+        }
     }
 
     fn take_pod(&mut self, key: &Key) -> Option<Arc<PodRecord>> {
         let pod = self.pods.remove(key)?;
         self.tenancy.remove(&pod);
-        self.rosters.remove_pod(&pod);
+        match &pod.admitted {
+            Some(admitted) => drop(self.edit_roster(&admitted.job).pods.remove(key)),
+            None => self.note_foreign(&pod),
+        }
         Some(pod)
     }
 
     fn put_pod(&mut self, pod: Arc<PodRecord>) {
+        let next_term = self.ids.exclusions.len();
+        if self.changes.are_listed() && self.ids.exclusions.add_terms(&pod.needs) {
+            self.changes.first_new_term.get_or_insert(next_term);
+        }
         self.tenancy.add(&pod);
-        self.rosters.add_pod(&pod);
+        match &pod.admitted {
+            Some(admitted) => {
+                drop(self.edit_roster(&admitted.job).pods.insert(pod.target.key.clone(), pod.clone()))
+            }
+            None => self.note_foreign(&pod),
+        }
         self.pods.insert(pod.target.key.clone(), pod);
+    }
+
+    fn note_foreign(&mut self, pod: &PodRecord) {
+        if self.changes.are_listed() {
+            self.changes.nodes.extend(pod.node.clone());
+        }
+    }
+
+    fn edit_roster(&mut self, key: &JobKey) -> &mut Roster {
+        let (id, roster) = self.rosters.open(key);
+        if self.changes.are_listed() {
+            self.changes.jobs.insert(id);
+        }
+        roster
+    }
+
+    fn close_roster_if_empty(&mut self, key: &JobKey) {
+        if let Some(id) = self.rosters.close_if_empty(key)
+            && self.changes.are_listed()
+        {
+            self.changes.removed.push(id);
+        }
     }
 
     fn edit_pod(&mut self, target: &Target, edit: impl FnOnce(&mut PodRecord)) {
@@ -218,6 +252,15 @@ impl Index {
         self.edit_pod(pod, |pod| pod.booking = booking);
     }
 
+    /// Takes back the booking of a pod that could not be bound with the rest of its gang. Its seat
+    /// is then like that of a lost pod, and it can take that seat again.
+    pub fn unseat(&mut self, pod: &Target, now: Timestamp) {
+        if let Some(record) = self.pod(pod).cloned() {
+            self.remember_departed(&record, now);
+        }
+        self.book(pod, None);
+    }
+
     /// Notes a binding before the watch reports it.
     pub fn note_bound(&mut self, pod: &Target, node: Arc<str>) {
         self.edit_pod(pod, |pod| pod.node = Some(node));
@@ -227,24 +270,53 @@ impl Index {
         self.pods.get(&target.key).filter(|pod| pod.target.uid == target.uid)
     }
 
-    /// thorq's own pods.
-    pub fn admitted_pods(&self) -> impl Iterator<Item = (&Arc<PodRecord>, &Admitted)> {
-        self.pods.values().filter_map(|pod| Some((pod, pod.admitted.as_deref()?)))
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<PodRecord>> {
+        self.pods.values()
     }
 
-    pub fn job_of(&self, pod: &Admitted) -> Option<&Arc<JobRecord>> {
-        self.jobs.get(pod.admission.job_uid.as_deref().filter(|_| !pod.is_released)?)
+    /// The Job that made one of thorq's pods, or else the pod itself; and when that was submitted.
+    pub fn task_of<'a>(&'a self, pod: &'a Target) -> Option<(&'a Target, Timestamp)> {
+        let admitted = self.pod(pod)?.admitted.as_ref()?;
+        let jobs = &self.rosters.get(self.job_id(&admitted.job)?)?.jobs;
+        let owner = jobs.iter().find(|job| Some(&*job.target.uid) == admitted.admission.job_uid.as_deref());
+        Some((owner.map_or(pod, |job| &job.target), admitted.admission.submitted))
+    }
+
+    pub fn job_id(&self, key: &JobKey) -> Option<JobId> {
+        self.rosters.id_of(key)
+    }
+
+    /// As of the job's last observation.
+    pub fn details(&self, id: JobId) -> Option<&Arc<JobDetails>> {
+        self.rosters.get(id)?.details.as_ref()
     }
 
     /// Whether the node that `pod` holds still allows it, and has room for all that is on it.
     pub fn still_fits(&self, pod: &PodRecord) -> bool {
         let Some(node) = pod.holds().and_then(|name| self.nodes.get(name)) else { return false };
         let within = |resource: &String| {
-            let tenants = self.tenancy.of(self.tenancy.slot_of(&node.name));
-            let requests = tenants.iter().filter_map(|each| each.needs.requests.get(resource));
+            let requests =
+                self.tenancy.on(&node.name).iter().filter_map(|each| each.needs.requests.get(resource));
             requests.fold(0, |sum: i64, more| sum.saturating_add(*more))
                 <= *node.allocatable.get(resource).unwrap_or(&0)
         };
         pod.needs.rules.allow(node) && pod.needs.requests.keys().all(within)
+    }
+}
+
+/// Adds to a pod's new record what only its `old` one, or the time, can tell.
+fn carry_over(new: &mut PodRecord, old: Option<&PodRecord>, now: Timestamp) {
+    if let Some(old) = old {
+        // The watch may be behind our own writes.
+        new.booking.clone_from(&old.booking);
+        new.node = new.node.take().or_else(|| old.node.clone());
+        new.departure = old.departure;
+    }
+    if let (Some(admitted), None) = (&new.admitted, new.departure)
+        && let Some(ending) = admitted.task.ending
+    {
+        let at = if old.is_some() { now } else { admitted.ended.unwrap_or(now) };
+        new.departure =
+            Some(Departure { at, has_succeeded: ending == Ending::Succeeded && new.deleted_by.is_none() });
     }
 }

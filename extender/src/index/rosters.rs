@@ -1,89 +1,96 @@
-//! Which pods and Jobs make up each job, and which jobs have changed.
+//! Which pods and Jobs make up each job.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
+use foldhash::HashMap;
+use jiff::Timestamp;
+use slab::Slab;
+use thorq_crds::admission::Admission;
+use thorq_crds::plan::RunStamp;
+use thorq_engine::job::{JobId, SeatId};
 use thorq_runtime::watch::Key;
+use thorq_runtime::write::Target;
 
-use super::{JobKey, JobRecord, PodRecord};
+use crate::records::{JobKey, JobRecord, PodRecord};
 
-#[derive(Default)]
 pub struct Roster {
+    pub key: JobKey,
     pub pods: HashMap<Key, Arc<PodRecord>>,
     pub jobs: Vec<Arc<JobRecord>>,
+    /// The last record of pods that had a node and are gone: the latest of each seat of the gang,
+    /// and the latest that had no seat.
+    pub departed: BTreeMap<Option<SeatId>, Arc<PodRecord>>,
+    /// As of its last observation. None while the engine does not know the job.
+    pub details: Option<Arc<JobDetails>>,
 }
 
-/// What has changed since it was last asked.
-#[derive(Default)]
-pub enum Changes {
-    /// Something that any job may depend on.
-    #[default]
-    All,
-    /// These jobs, and perhaps a task group.
-    Some { jobs: HashSet<JobKey>, groups: bool },
+/// What the engine need not know of a job, but the executor and the reports must.
+pub struct JobDetails {
+    pub key: JobKey,
+    /// The terms of its earliest task.
+    pub admission: Arc<Admission>,
+    /// Its Jobs and lone pods: where its events go. Never empty.
+    pub tasks: Vec<Target>,
+    /// The pods of each of its waiting sets that exist, the oldest first.
+    pub waiting: Vec<Vec<Arc<PodRecord>>>,
+    /// How many of its pods hold or want room.
+    pub pod_count: u32,
+    /// What the pods that join its latest run are to be stamped with.
+    pub run: Option<RunStamp>,
+    /// One of its tasks is past a deadline, so its priority can no longer be changed.
+    pub is_settled: bool,
+    /// One of its tasks names a group.
+    pub has_group: bool,
+    /// When a deadline may next change its priority.
+    pub next_deadline: Option<Timestamp>,
 }
 
+/// A job's id is its roster's key in the slab.
 #[derive(Default)]
 pub struct Rosters {
-    pub all: HashMap<JobKey, Roster>,
-    /// The label keys that an anti-affinity term has asked about. Pods that differ in others are alike.
-    pub telling_labels: BTreeSet<String>,
-    /// A pod has had such a term.
-    pub has_seen_terms: bool,
-    pub changes: Changes,
+    all: Slab<Roster>,
+    ids: HashMap<JobKey, JobId>,
 }
 
 impl Rosters {
-    pub fn take_changes(&mut self) -> Changes {
-        std::mem::replace(&mut self.changes, Changes::Some { jobs: HashSet::default(), groups: false })
+    pub fn id_of(&self, key: &JobKey) -> Option<JobId> {
+        self.ids.get(key).copied()
     }
 
-    pub fn note_group(&mut self) {
-        if let Changes::Some { groups, .. } = &mut self.changes {
-            *groups = true;
-        }
+    pub fn get(&self, id: JobId) -> Option<&Roster> {
+        self.all.get(id.0 as usize)
     }
 
-    pub fn add_pod(&mut self, pod: &Arc<PodRecord>) {
-        for selector in pod.needs.anti_affinity.iter().map(|term| &term.selector) {
-            self.has_seen_terms = true;
-            for key in
-                selector.match_labels.keys().chain(selector.match_expressions.iter().map(|each| &each.key))
-            {
-                if !self.telling_labels.contains(key) {
-                    self.telling_labels.insert(key.clone());
-                    self.changes = Changes::All;
-                }
-            }
-        }
-        if let Some(admitted) = &pod.admitted {
-            self.edit(&admitted.job, |roster| drop(roster.pods.insert(pod.target.key.clone(), pod.clone())));
-        }
+    pub fn get_mut(&mut self, id: JobId) -> Option<&mut Roster> {
+        self.all.get_mut(id.0 as usize)
     }
 
-    pub fn remove_pod(&mut self, pod: &PodRecord) {
-        if let Some(admitted) = &pod.admitted {
-            self.edit(&admitted.job, |roster| drop(roster.pods.remove(&pod.target.key)));
-        }
+    pub fn iter(&self) -> impl Iterator<Item = (JobId, &Roster)> {
+        self.all.iter().map(|(key, roster)| (JobId(key as u64), roster))
     }
 
-    pub fn add_job(&mut self, job: &Arc<JobRecord>) {
-        self.edit(&job.key, |roster| roster.jobs.push(job.clone()));
+    /// The roster of this key, which is made if there is none.
+    pub fn open(&mut self, key: &JobKey) -> (JobId, &mut Roster) {
+        let id = self.id_of(key).unwrap_or_else(|| {
+            let (pods, jobs, departed) = Default::default();
+            let id = JobId(
+                self.all.insert(Roster { key: key.clone(), pods, jobs, departed, details: None }) as u64
+            );
+            self.ids.insert(key.clone(), id);
+            id
+        });
+        (id, &mut self.all[id.0 as usize])
     }
 
-    pub fn remove_job(&mut self, job: &JobRecord) {
-        self.edit(&job.key, |roster| roster.jobs.retain(|each| each.target != job.target));
-    }
-
-    fn edit(&mut self, key: &JobKey, edit: impl FnOnce(&mut Roster)) {
-        let roster = self.all.entry(key.clone()).or_default();
-        edit(roster);
-        if roster.pods.is_empty() && roster.jobs.is_empty() {
-            self.all.remove(key);
+    /// Forgets a job of which no object is left, and returns the id that it had.
+    pub fn close_if_empty(&mut self, key: &JobKey) -> Option<JobId> {
+        let id = self.id_of(key)?;
+        let roster = self.get(id)?;
+        if !roster.pods.is_empty() || !roster.jobs.is_empty() {
+            return None;
         }
-        if let Changes::Some { jobs, .. } = &mut self.changes {
-            jobs.insert(key.clone());
-        }
+        self.all.remove(id.0 as usize);
+        self.ids.remove(key)
     }
 }

@@ -1,156 +1,105 @@
-//! Tells users how things stand: events on waiting jobs, and the statuses of queues and pools.
+//! Tells users how things stand: events on jobs, statuses and gauges. It also lifts the gates of the
+//! jobs that an autoscaler is to see, since that follows from their reasons.
 
+mod gauges;
+mod notices;
+mod reason;
 mod status;
-
-use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
-use thorq_crds::pool_nodes::PoolNodes;
-use thorq_crds::projects::Projects;
-use thorq_crds::walltime;
-use thorq_policy::NEVER_TS;
-use thorq_runtime::event::Notice;
+pub use reason::Reason;
+use thorq_engine::cycle::Exposure;
+use thorq_engine::job::{JobId, PoolId};
+use thorq_engine::state::State;
 use thorq_runtime::write::Target;
 
+use self::gauges::JobCounts;
+use self::notices::Notices;
 use self::status::Statuses;
-use crate::accounts::Accounts;
-use crate::index::{Index, JobKey};
-use crate::metrics::METRICS;
-use crate::plan::{Exposure, JobPods, JobView, Reason, ReasonKind, Stint};
-use crate::writer::Write;
+use crate::index::{Index, instant, time};
+use crate::writes::Write;
 
-/// A reason that lasts less than this, such as a gang whose pods are being created, is no news.
-const SETTLE: SignedDuration = SignedDuration::from_secs(1);
-
-/// What is reported on.
-pub struct Standing<'a> {
-    pub index: &'a Index,
-    pub pools: &'a BTreeMap<String, PoolNodes>,
-    pub projects: &'a Projects,
-    pub accounts: &'a Accounts,
-    pub jobs: &'a [&'a JobView],
-}
+/// Reasons and statuses cost more than a bare cycle, and nobody needs them at once.
+const LOOK_EVERY: SignedDuration = SignedDuration::from_millis(500);
 
 #[derive(Default)]
 pub struct Reporter {
     pub writes: Vec<Write>,
-    waits: HashMap<JobKey, Wait>,
-    /// Counts the observations.
-    round: u64,
-    next_due: Option<Timestamp>,
-    /// The jobs that have been told that they have no known end.
-    lost: HashSet<JobKey>,
+    looked: Timestamp,
+    /// When there is next something to look at.
+    look_at: Option<Timestamp>,
+    notices: Notices,
     statuses: Statuses,
-    /// What an autoscaler is shown.
-    pub exposure: Exposure,
-}
-
-/// What one job has been told.
-#[derive(Default)]
-struct Wait {
-    told: Option<ReasonKind>,
-    /// The last that saw its job.
-    round: u64,
-    times_told: u32,
-    quiet_until: Timestamp,
-    news: Option<News>,
-}
-
-struct News {
-    reason: Reason,
-    job: Arc<JobPods>,
-    due: Timestamp,
+    exposure: Exposure,
+    /// The exposed pods whose gate is being lifted.
+    ungating: HashSet<Target>,
 }
 
 impl Reporter {
-    pub fn observe(&mut self, standing: &Standing, mut reasons: HashMap<&JobKey, Reason>, now: Timestamp) {
-        METRICS.show(standing);
-        self.writes.extend(self.statuses.changes(standing, now));
-        let lost = std::mem::take(&mut self.lost);
-        self.round += 1;
-        for job in standing.jobs {
-            match (self.waits.get_mut(&job.key), reasons.remove(&job.key)) {
-                (Some(wait), reason) => wait.hear(job, reason, now, self.round),
-                (None, None) => {}
-                (None, reason) => {
-                    self.waits.entry(job.key.clone()).or_default().hear(job, reason, now, self.round)
-                }
-            }
-            let is_lost = |stint: &&Stint| stint.term.deleted_by.is_none() && stint.term.end(now) == NEVER_TS;
-            if let Some(stint) = job.stints.iter().find(is_lost) {
-                self.lost.insert(job.key.clone());
-                let untold = job.pods.tasks.iter().filter(|_| !lost.contains(&job.key));
-                self.writes.extend(untold.map(|task| no_known_end(stint, task)));
-            }
-        }
-        self.waits.retain(|_, wait| wait.round == self.round && (wait.told.is_some() || wait.news.is_some()));
-        self.next_due = self.earliest_news();
+    pub fn note_change(&mut self) {
+        self.look_at = Some(self.looked + LOOK_EVERY);
     }
 
-    pub fn expose(&mut self, exposure: Exposure) {
-        self.writes.extend(exposure.gated.difference(&self.exposure.gated).cloned().map(Write::Ungate));
-        self.exposure = exposure;
+    pub fn wants_to_look(&self, now: Timestamp) -> bool {
+        self.look_at.is_some_and(|at| at <= now)
     }
 
     pub fn next_due(&self) -> Option<Timestamp> {
-        self.next_due
+        self.look_at.into_iter().chain(self.notices.next_due()).min()
+    }
+
+    /// Works out what users should be told. The state's plans must be up to date.
+    pub fn look(&mut self, index: &Index, state: &State, now: Timestamp) {
+        let counts = JobCounts::of(index, state);
+        gauges::show(index, &counts);
+        self.writes.extend(self.statuses.changes(index, state, &counts, now));
+
+        let (mut reasons, mut exposure) = (HashMap::default(), Exposure::default());
+        for (pool, id) in state.pools().iter().zip(0..) {
+            let waits = state.waits(PoolId(id));
+            let scaling =
+                index.declared.catalog.pool(&pool.name).and_then(|pool| pool.spec.autoscaling.as_ref());
+            let most = scaling.map_or(0, |scaling| scaling.exposed_jobs.max(0) as usize);
+            exposure.add_pool(&self.exposure, &waits, &pool.snapshot.limits, most, instant(now));
+            reasons.reserve(waits.len());
+            for wait in waits {
+                if let (Some(obstacle), false) = (wait.obstacle, wait.candidate.is_placeholder()) {
+                    let lacking = &index.layout.lacking[id as usize];
+                    reasons
+                        .entry(wait.job)
+                        .or_insert_with(|| Reason::of_obstacle(obstacle, wait.queued, pool, lacking));
+                }
+            }
+        }
+        self.writes.extend(self.notices.observe(index, state, reasons, now).into_iter().map(Write::Event));
+        self.looked = now;
+        self.look_at = exposure.next_due(instant(now)).and_then(time);
+        self.expose(exposure, index);
+    }
+
+    fn expose(&mut self, exposure: Exposure, index: &Index) {
+        let mut counts: HashMap<(JobId, u32), usize> = HashMap::default();
+        for (job, pods) in &exposure.pods {
+            if let Some(set) = pods.set {
+                *counts.entry((*job, set)).or_default() += pods.count as usize;
+            }
+        }
+        let mut gated = HashSet::default();
+        for ((job, set), count) in counts {
+            let Some(details) = index.details(job) else { continue };
+            let records = details.waiting[set as usize].iter().filter_map(|pod| index.pod(&pod.target));
+            let pods = records.filter(|pod| pod.holds().is_none()).take(count);
+            let still_gated =
+                pods.filter(|pod| pod.admitted.as_ref().is_some_and(|admitted| admitted.is_gated));
+            gated.extend(still_gated.map(|pod| pod.target.clone()));
+        }
+        self.writes.extend(gated.difference(&self.ungating).cloned().map(Write::Ungate));
+        (self.exposure, self.ungating) = (exposure, gated);
     }
 
     /// Turns the oldest news that is due into about `room` events.
     pub fn tell(&mut self, now: Timestamp, room: usize) {
-        if self.next_due.is_none_or(|due| now < due) {
-            return;
-        }
-        let mut due: Vec<_> =
-            self.waits.values_mut().filter_map(|wait| Some((wait.news.as_ref()?.due, wait))).collect();
-        due.retain(|(at, _)| *at <= now);
-        due.sort_unstable_by_key(|(at, _)| *at);
-        for (_, wait) in due.into_iter().take(room) {
-            self.writes.extend(wait.tell(now).map(Write::Event));
-        }
-        self.next_due = self.earliest_news().map(|at| at.max(now + SignedDuration::from_millis(250)));
+        self.writes.extend(self.notices.tell(now, room).into_iter().map(Write::Event));
     }
-
-    fn earliest_news(&self) -> Option<Timestamp> {
-        self.waits.values().filter_map(|wait| wait.news.as_ref()).map(|news| news.due).min()
-    }
-}
-
-impl Wait {
-    /// Only a different kind of reason is news, or one job's end would cost a write for every other.
-    fn hear(&mut self, job: &JobView, reason: Option<Reason>, now: Timestamp, round: u64) {
-        self.round = round;
-        let earlier = self.news.take();
-        self.news = reason.filter(|reason| self.told != Some(reason.kind())).map(|reason| {
-            let same = earlier.filter(|earlier| earlier.reason.kind() == reason.kind());
-            let due = same.map_or((now + SETTLE).max(self.quiet_until), |earlier| earlier.due);
-            News { reason, due, job: job.pods.clone() }
-        });
-    }
-
-    fn tell(&mut self, now: Timestamp) -> impl Iterator<Item = Notice> + use<> {
-        let news = self.news.take();
-        self.told = news.as_ref().map(|news| news.reason.kind());
-        // A job whose reason keeps changing is told less and less often.
-        self.quiet_until = now + SignedDuration::from_secs(1 << self.times_told.min(8));
-        self.times_told += 1;
-        let occasion = format!("{:?} {}", self.told, self.times_told);
-        news.into_iter().flat_map(move |News { reason, job, .. }| {
-            let notice = |task| {
-                Notice::new(task, "Waiting", &occasion, reason.to_string())
-                    .warning_if(reason.needs_attention())
-            };
-            job.tasks.iter().map(notice).collect::<Vec<_>>()
-        })
-    }
-}
-
-fn no_known_end(stint: &Stint, task: &Target) -> Write {
-    let message = format!(
-        "It has run far past its walltime of {}, so it has no known end; reservations are made around it",
-        walltime::format(stint.term.walltime)
-    );
-    Write::Event(Notice::new(task, "NoKnownEnd", "", message).warning_if(true))
 }

@@ -7,14 +7,15 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::{Value, json};
 use thorq_crds::catalog::Entry;
 use thorq_crds::pool_nodes::PoolNodes;
-use thorq_crds::projects::Project;
 use thorq_crds::weights::significant;
 use thorq_crds::{GUARANTEE_FEASIBLE, Readiness, WorkerPool};
+use thorq_engine::state::State;
+use thorq_policy::ProjectId;
 use thorq_runtime::write::{Kind, Target};
 
-use super::Standing;
+use super::gauges::JobCounts;
 use crate::index::Index;
-use crate::writer::Write;
+use crate::writes::Write;
 
 const READY: &str = "Ready";
 
@@ -31,18 +32,15 @@ struct Wanted {
 }
 
 impl Statuses {
-    pub fn changes(&mut self, standing: &Standing, now: Timestamp) -> Vec<Write> {
-        let &Standing { index, pools, jobs, .. } = standing;
+    pub fn changes(&mut self, index: &Index, state: &State, jobs: &JobCounts, now: Timestamp) -> Vec<Write> {
+        let (pools, projects) = (&index.layout.pools, &index.layout.projects);
         let catalog = &index.declared.catalog;
         let mut round =
             Round { sent: std::mem::take(&mut self.0), pending: &mut self.0, writes: Vec::new(), now };
-        let mut counts = vec![[0u32; 2]; catalog.queues.len()];
-        for job in jobs {
-            job.queue.into_iter().for_each(|queue| counts[queue][usize::from(job.is_on_nodes)] += 1);
-        }
-        for (entry, [waiting, running]) in catalog.queues.values().zip(counts) {
+        for (name, entry) in &catalog.queues {
+            let count = jobs.of_queue(name);
             let readiness = entry.readiness(|queue| catalog.queue_readiness(queue));
-            let counts = json!({"waitingJobs": waiting, "runningJobs": running});
+            let counts = json!({"waitingJobs": count.waiting, "runningJobs": count.running});
             round.settle(
                 Kind::ThorQueue,
                 entry,
@@ -52,7 +50,7 @@ impl Statuses {
             );
         }
         for (entry, nodes) in catalog.pools.values().zip(pools.values()) {
-            let readiness = entry.readiness(|pool| pool_readiness(index, pool, nodes));
+            let readiness = entry.readiness(|pool| pool_readiness(index, state, pool, nodes));
             let counts = json!({"nodes": nodes.names.len()});
             round.settle(
                 Kind::WorkerPool,
@@ -63,19 +61,19 @@ impl Statuses {
             );
         }
         for (name, entry) in &catalog.shares {
-            let project = standing.projects.named(name).map(|id| standing.projects.get(id));
-            let project = project.filter(|_| entry.sound().is_some());
+            let project = entry.sound().and_then(|_| projects.named(name));
             let mut conditions = vec![(READY, entry.readiness(|share| catalog.share_readiness(share)))];
-            conditions.extend(project.map(|project| (GUARANTEE_FEASIBLE, project.feasibility())));
-            let usage = project.and_then(|project| usage(standing, project)).unwrap_or(json!({}));
+            conditions.extend(project.map(|id| (GUARANTEE_FEASIBLE, projects.get(id).feasibility())));
+            let usage = project.and_then(|id| usage(index, id)).unwrap_or(json!({}));
             round.settle(Kind::ProjectShare, entry, |share| json!(share.status), conditions, usage);
         }
         round.writes
     }
 }
 
-fn usage(standing: &Standing, project: &Project) -> Option<Value> {
-    let (current, ledger) = standing.accounts.stored(standing.projects, project)?;
+fn usage(index: &Index, id: ProjectId) -> Option<Value> {
+    let project = index.layout.projects.get(id);
+    let (current, ledger) = index.ledgers.stored(&index.layout.projects, id)?;
     Some(json!({
         "averageUsage": significant(ledger.average),
         "currentUsage": current,
@@ -85,9 +83,11 @@ fn usage(standing: &Standing, project: &Project) -> Option<Value> {
     }))
 }
 
-fn pool_readiness(index: &Index, pool: &WorkerPool, nodes: &PoolNodes) -> Readiness {
+fn pool_readiness(index: &Index, state: &State, pool: &WorkerPool, nodes: &PoolNodes) -> Readiness {
     let policy = &pool.spec.policy;
-    if let Some(trouble) = index.policies.trouble(pool) {
+    let running = state.pools().iter().find(|running| Some(&running.name) == pool.metadata.name.as_ref());
+    let failure = running.and_then(|running| running.failure.as_ref());
+    if let Some(trouble) = index.policies.trouble(pool, failure.map(|(error, _)| error)) {
         trouble
     } else if let Some((node, winner)) = &nodes.lost {
         Readiness::not_ready(

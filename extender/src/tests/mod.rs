@@ -1,7 +1,9 @@
 //! The planner with no cluster, and with time in the test's hands.
 
-mod prospects;
+mod expected_starts;
+mod stand_ins;
 mod starts;
+mod workloads;
 
 use std::sync::Arc;
 
@@ -10,15 +12,19 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::core::DeserializeGuard;
 use serde_json::{Value, json};
 use thorq_crds::WorkerPool;
+use thorq_crds::names::{Meta, annotation};
 use thorq_crds::placement::NodeFacts;
+use thorq_crds::plan::AttemptStamp;
 use thorq_runtime::catalog::Declaration;
 use thorq_runtime::watch::Key;
-use thorq_runtime::write::{Kind, Target, Written};
+use thorq_runtime::write::{Kind, Target};
 use tokio::sync::oneshot;
 
-use crate::index::{PodReader, Update};
-use crate::planner::{Message, Planner, Verdict};
-use crate::writer::{Step, Write};
+use crate::index::Update;
+use crate::messages::{Message, Verdict};
+use crate::planner::Planner;
+use crate::records::PodReader;
+use crate::writes::{Outcome, Step, Write};
 
 #[derive(Default)]
 struct Bench {
@@ -31,6 +37,11 @@ struct Bench {
 
 fn target(name: &str) -> Target {
     Target { kind: Kind::Pod, key: Key { namespace: "ns".into(), name: name.into() }, uid: name.into() }
+}
+
+/// The run that a bound pod is stamped with.
+fn run_number(pod: &Pod) -> u32 {
+    pod.metadata.stamp::<AttemptStamp>(annotation::ATTEMPT).expect("a bound pod has its plan").run_number()
 }
 
 fn foreign(name: &str, cpus: u32) -> Value {
@@ -105,7 +116,7 @@ impl Bench {
             } else if let Write::Pod(write) = write {
                 let node = if write.step == Step::Unplan { "" } else { &write.booking.node };
                 done.push(format!("{:?} {} {node}", write.step, write.pod.key.name).trim().to_owned());
-                self.tell(Message::Wrote(write, Ok(Written::Done)));
+                self.tell(Message::Wrote(write, Outcome::Done));
             }
         }
         done.sort();

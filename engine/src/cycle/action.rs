@@ -1,0 +1,82 @@
+//! What the cycle asks its driver to do.
+
+use smallvec::SmallVec;
+use thorq_policy::{Seconds, ShapeId, Timestamp};
+
+use crate::check::Fault;
+use crate::job::{JobId, NodeKey, PoolId, Run, SeatId, Submission};
+use crate::overrun::Timing;
+use crate::plugin::PluginError;
+
+/// Something to carry out. It leaves the driver no choice.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Action {
+    /// Bind these pods, all or none. Their room is booked already.
+    Start(Start),
+    /// Give up those of the job's starts that have not begun to bind.
+    CancelStarts(JobId),
+    /// Tell whoever runs thorq that a pool's plugin has failed.
+    ReportPluginFailure(PoolId, PluginError),
+    /// Tell them that a pool's policy asked for starts that the check dropped.
+    ReportDroppedStarts {
+        /// The pool.
+        pool: PoolId,
+        /// How many.
+        count: usize,
+        /// What was wrong with the first.
+        first: Fault,
+    },
+}
+
+/// Pods that start together.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Start {
+    /// Whose they are.
+    pub job: JobId,
+    /// The run that they belong to.
+    pub run: Run,
+    /// What they are to that run.
+    pub role: Role,
+    /// Which pods, and where.
+    pub pods: SmallVec<[Assignment; 1]>,
+    /// When their walltime begins, and how long it is.
+    pub timing: Timing,
+    /// That walltime, where it was predicted.
+    pub predicted: Option<Seconds>,
+    /// They go around a job that must wait.
+    pub is_backfilled: bool,
+    /// When they were submitted.
+    pub submitted: Submission,
+    /// The policy has more to say at this instant: it ran out of its budget, or the starts that it
+    /// wanted after this one were put off because this job has more pods to go first.
+    pub is_cut_short: bool,
+}
+
+/// What some pods are to their run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// They are its gang, and begin it.
+    Gang,
+    /// It queued singly: a sweep's next pod, or one beyond the gang size.
+    Later,
+    /// It replaces a lost member.
+    Repair {
+        /// That member's seat.
+        seat: SeatId,
+        /// When the time that the lost pod was admitted for runs out.
+        ends_by: Timestamp,
+    },
+}
+
+/// The oldest pods of a waiting set that have no node yet go on this node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Assignment {
+    /// The set's place in [`Pods::waiting`](crate::job::Pods::waiting), as last observed.
+    pub set: u32,
+    /// What each asks for.
+    pub shape: ShapeId,
+    /// How many.
+    pub count: u32,
+    /// The node.
+    pub node: NodeKey,
+}

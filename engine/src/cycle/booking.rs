@@ -1,0 +1,107 @@
+//! The cycle's last step: a start takes its room in the state at once.
+
+use smallvec::SmallVec;
+use thorq_policy::{Dispatch, EstimateSource, Seconds, StartReason, Timestamp};
+
+use super::action::{Action, Assignment, Role, Start};
+use crate::check::Plan;
+use crate::job::{Candidate, JobId, NodeKey, PlacedPods, PodsOnNode, PoolId, Progress, Purpose, Run};
+use crate::overrun::Timing;
+use crate::state::State;
+
+impl State {
+    pub(super) fn book(&mut self, pool: PoolId, plan: &Plan, now: Timestamp, actions: &mut Vec<Action>) {
+        for dispatch in &plan.starts {
+            let queued = &self.queued[&dispatch.job_id];
+            if queued.candidate.is_placeholder() {
+                continue;
+            }
+            let estimate = self.estimate(queued);
+            let predicted = (estimate.source == EstimateSource::Predicted).then_some(estimate.walltime);
+            let (job, candidate) = (queued.job, queued.candidate.clone());
+            let pods = assign(&candidate, dispatch, &self.pools[pool.0 as usize].node_keys);
+            let is_backfilled = dispatch.reason == StartReason::Backfilled;
+            let start = self.book_candidate(job, &candidate, pods, predicted, is_backfilled, now);
+            // The job's other pods are ahead of the starts that follow. The next cycle has them.
+            let has_more_pods = candidate.purpose == Purpose::Lead;
+            actions.push(Action::Start(Start { is_cut_short: plan.cut_short || has_more_pods, ..start }));
+            if has_more_pods {
+                break;
+            }
+        }
+    }
+
+    /// Moves a candidate's pods from waiting to placed, and begins a run if none is on.
+    pub(super) fn book_candidate(
+        &mut self,
+        id: JobId,
+        candidate: &Candidate,
+        pods: SmallVec<[Assignment; 1]>,
+        predicted: Option<Seconds>,
+        mut is_backfilled: bool,
+        now: Timestamp,
+    ) -> Start {
+        let job = self.job_mut(id).expect("a candidate's job is known");
+        let mut timing = Timing::new(now, predicted.unwrap_or(candidate.walltime.length));
+        let current_run = job.current_run().copied();
+        let observed = &mut job.observed;
+        let (run, role) = match (current_run, candidate.purpose) {
+            (Some(run), Purpose::Repair(seat)) => {
+                let place = observed.pods.lost.iter().position(|lost| lost.seat == seat);
+                let lost = observed.pods.lost.remove(place.expect("a repair has a lost pod"));
+                // It is held to all that the pod before it was held to.
+                (timing, is_backfilled) = (run.timing, run.is_backfilled);
+                let ends_by = run.timing.started + run.timing.walltime.max(lost.terms.walltime.length);
+                (run, Role::Repair { seat, ends_by })
+            }
+            (Some(run), _) => (run, Role::Later),
+            (None, _) => {
+                let run = Run {
+                    number: observed.runs + 1,
+                    gang: pods.iter().map(|pods| pods.count).sum(),
+                    succeeded: 0,
+                    timing,
+                    is_backfilled,
+                    progress: Progress::Booked,
+                };
+                observed.run = Some(run);
+                observed.pods.lost.clear();
+                (run, Role::Gang)
+            }
+        };
+        let mut nodes = SmallVec::new();
+        for &Assignment { set, shape, count, node } in &pods {
+            observed.pods.waiting[set as usize].count -= count;
+            nodes.push(PodsOnNode { node, shape, count });
+        }
+        observed.pods.placed.push(PlacedPods { nodes, timing, is_bound: false, is_backfilled });
+        let submitted = candidate.submitted;
+        Start { job: id, run, role, pods, timing, predicted, is_backfilled, submitted, is_cut_short: false }
+    }
+}
+
+/// Deals the dispatch's nodes out to the candidate's pod sets, in the order of both.
+fn assign(candidate: &Candidate, dispatch: &Dispatch, node_keys: &[NodeKey]) -> SmallVec<[Assignment; 1]> {
+    let mut unassigned = candidate.pods.clone();
+    let mut assignments = SmallVec::new();
+    // The sets before this place have all their nodes.
+    let mut first_open = 0;
+    for placement in &dispatch.placements {
+        let (node, mut room) = (node_keys[placement.node.0 as usize], placement.count);
+        for pods in unassigned[first_open..].iter_mut().filter(|pods| pods.shape == placement.shape) {
+            let count = pods.count.min(room);
+            if let Some(set) = pods.set
+                && count > 0
+            {
+                assignments.push(Assignment { set, shape: pods.shape, count, node });
+            }
+            pods.count -= count;
+            room -= count;
+            if room == 0 {
+                break;
+            }
+        }
+        first_open += unassigned[first_open..].iter().take_while(|pods| pods.count == 0).count();
+    }
+    assignments
+}

@@ -1,0 +1,186 @@
+//! The cycle's first step: each job that has changed enters its room and its candidates anew.
+
+use smallvec::SmallVec;
+use thorq_policy::{self as policy, NEVER_TS, Placement, PodSet, QueuedJob, RunningJob, Timestamp};
+
+use crate::job::{Candidate, Job, JobId, PlacedPods, PoolId, Purpose, Unpicked};
+use crate::shares::Units;
+use crate::state::{Entries, Footprint, Freshness, Holding, Queued, State};
+
+impl State {
+    /// Brings the snapshots and the accounts up to date with the events, and with the time.
+    pub fn enter_changed_jobs(&mut self, now: Timestamp) {
+        while let Some(&(at, id)) = self.expiries.first()
+            && at <= now
+        {
+            self.expiries.pop_first();
+            self.job_mut(id);
+        }
+        if self.freshness != Freshness::Changed {
+            return;
+        }
+        for id in std::mem::take(&mut self.restless) {
+            self.job_mut(id);
+        }
+        // The jobs are out of the state while they are entered in it.
+        let (mut jobs, mut stale) = (std::mem::take(&mut self.jobs), std::mem::take(&mut self.stale));
+        // A job that was removed may have left its id there, and the id may be in use again.
+        stale.sort_unstable();
+        stale.dedup();
+        for &id in &stale {
+            if let Some((job, entries)) = jobs.get_mut(&id).map(|known| &mut **known) {
+                self.withdraw(id, entries);
+                for placed in &job.observed.pods.placed {
+                    self.enter_room(id, job, entries, placed, now);
+                }
+            }
+        }
+        self.pools.iter_mut().for_each(|pool| pool.update_running());
+        // Whether a lost pod's room can be kept depends on all the other pods, so it comes second.
+        for id in stale.drain(..) {
+            if let Some((job, entries)) = jobs.get_mut(&id).map(|known| &mut **known) {
+                entries.is_stale = false;
+                self.enter_waiting_pods(id, job, entries, now);
+                self.enter_expiry(id, job, entries, now);
+            }
+        }
+        (self.jobs, self.stale) = (jobs, stale);
+        for pool in &mut self.pools {
+            pool.update_queue();
+            pool.plan = None;
+        }
+        self.accounts.settle(now);
+        self.freshness = Freshness::Undecided;
+    }
+
+    /// Enters pods that hold room. They take it in whichever pool their nodes are in now.
+    pub(super) fn enter_room(
+        &mut self,
+        id: JobId,
+        job: &Job,
+        entries: &mut Entries,
+        placed: &PlacedPods,
+        now: Timestamp,
+    ) {
+        let mut by_pool = SmallVec::<[(Option<PoolId>, Units, Vec<Placement>); 1]>::new();
+        for pods in &placed.nodes {
+            let (pool, node) = self.locate(pods.node).unzip();
+            let place = by_pool.iter().position(|(known, ..)| *known == pool).unwrap_or_else(|| {
+                by_pool.push((pool, Units(0), Vec::with_capacity(placed.nodes.len())));
+                by_pool.len() - 1
+            });
+            let (_, units, placements) = &mut by_pool[place];
+            *units = *units + self.units(pods.shape) * pods.count;
+            placements.extend(node.map(|node| Placement::new(node, pods.shape, pods.count)));
+        }
+
+        let (terms, end) = (&job.observed.terms, placed.timing.expected_end(now));
+        let mut footprint = Footprint::none(terms);
+        if let Some(so_far) = entries.footprint.take() {
+            self.accounts.remove(&so_far);
+            footprint = so_far;
+        }
+        for (pool, units, placements) in by_pool {
+            footprint.include(units, placed.is_bound, end != NEVER_TS);
+            let key = self.holdings.insert(Holding {
+                job: id,
+                pool,
+                end,
+                project: terms.project,
+                units,
+                is_backfilled: placed.is_backfilled,
+                user: terms.user,
+                stated_walltime: terms.stated_walltime,
+                gang_cpus: Default::default(),
+            });
+            entries.holdings.push(key);
+            let Some(pool) = pool else { continue };
+            let snapshot = &self.pools[pool.0 as usize].snapshot;
+            let cpus = snapshot.cpus_of(placements.iter().map(|each| PodSet::new(each.shape, each.count)));
+            let queues_singly = job.observed.run.is_some_and(|run| run.gang == 1);
+            self.holdings[key].gang_cpus =
+                if queues_singly { snapshot.cpus_of([PodSet::new(placements[0].shape, 1)]) } else { cpus };
+            let mut running = RunningJob::new(Holding::id(key), end, cpus, placements);
+            running.start_ts = placed.timing.started;
+            running.prediction = self.predict_running(pool, &self.holdings[key]);
+            self.pools[pool.0 as usize].hold(running);
+        }
+        self.accounts.add(&footprint);
+        entries.footprint = Some(footprint);
+    }
+
+    fn enter_waiting_pods(&mut self, id: JobId, job: &Job, entries: &mut Entries, now: Timestamp) {
+        let mut unpicked = Unpicked::of(job);
+        self.enter_vacancies(id, job, entries, &mut unpicked, now);
+        let candidates = job.candidates(unpicked, entries.footprint.is_some(), now);
+        entries.blocker = candidates.blocker.map(Box::new);
+        for candidate in candidates.all {
+            self.enter_candidate(id, job, entries, candidate);
+        }
+    }
+
+    /// Puts a candidate into its pool's queue.
+    pub(super) fn enter_candidate(
+        &mut self,
+        id: JobId,
+        job: &Job,
+        entries: &mut Entries,
+        candidate: Candidate,
+    ) {
+        let terms = &job.observed.terms;
+        let Some(pool) = terms.pool else { return };
+        let mut queued = QueuedJob::default();
+        queued.job_id = policy::JobId(candidate.submitted.order + entries.candidates.len() as u64);
+        queued.submit_ts = candidate.submitted.at;
+        queued.pods = pod_sets(&candidate);
+        queued.requested_cpus = self.pools[pool.0 as usize].snapshot.cpus_of(queued.pods.iter().copied());
+        queued.priority = terms.priority;
+        queued.completes_gang = matches!(candidate.purpose, Purpose::Repair(_));
+        queued.project = terms.project;
+        queued.user = terms.user.id;
+        // A job that holds room has its place among the queue's running jobs already.
+        let queue_limit = if entries.footprint.is_none() { terms.queue_limit } else { None };
+        let units = queued.pods.iter().map(|set| self.units(set.shape) * set.count).sum();
+        queued.charges = self.accounts.charges(terms.project, queue_limit, units).collect();
+
+        let behind = Queued { job: id, pool, user: terms.user, cpus: queued.requested_cpus, candidate };
+        self.estimate(&behind).show_in(&mut queued);
+        entries.candidates.push(queued.job_id);
+        self.queued.insert(queued.job_id, behind);
+        self.pools[pool.0 as usize].enqueue(queued);
+    }
+
+    /// Notes when time alone will change what the job has entered.
+    fn enter_expiry(&mut self, id: JobId, job: &Job, entries: &mut Entries, now: Timestamp) {
+        let pods = &job.observed.pods;
+        if pods.placed.iter().any(|placed| placed.timing.due() <= now)
+            || job.has_lost_its_gang_during_a_start()
+        {
+            self.restless.insert(id);
+        }
+        for placed in &pods.placed {
+            entries.expire_by(placed.timing.next_change(now), now);
+        }
+        if pods.waiting.iter().any(|set| !set.exist && set.count > 0) {
+            entries.expire_by(job.place_kept_until(), now);
+        }
+        entries.expire_by(job.backing_off(now).map(|backoff| backoff.until), now);
+        if let Some(at) = entries.expires {
+            self.expiries.insert((at, id));
+        }
+    }
+}
+
+/// A candidate's pods, in one set for each shape.
+fn pod_sets(candidate: &Candidate) -> Vec<PodSet> {
+    let mut sets: Vec<_> = candidate.pods.iter().map(|pods| PodSet::new(pods.shape, pods.count)).collect();
+    sets.sort_unstable_by_key(|set| set.shape);
+    sets.dedup_by(|later, earlier| {
+        let is_same_shape = later.shape == earlier.shape;
+        if is_same_shape {
+            earlier.count += later.count;
+        }
+        is_same_shape
+    });
+    sets
+}

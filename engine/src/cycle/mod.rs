@@ -1,0 +1,126 @@
+//! The one scheduling cycle, which turns the state and the time into actions.
+//!
+//! The cluster, expected starts, forecasts and replay all drive it. They differ only in where the
+//! events come from, and where the actions go.
+
+mod action;
+mod booking;
+mod entering;
+mod exposure;
+mod predictions;
+mod repairs;
+mod retries;
+mod waits;
+
+pub use action::{Action, Assignment, Role, Start};
+pub use exposure::Exposure;
+pub use retries::MovingPod;
+use thorq_policy::{Seconds, Timestamp};
+pub use waits::Wait;
+
+use crate::check::{Plan, check};
+use crate::job::PoolId;
+use crate::registry::Scheduler;
+use crate::shares::interleave;
+use crate::state::{Freshness, State};
+
+/// Each try of a plugin that loops stalls the cycle until its fuel is gone.
+const RETRY_PLUGIN_AFTER: Seconds = Seconds(60);
+
+impl State {
+    /// When [`State::cycle`] next has something to do, if no event comes. After a start that is at
+    /// once: the start may change the order, or let more of its job's pods be candidates.
+    pub fn next_cycle(&self, now: Timestamp) -> Option<Timestamp> {
+        if self.freshness != Freshness::Decided {
+            return Some(now);
+        }
+        self.expiries.first().map(|&(at, _)| at.max(now))
+    }
+
+    /// Asks each pool's policy once, if anything has changed, and books what starts.
+    pub fn cycle(&mut self, now: Timestamp) -> Vec<Action> {
+        let mut actions = Vec::new();
+        // 1. Candidates: each job that has changed enters its room and its candidates anew.
+        self.enter_changed_jobs(now);
+        if std::mem::take(&mut self.freshness) == Freshness::Decided || self.is_recovering {
+            return actions;
+        }
+        // 2. Repairs that get the room of a lost pod need no policy.
+        self.start_repairs(now, &mut actions);
+        for pool in (0..self.pools.len() as u32).map(PoolId) {
+            // Limits and shares hold across pools, so this one must see the starts of the last.
+            self.enter_changed_jobs(now);
+            if self.is_worth_deciding(pool) {
+                let plan = self.decide(pool, now, &mut actions);
+                // 7. Book the starts, before anyone else knows of them.
+                self.book(pool, &plan, now, &mut actions);
+                self.pools[pool.0 as usize].plan = Some(plan);
+            }
+        }
+        actions
+    }
+
+    /// A policy has no memory, so a call at which nothing could start changes nothing. A plugin gets
+    /// it all the same, so that one which oversteps is found out.
+    fn is_worth_deciding(&self, pool: PoolId) -> bool {
+        let pool = &self.pools[pool.0 as usize];
+        match pool.policy {
+            Scheduler::BuiltIn(..) => pool.may_start_any(),
+            Scheduler::Plugin(_) => !pool.snapshot.queued_jobs.is_empty(),
+        }
+    }
+
+    fn decide(&mut self, id: PoolId, now: Timestamp, actions: &mut Vec<Action>) -> Plan {
+        // 3. Snapshot: the time, the limits and the predictions are brought up to date.
+        self.predict_anew();
+        let pool = &mut self.pools[id.0 as usize];
+        pool.snapshot.clock_ts = now;
+        self.accounts.show_limits(&mut pool.snapshot.limits);
+
+        // 4. Rank: the queue is by level and submission already, and now the projects take turns.
+        if self.accounts.project_count() > 1 {
+            let held = self.holdings.iter().map(|(_, held)| (held.project, held.units, held.end));
+            let claims = self.accounts.claims(held, now);
+            interleave(&mut pool.snapshot, &claims, &pool.terms, self.accounts.window);
+        }
+
+        let detours = self.keep_retries_off_failed_nodes(id);
+        // 5. Policy: the default one stands in for a plugin that fails.
+        let pool = &mut self.pools[id.0 as usize];
+        let mut decision = None;
+        if pool.failure.as_ref().is_none_or(|&(_, retry_at)| retry_at <= now) {
+            pool.failure = None;
+            match pool.policy.decide(&pool.snapshot) {
+                Ok(own) => decision = Some(own),
+                Err(error) => {
+                    pool.failure = Some((error.clone(), now + RETRY_PLUGIN_AFTER));
+                    actions.push(Action::ReportPluginFailure(id, error));
+                }
+            }
+        }
+        let decision = decision.unwrap_or_else(|| Scheduler::FALLBACK.decide(&pool.snapshot));
+
+        // 6. Check: a start that does not fit, or breaks a limit, is dropped whole.
+        let mut plan = check(&pool.snapshot, decision);
+        if let Some(&(_, first)) = plan.dropped.first() {
+            actions.push(Action::ReportDroppedStarts { pool: id, count: plan.dropped.len(), first });
+        }
+        detours.undo(&mut pool.snapshot, &mut plan);
+        plan
+    }
+
+    /// Makes sure that each pool with a queue has a current plan, and books nothing. If a plan has
+    /// starts, the next cycle is due.
+    pub fn update_plans(&mut self, now: Timestamp) -> Vec<Action> {
+        let mut reports = Vec::new();
+        self.enter_changed_jobs(now);
+        for id in (0..self.pools.len() as u32).map(PoolId) {
+            let pool = &self.pools[id.0 as usize];
+            if pool.plan.is_none() && !pool.snapshot.queued_jobs.is_empty() {
+                let plan = self.decide(id, now, &mut reports);
+                self.pools[id.0 as usize].plan = Some(plan);
+            }
+        }
+        reports
+    }
+}

@@ -1,0 +1,120 @@
+//! Other nodes for pods that kube-scheduler would not put where they were planned.
+
+use thorq_policy::{NodeId, PodSet, QueuedJob, Seconds, ShapeId, Snapshot, StartReason, Timeline, Timestamp};
+
+use crate::check::Plan;
+use crate::job::{JobId, NodeKey, PoolId};
+use crate::state::State;
+
+/// Shapes that stand in a snapshot for one decision, in place of shapes that may use more nodes.
+#[derive(Default)]
+pub(super) struct Detours {
+    /// The shape that each stands for. They are the snapshot's last shapes, in this order.
+    originals: Vec<ShapeId>,
+}
+
+impl Detours {
+    /// Puts the original shapes back, in the snapshot and in the plan that was made from it.
+    pub fn undo(self, snapshot: &mut Snapshot, plan: &mut Plan) {
+        if self.originals.is_empty() {
+            return;
+        }
+        let first = snapshot.shapes.len() - self.originals.len();
+        snapshot.shapes.truncate(first);
+        let queued = snapshot.queued_jobs.iter_mut().flat_map(|job| &mut job.pods).map(|set| &mut set.shape);
+        let started = plan.starts.iter_mut().flat_map(|start| &mut start.placements);
+        let reserved = plan.reservations.iter_mut().flat_map(|held| &mut held.placements);
+        for shape in queued.chain(started.chain(reserved).map(|placement| &mut placement.shape)) {
+            if let Some(nth) = (shape.0 as usize).checked_sub(first) {
+                *shape = self.originals[nth];
+            }
+        }
+    }
+}
+
+impl State {
+    /// The same plan would fail in the same way, so a job whose start has failed is tried on other
+    /// nodes if they have room now.
+    pub(super) fn keep_retries_off_failed_nodes(&mut self, id: PoolId) -> Detours {
+        let mut detours = Detours::default();
+        for &retrying in &self.retrying {
+            let (job, entries) = &*self.jobs[&retrying];
+            let Some(backoff) = &job.backoff else { continue };
+            if job.observed.terms.pool != Some(id) || entries.candidates.is_empty() {
+                continue;
+            }
+            let pool = &mut self.pools[id.0 as usize];
+            let is_untried = |node: &NodeId| !backoff.failed_nodes.contains(&pool.node_keys[node.0 as usize]);
+            let mut queue = std::mem::take(&mut pool.snapshot.queued_jobs);
+            let first_of_job = detours.originals.len();
+            for queued in queue.iter_mut().filter(|queued| self.queued[&queued.job_id].job == retrying) {
+                let mut trial = QueuedJob::default();
+                for set in &queued.pods {
+                    let known =
+                        detours.originals[first_of_job..].iter().rev().position(|&shape| shape == set.shape);
+                    let from_the_end = known.unwrap_or_else(|| {
+                        let mut shape = pool.snapshot.shape(set.shape).clone();
+                        shape.eligible = shape.eligible.iter().filter(is_untried).collect();
+                        pool.snapshot.shapes.push(shape);
+                        detours.originals.push(set.shape);
+                        0
+                    });
+                    let shape = ShapeId((pool.snapshot.shapes.len() - 1 - from_the_end) as u32);
+                    trial.pods.push(PodSet::new(shape, set.count));
+                }
+                if Timeline::new(&pool.snapshot).fits_now_for(&trial, Seconds(1)) {
+                    queued.pods = trial.pods;
+                }
+            }
+            pool.snapshot.queued_jobs = queue;
+        }
+        detours
+    }
+
+    /// Another node for a booked pod whose planned one kube-scheduler has ruled out, among those
+    /// that it offers. It delays no reservation of a job that is ahead.
+    pub fn other_node(&mut self, pod: &MovingPod, offered: &[NodeKey], now: Timestamp) -> Option<NodeKey> {
+        self.update_plans(now);
+        let terms = &self.job(pod.job)?.observed.terms;
+        let (id, priority) = (terms.pool?, terms.priority);
+        let pool = &self.pools[id.0 as usize];
+        let mut shape = pool.snapshot.shape(pod.shape).clone();
+        let in_pool = offered.iter().filter_map(|&node| self.locate(node)).filter(|&(its, _)| its == id);
+        shape.eligible =
+            in_pool.map(|(_, node)| node).filter(|&node| shape.eligible.contains(node)).collect();
+
+        let is_ahead = |job: JobId| self.job(job).is_some_and(|job| job.observed.terms.priority > priority);
+        let reservations = pool.plan.iter().flat_map(|plan| &plan.reservations);
+        let respected: Vec<_> = reservations
+            .filter(|held| {
+                !pod.had_its_turn || self.queued.get(&held.job_id).is_some_and(|by| is_ahead(by.job))
+            })
+            .cloned()
+            .collect();
+
+        let pool = &mut self.pools[id.0 as usize];
+        let mut job = QueuedJob::default();
+        job.pods = vec![PodSet::new(ShapeId(pool.snapshot.shapes.len() as u32), 1)];
+        pool.snapshot.shapes.push(shape);
+        pool.snapshot.clock_ts = now;
+        let mut timeline = Timeline::new(&pool.snapshot);
+        respected.iter().for_each(|held| timeline.respect(held));
+        timeline.try_start_for(&job, pod.walltime, StartReason::InOrder);
+        let decision = timeline.finish("");
+        pool.snapshot.shapes.pop();
+        Some(pool.node_keys[decision.dispatches.first()?.placements.first()?.node.0 as usize])
+    }
+}
+
+/// A booked pod that needs another node.
+pub struct MovingPod {
+    /// Whose it is.
+    pub job: JobId,
+    /// What it asks for.
+    pub shape: ShapeId,
+    /// The walltime that it was started with.
+    pub walltime: Seconds,
+    /// It was neither backfilled nor a repair, so it owes nothing to the reservations that were made
+    /// behind it.
+    pub had_its_turn: bool,
+}

@@ -1,0 +1,99 @@
+//! Expected starts: what will become of a cluster's present jobs, if each takes its walltime and no
+//! other arrives. The cycle is run forward on a copy of the state.
+
+mod hints;
+
+pub use hints::{Change, Hint, hints};
+use thorq_policy::{NEVER_TS, Timestamp};
+
+use crate::cycle::{Action, Start};
+use crate::job::{Job, JobId};
+use crate::simulated::SimulatedCluster;
+use crate::state::{Event, State};
+
+/// What [`expected_starts`] found.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct ExpectedStarts {
+    /// In order of time, each with its time. A job has one for each of its later pods too.
+    pub starts: Vec<(Timestamp, Start)>,
+    /// The time at which it was told to stop, if it was. Nothing is known of later starts.
+    pub stopped_at: Option<Timestamp>,
+}
+
+/// When each waiting job will start. Before each cycle `go_on` is shown the time and what is known,
+/// and so bounds the work.
+pub fn expected_starts(
+    state: State,
+    mut now: Timestamp,
+    mut go_on: impl FnMut(Timestamp, &ExpectedStarts) -> bool,
+) -> ExpectedStarts {
+    let (mut cluster, mut expected) = (take_over(state, now), ExpectedStarts::default());
+    loop {
+        if !go_on(now, &expected) {
+            return ExpectedStarts { stopped_at: Some(now), ..expected };
+        }
+        for action in cluster.state.cycle(now) {
+            if let Action::Start(start) = action {
+                cluster.bind(start.job, None, now);
+                cluster.will_end(start.job, start.timing, start.timing.due());
+                expected.starts.push((now, start));
+            }
+        }
+        let next = [cluster.state.next_cycle(now), cluster.next_end()].into_iter().flatten().min();
+        match next {
+            Some(next) if next == now || has_more_to_start(&cluster.state) => now = next,
+            _ => return expected,
+        }
+        while cluster.end_next(now).is_some() {}
+    }
+}
+
+fn has_more_to_start(state: &State) -> bool {
+    let will_get_candidates = |job: &Job| {
+        let pods = &job.observed.pods;
+        job.current_run().is_some() && (pods.to_come > 0 || pods.existing_count() > 0)
+    };
+    !state.queued.is_empty() || state.jobs().any(|(_, job)| will_get_candidates(job))
+}
+
+/// Carries out what the real cluster is in the middle of, and notes when its pods will end.
+fn take_over(mut state: State, now: Timestamp) -> SimulatedCluster {
+    state.apply(Event::Recovering(false), now);
+    let mut ids: Vec<_> = state.jobs().map(|(id, _)| id).collect();
+    ids.sort_unstable();
+    let mut cluster = SimulatedCluster::new(state);
+    for id in ids {
+        take_over_job(&mut cluster, id, now);
+    }
+    cluster
+}
+
+fn take_over_job(cluster: &mut SimulatedCluster, id: JobId, now: Timestamp) {
+    let Some(job) = cluster.state.job(id) else { return };
+    let pods = &job.observed.pods;
+    let timings: Vec<_> = pods.placed.iter().map(|placed| placed.timing).collect();
+    let has_promises = pods.waiting.iter().any(|set| !set.exist && (set.count > 0 || pods.to_come > 0));
+    // A gang that is incomplete at its first start may stay so, as under a ResourceQuota.
+    let will_get_its_pods = job.current_run().is_some() || job.keeps_its_place(now);
+
+    if job.backing_off(now).is_some() {
+        // Nothing says that the next try will go better.
+        cluster.edit(id, now, |observed| {
+            observed.pods.waiting.clear();
+            observed.pods.to_come = 0;
+        });
+    } else if has_promises {
+        cluster.edit(id, now, |observed| {
+            // An empty set is where the pods that are still to come will wait.
+            let sets = observed.pods.waiting.iter_mut();
+            sets.filter(|set| will_get_its_pods || set.count == 0).for_each(|set| set.exist = true);
+        });
+    }
+    cluster.bind(id, None, now);
+    for timing in timings {
+        let end = timing.expected_end(now);
+        if end != NEVER_TS {
+            cluster.will_end(id, timing, end);
+        }
+    }
+}

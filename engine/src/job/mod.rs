@@ -1,0 +1,163 @@
+//! A job, with its phases and its runs. `docs/architecture.md` draws the lifecycle.
+
+mod backoff;
+mod candidates;
+mod pods;
+mod run;
+mod terms;
+mod vacancies;
+
+pub(crate) use backoff::Backoff;
+pub(crate) use candidates::Unpicked;
+pub use candidates::{Candidate, PickedPods, Purpose};
+pub use pods::{LostPod, NodeKey, PlacedPods, PodTerms, Pods, PodsOnNode, SeatId, WaitingPods};
+pub use run::{Progress, Run};
+pub use terms::{Blocker, Gang, HistoryId, PoolId, QueueId, Submission, Terms, User, Walltime};
+use thorq_policy::Timestamp;
+
+/// Names a job for as long as the engine knows it. The driver chooses it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct JobId(pub u64);
+
+/// Where a job is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    /// Its user has suspended it.
+    Held,
+    /// It is in the queue, for its first run or for another.
+    Waiting,
+    /// Room is booked for its gang, and some of those pods are not bound yet.
+    Starting,
+    /// Its gang has been bound, and the run goes on.
+    Running,
+    /// Its run is over or is to be, and pods of that run are still on nodes.
+    Stopping,
+    /// It has no pod left, and will get none.
+    Finished,
+}
+
+/// All that a driver knows of a job at one moment. It says what is so, and never what to do.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Observation {
+    /// What the job was admitted with, and what holds for it now.
+    pub terms: Terms,
+    /// Its pods.
+    pub pods: Pods,
+    /// Its latest run that has bound or booked a pod. That run may be over.
+    pub run: Option<Run>,
+    /// How many of its runs have bound a pod.
+    pub runs: u32,
+    /// The number of the last run that was on when the job was suspended, or 0.
+    pub stopped_run: u32,
+}
+
+/// A job as the engine keeps it.
+#[derive(Clone, Debug)]
+pub struct Job {
+    /// What its driver last said, with the starts that have been booked since.
+    pub observed: Observation,
+    pub(crate) backoff: Option<Box<Backoff>>,
+}
+
+impl Job {
+    pub(crate) fn new(observed: Observation) -> Self {
+        let mut job = Self { observed, backoff: None };
+        job.stop_if_suspended();
+        job
+    }
+
+    /// Takes in what the driver now says, and tells whether that is news.
+    pub(crate) fn observe(&mut self, mut observed: Observation) -> bool {
+        // The stamp that says so is written later, and the job may be resumed before that.
+        observed.stopped_run = observed.stopped_run.max(self.observed.stopped_run);
+        let is_news = observed != self.observed;
+        self.observed = observed;
+        self.stop_if_suspended();
+        is_news
+    }
+
+    fn stop_if_suspended(&mut self) {
+        if self.is_suspended() && self.observed.pods.live() == 0 {
+            self.observed.stopped_run = self.observed.runs;
+        }
+    }
+
+    /// Whether its user has suspended it.
+    pub fn is_suspended(&self) -> bool {
+        self.observed.terms.blocker.as_deref() == Some(&Blocker::Suspended)
+    }
+
+    /// The run that is on, if one is. A gang's run lasts while it has a live pod on a node. A
+    /// sweep's lasts between its pods too, until the sweep is stopped.
+    pub fn current_run(&self) -> Option<&Run> {
+        let Observation { terms, pods, run, stopped_run, .. } = &self.observed;
+        let run = run.as_ref()?;
+        let is_between_pods =
+            terms.gang == Gang::Sweep && run.progress != Progress::Booked && run.number > *stopped_run;
+        (is_between_pods || pods.live() > 0).then_some(run)
+    }
+
+    /// Where it is in its life.
+    pub fn phase(&self) -> Phase {
+        let pods = &self.observed.pods;
+        if self.is_suspended() {
+            return if pods.live() > 0 { Phase::Stopping } else { Phase::Held };
+        }
+        if pods.live() == 0 && pods.wanted == 0 && !pods.any_waits() {
+            return if pods.placed.is_empty() { Phase::Finished } else { Phase::Stopping };
+        }
+        match self.current_run().map(|run| run.progress) {
+            Some(Progress::Bound) => Phase::Running,
+            Some(_) => Phase::Starting,
+            None if pods.placed.is_empty() => Phase::Waiting,
+            None => Phase::Stopping,
+        }
+    }
+
+    /// Whether users are told that it runs, and not that it waits. A sweep whose pods all wait
+    /// again is told to wait, though its run goes on.
+    pub fn is_on_nodes(&self) -> bool {
+        let pods = &self.observed.pods;
+        let has_bound_pod = pods.placed.iter().any(|placed| placed.is_bound && placed.is_live());
+        match self.phase() {
+            Phase::Held | Phase::Waiting | Phase::Finished => false,
+            Phase::Starting => has_bound_pod,
+            Phase::Running => !pods.placed.is_empty() || pods.existing_count() == 0,
+            Phase::Stopping => has_bound_pod || !pods.any_waits(),
+        }
+    }
+
+    /// How many pods its next run starts with: the least of its gang size, its parallelism and its
+    /// remaining completions.
+    pub fn next_gang(&self) -> u32 {
+        let Observation { terms, pods, .. } = &self.observed;
+        match terms.gang {
+            Gang::Sweep => 1,
+            Gang::OfOneOwner(size) => size.min(pods.wanted).max(1),
+            Gang::OfMembers { size, returning } => {
+                let lost = pods.lost.iter().filter(|lost| lost.node.is_some()).count() as u32;
+                if lost == 0 && returning == 0 {
+                    return size;
+                }
+                // Members that did their work in the last run will not come again.
+                size.min(lost.max(returning).max(pods.existing_count()))
+            }
+        }
+    }
+
+    /// Whether every bound pod of its gang has been lost while a further pod was being started. That
+    /// pod must not begin the next run alone.
+    pub(crate) fn has_lost_its_gang_during_a_start(&self) -> bool {
+        let Some(run) = self.current_run() else { return false };
+        let mut live = self.observed.pods.placed.iter().filter(|placed| placed.is_live());
+        run.gang > 1
+            && run.progress != Progress::Booked
+            && run.succeeded == 0
+            && live.all(|placed| !placed.is_bound)
+    }
+
+    /// Why it is not to be tried now, if its last start failed.
+    pub(crate) fn backing_off(&self, now: Timestamp) -> Option<&Backoff> {
+        self.backoff.as_deref().filter(|backoff| now < backoff.until)
+    }
+}

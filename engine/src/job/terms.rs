@@ -1,0 +1,127 @@
+//! What a job was admitted with, and what can keep it from the policy.
+
+use std::sync::Arc;
+
+use thorq_policy::{EstimateSource, LimitId, Priority, ProjectId, Seconds, Timestamp, UserId};
+
+/// A place in [`Layout::pools`](crate::state::Layout::pools).
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct PoolId(pub u32);
+
+/// Tells queues apart.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct QueueId(pub u64);
+
+/// Names the past runs that a job is predicted from.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct HistoryId(pub u64);
+
+/// Whose a job is. One user may have several histories: on a cluster, one for each namespace.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct User {
+    /// As policies know the user.
+    pub id: UserId,
+    /// What the job is predicted from.
+    pub history: HistoryId,
+}
+
+/// What holds for a whole job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Terms {
+    /// None if its pool is missing.
+    pub pool: Option<PoolId>,
+    /// The limit on its queue's running jobs, if there is one.
+    pub queue_limit: Option<LimitId>,
+    /// Its project.
+    pub project: ProjectId,
+    /// Its user.
+    pub user: User,
+    /// The walltime that its earliest task stated, which the predictions for its running pods go by.
+    pub stated_walltime: Option<Seconds>,
+    /// Its level.
+    pub priority: Priority,
+    /// Which of its pods must start together.
+    pub gang: Gang,
+    /// The most pods that its queue lets it have on nodes.
+    pub most_pods: u32,
+    /// What its user or an administrator has done that keeps it from starting.
+    pub blocker: Option<Box<Blocker>>,
+}
+
+/// Which of a job's pods must start together.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gang {
+    /// None: its many pods start one by one, all in one run.
+    Sweep,
+    /// So many, or fewer if its one controller [wants](super::Pods::wanted) fewer.
+    OfOneOwner(u32),
+    /// Pods that are submitted separately, and may have different owners.
+    OfMembers {
+        /// How many.
+        size: u32,
+        /// How many pods are wanted by the controllers among them that have been in a run.
+        returning: u32,
+    },
+}
+
+/// When some pods were submitted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Submission {
+    /// The second.
+    pub at: Timestamp,
+    /// Orders the submissions of one second, and is below 2^63. Policies know the job's candidates
+    /// by this number and the ones after it, so no other job may use those.
+    pub order: u64,
+}
+
+/// How long a pod was admitted for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Walltime {
+    /// What it stated, or else the default.
+    pub length: Seconds,
+    /// Which of those it is.
+    pub source: EstimateSource,
+    /// Its history may correct it. That is so for a workload, but one person's jobs are too unlike
+    /// each other to set a walltime by.
+    pub is_learned: bool,
+}
+
+impl Walltime {
+    /// Its length, if the job stated it.
+    pub fn stated(&self) -> Option<Seconds> {
+        (self.source == EstimateSource::Stated).then_some(self.length)
+    }
+}
+
+/// Why a job's waiting pods are not put to the policy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Blocker {
+    /// Its user has suspended it.
+    Suspended,
+    /// The pool of this name is missing or malformed.
+    PoolMissing(Arc<str>),
+    /// Its pool excludes its project.
+    Excluded {
+        /// The pool's name.
+        pool: Arc<str>,
+        /// The project's keyword that the pool excludes.
+        keyword: Arc<str>,
+    },
+    /// The queue of this name is paused.
+    Paused(Arc<str>),
+    /// Its members do not agree on this term.
+    GangDisagrees(&'static str),
+    /// A pod is behind the scheduling gate of this name, which is not thorq's.
+    ForeignGate(Arc<str>),
+    /// Too few of its gang's pods exist.
+    GangIncomplete {
+        /// How many do.
+        has: u32,
+        /// How many must.
+        needs: u32,
+    },
+    /// It has so many pods on nodes, which is all that its queue allows.
+    Throttled(u32),
+    /// Its last start failed for this reason, and it will be tried again.
+    BackingOff(Arc<str>),
+}

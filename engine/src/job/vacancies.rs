@@ -1,0 +1,64 @@
+//! Which lost pods of a running gang may be replaced ahead of the queue, and by what.
+//!
+//! A repair passes every waiting job, so it must give a job nothing that the policy did not: it
+//! gets only the room that the lost pod held, and only within the run's walltime.
+
+use thorq_policy::{Seconds, Shape, Timestamp};
+
+use super::pods::{LostPod, PodTerms};
+use super::run::Progress;
+use super::terms::Gang;
+use super::{Job, Observation};
+
+/// The Job controller waits up to ten minutes before it replaces a failed pod.
+const KEEP_FOR_PROMISED_POD: Seconds = Seconds(11 * 60);
+/// Nothing says whether another owner will replace its pod at all.
+const KEEP_FOR_UNKNOWN_OWNER: Seconds = Seconds(60);
+
+impl Job {
+    /// The lost pods whose replacements are repairs.
+    pub(crate) fn vacancies(&self, now: Timestamp) -> &[LostPod] {
+        let Observation { terms, pods, .. } = &self.observed;
+        if pods.lost.is_empty() || self.is_suspended() {
+            return &[];
+        }
+        let Some(run) = self.current_run() else { return &[] };
+        if run.progress == Progress::Booked || now >= run.timing.due() {
+            return &[];
+        }
+        let mut members = run.gang.saturating_sub(run.succeeded);
+        if let Gang::OfOneOwner(_) = terms.gang {
+            members = members.min(pods.wanted);
+        }
+        let missing = members.saturating_sub(pods.live()) as usize;
+        &pods.lost[..missing.min(pods.lost.len())]
+    }
+}
+
+impl LostPod {
+    /// Until when its room is kept from other jobs. `has_replacement` says whether a pod that can
+    /// take its seat exists or is promised.
+    pub(crate) fn room_kept_until(&self, has_replacement: bool, now: Timestamp) -> Timestamp {
+        let left_at = self.left_at.unwrap_or(now);
+        match (has_replacement, self.has_known_owner) {
+            (true, _) => left_at + KEEP_FOR_PROMISED_POD,
+            (false, false) => left_at + KEEP_FOR_UNKNOWN_OWNER,
+            (false, true) => left_at,
+        }
+    }
+
+    /// Whether `newcomer` asks for no more room and no more time than this pod had. Which nodes it
+    /// asks for is not looked at.
+    pub(crate) fn covers(&self, newcomer: &PodTerms, shapes: &[Shape]) -> bool {
+        let [had, asks] = [self.terms.shape, newcomer.shape].map(|shape| &shapes[shape.0 as usize]);
+        let is_no_larger = asks.requests.iter().zip(&had.requests).all(|(asks, had)| asks <= had);
+        let is_no_longer = newcomer.walltime.length <= self.terms.walltime.length;
+        if self.node.is_none() {
+            return is_no_larger && is_no_longer;
+        }
+        // A host port or an anti-affinity term can take a whole node, and another queue may not
+        // enforce the walltime.
+        let keeps_no_more_away = asks.exclusions.iter().all(|exclusion| had.exclusions.contains(exclusion));
+        is_no_larger && is_no_longer && keeps_no_more_away && newcomer.queue == self.terms.queue
+    }
+}

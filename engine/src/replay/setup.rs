@@ -1,0 +1,106 @@
+//! A scenario in the terms of the engine's state.
+
+use smallvec::smallvec;
+use thorq_policy::{EstimateSource, NodeSet, Shape, ShapeId, UserId};
+
+use super::Scenario;
+use crate::job::{
+    Gang, HistoryId, JobId, NodeKey, Observation, PodTerms, Pods, PoolId, QueueId, Submission, Terms, User,
+    WaitingPods, Walltime,
+};
+use crate::registry::Scheduler;
+use crate::shares::{Ledger, Units};
+use crate::state::{Layout, PoolLayout, ProjectLayout, ShapeLayout};
+
+/// The user of all jobs whose user is not known. They have no history.
+const NOBODY: UserId = UserId(u32::MAX);
+
+pub struct Setup<'a> {
+    scenario: &'a Scenario,
+    /// The scenario numbers each pool's shapes from 0, and the state numbers them all together.
+    first_shapes: Vec<u32>,
+    /// The most candidates that one job has at once.
+    widest: u64,
+}
+
+impl<'a> Setup<'a> {
+    pub fn of(scenario: &'a Scenario) -> Self {
+        let mut first_shapes = vec![0];
+        for pool in &scenario.pools {
+            first_shapes.push(first_shapes[first_shapes.len() - 1] + pool.shapes.len() as u32);
+        }
+        let widest = scenario.jobs.iter().filter_map(|job| job.sweep).map(|sweep| sweep.parallelism).max();
+        Self { scenario, first_shapes, widest: widest.unwrap_or(1).into() }
+    }
+
+    pub fn layout(&self, policies: &[Scheduler], oracle: bool) -> Layout {
+        let Scenario { pools, pool_terms, projects, project_limits, limits, jobs, window, .. } =
+            self.scenario;
+        let mut layout =
+            Layout { limits: limits.clone(), window: *window, knows_true_ends: oracle, ..Layout::default() };
+        let mut node_keys = (0..).map(NodeKey);
+        for (place, pool) in pools.iter().enumerate() {
+            layout.pools.push(PoolLayout {
+                name: place.to_string(),
+                empty: pool.clone(),
+                node_keys: node_keys.by_ref().take(pool.nodes.len()).collect(),
+                policy: policies[place].clone(),
+                terms: pool_terms[place].clone(),
+            });
+            for shape in &pool.shapes {
+                let nowhere =
+                    pools.iter().map(|other| Shape::new(vec![0; other.resources.len()], NodeSet::default()));
+                let mut in_pools: Vec<_> = nowhere.collect();
+                in_pools[place] = shape.clone();
+                layout
+                    .shapes
+                    .push(ShapeLayout { units: Units::from_f64(pool_terms[place].units(shape)), in_pools });
+            }
+        }
+        let at = jobs.first().map_or(0.0, |job| job.submit.0 as f64);
+        for (&claim, &limit) in projects.iter().zip(project_limits) {
+            let ledger = Ledger { average: claim.average, usage: 0.0, at };
+            layout.projects.push(ProjectLayout { claim, ledger, limit });
+        }
+        layout
+    }
+
+    /// The job with this place in the scenario, as it arrives.
+    pub fn observation(&self, id: JobId) -> Observation {
+        let (job, is_recorded) = (&self.scenario.jobs[id.0 as usize], self.scenario.walltimes_as_recorded);
+        let user = job.user.unwrap_or(NOBODY);
+        let (gang, at_once, to_come) = match job.sweep {
+            Some(sweep) => (Gang::Sweep, sweep.parallelism, sweep.completions - sweep.parallelism),
+            None => (Gang::OfOneOwner(job.pods.count), job.pods.count, 0),
+        };
+        let terms = Terms {
+            pool: Some(PoolId(job.pool)),
+            queue_limit: job.queue_limit,
+            project: job.project,
+            user: User { id: user, history: HistoryId(user.0.into()) },
+            stated_walltime: job.stated,
+            priority: job.priority,
+            gang,
+            most_pods: at_once,
+            blocker: None,
+        };
+        let source = match job.stated {
+            Some(_) => EstimateSource::Stated,
+            None if is_recorded => EstimateSource::Runtime,
+            None => EstimateSource::Default,
+        };
+        let pod = PodTerms {
+            shape: ShapeId(self.first_shapes[job.pool as usize] + job.pods.shape.0),
+            queue: QueueId::default(),
+            walltime: Walltime {
+                length: job.stated.unwrap_or(job.default_walltime),
+                source,
+                is_learned: !is_recorded,
+            },
+            submitted: Submission { at: job.submit, order: id.0 * self.widest },
+        };
+        let waiting = smallvec![WaitingPods { terms: pod, count: at_once, exist: true }];
+        let pods = Pods { waiting, wanted: at_once, to_come, ..Pods::default() };
+        Observation { terms, pods, run: None, runs: 0, stopped_run: 0 }
+    }
+}

@@ -1,0 +1,78 @@
+//! What each job has put into the snapshots and the accounts, so that it can be taken out again.
+//!
+//! When a job changes, all of that is withdrawn and entered anew. There is no other way to edit a
+//! snapshot or an account, so nothing can be counted twice.
+
+use smallvec::SmallVec;
+use thorq_policy::{self as policy, MilliCpus, ProjectId, Seconds, Timestamp};
+
+use super::accounts::Footprint;
+use crate::job::{Blocker, Candidate, JobId, NodeKey, PoolId, User};
+use crate::shares::Units;
+
+/// Set in the ids of running jobs, and in those of no candidate.
+const RUNNING: u64 = 1 << 63;
+
+/// One job's part in the books.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Entries {
+    /// Keys of [`Queued`].
+    pub candidates: SmallVec<[policy::JobId; 1]>,
+    /// Keys of [`Holding`].
+    pub holdings: SmallVec<[usize; 1]>,
+    pub footprint: Option<Footprint>,
+    /// Pods that can take a kept seat now, each with that seat's node.
+    pub repairs: Vec<(Candidate, NodeKey)>,
+    pub blocker: Option<Box<Blocker>>,
+    /// When time alone will change any of this.
+    pub expires: Option<Timestamp>,
+    /// The job has changed since this was entered.
+    pub is_stale: bool,
+}
+
+impl Entries {
+    /// Makes them expire no later than `at`, if that is still to come.
+    pub fn expire_by(&mut self, at: Option<Timestamp>, now: Timestamp) {
+        if let Some(at) = at.filter(|&at| at > now) {
+            self.expires = Some(self.expires.map_or(at, |sooner| sooner.min(at)));
+        }
+    }
+}
+
+/// What stands behind a job in a snapshot's queue.
+#[derive(Clone, Debug)]
+pub(crate) struct Queued {
+    pub job: JobId,
+    pub pool: PoolId,
+    pub user: User,
+    pub cpus: MilliCpus,
+    pub candidate: Candidate,
+}
+
+/// What stands behind a running job in a snapshot.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Holding {
+    pub job: JobId,
+    /// None for pods whose nodes are in no pool. They are in no snapshot, but count for their project.
+    pub pool: Option<PoolId>,
+    pub end: Timestamp,
+    pub project: ProjectId,
+    pub units: Units,
+    pub is_backfilled: bool,
+    /// What its prediction goes by.
+    pub user: User,
+    pub stated_walltime: Option<Seconds>,
+    pub gang_cpus: MilliCpus,
+}
+
+impl Holding {
+    /// The id in a snapshot of the holding with this key.
+    pub fn id(key: usize) -> policy::JobId {
+        policy::JobId(RUNNING | key as u64)
+    }
+
+    /// The reverse.
+    pub fn key(id: policy::JobId) -> usize {
+        (id.0 & !RUNNING) as usize
+    }
+}

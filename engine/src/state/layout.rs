@@ -1,0 +1,60 @@
+//! What jobs are scheduled on: pools, nodes, shapes, limits and projects.
+
+use thorq_policy::{Limit, LimitId, Seconds, Shape, Snapshot};
+
+use crate::job::NodeKey;
+use crate::registry::Scheduler;
+use crate::shares::{Claim, Ledger, PoolTerms, Units};
+
+/// All that an administrator declares, and the nodes. It is given anew when any of that changes.
+#[derive(Clone, Default)]
+pub struct Layout {
+    /// In the order in which they are decided.
+    pub pools: Vec<PoolLayout>,
+    /// By their ids.
+    pub shapes: Vec<ShapeLayout>,
+    /// The limits of queues and projects, with nothing running. They hold across pools.
+    pub limits: Vec<Limit>,
+    /// By their ids.
+    pub projects: Vec<ProjectLayout>,
+    /// What usage is averaged over.
+    pub window: Seconds,
+    /// The walltimes of running pods are their true runtimes, as under `--oracle`. Policies are then
+    /// shown only the predictions that HPCOpt shows them.
+    pub knows_true_ends: bool,
+}
+
+/// One pool.
+#[derive(Clone)]
+pub struct PoolLayout {
+    /// Its name.
+    pub name: String,
+    /// Its resources, and its nodes with no pod on them.
+    pub empty: Snapshot,
+    /// Beside each of those nodes.
+    pub node_keys: Vec<NodeKey>,
+    /// Its policy.
+    pub policy: Scheduler,
+    /// What ranking needs to know of it.
+    pub terms: PoolTerms,
+}
+
+/// What alike pods ask for. A shape has the same id in every pool.
+#[derive(Clone, Debug)]
+pub struct ShapeLayout {
+    /// Of one pod.
+    pub units: Units,
+    /// Beside each of [`Layout::pools`].
+    pub in_pools: Vec<Shape>,
+}
+
+/// One project.
+#[derive(Clone, Copy, Debug)]
+pub struct ProjectLayout {
+    /// Its share and guarantee.
+    pub claim: Claim,
+    /// Its usage so far.
+    pub ledger: Ledger,
+    /// Its limit, which is in thousandths of a compute unit.
+    pub limit: Option<LimitId>,
+}

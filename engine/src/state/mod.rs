@@ -1,0 +1,267 @@
+//! The engine's one state. Events change it, and the [cycle](crate::cycle) turns it into actions.
+
+mod accounts;
+mod books;
+mod event;
+mod layout;
+mod pool;
+
+use std::collections::BTreeSet;
+use std::collections::hash_map::Entry;
+
+pub(crate) use accounts::{Accounts, Footprint};
+pub(crate) use books::{Entries, Holding, Queued};
+pub use event::{Event, ForeignPods};
+use foldhash::{HashMap, HashSet};
+pub use layout::{Layout, PoolLayout, ProjectLayout, ShapeLayout};
+pub use pool::Pool;
+use slab::Slab;
+use thorq_policy::{self as policy, NodeId, ProjectId, RunningJob, ShapeId, Timestamp, UserId};
+
+use crate::history::History;
+use crate::job::{Backoff, Blocker, HistoryId, Job, JobId, NodeKey, Observation, PoolId};
+use crate::policies::Inputs;
+use crate::shares::{Ledger, Units};
+
+/// All jobs, and all that they are scheduled on.
+#[derive(Clone, Default)]
+pub struct State {
+    pub(crate) jobs: HashMap<JobId, Box<(Job, Entries)>>,
+    pub(crate) pools: Vec<Pool>,
+    pub(crate) accounts: Accounts,
+    pub(crate) histories: HashMap<HistoryId, History>,
+    pub(crate) knows_true_ends: bool,
+    /// By [`NodeKey`].
+    node_places: Vec<Option<(PoolId, NodeId)>>,
+    /// By [`ShapeId`].
+    shape_units: Vec<Units>,
+
+    pub(crate) queued: HashMap<policy::JobId, Queued>,
+    pub(crate) holdings: Slab<Holding>,
+
+    /// The jobs whose entries are stale.
+    pub(crate) stale: Vec<JobId>,
+    /// When each job's entries expire.
+    pub(crate) expiries: BTreeSet<(Timestamp, JobId)>,
+    /// The jobs whose entries depend on the very time or on other jobs: those that are past their
+    /// walltime, or that have vacancies. They are entered anew whenever anything changes.
+    pub(crate) restless: BTreeSet<JobId>,
+    /// The jobs whose last start failed.
+    pub(crate) retrying: BTreeSet<JobId>,
+    /// The users whose past has changed since their jobs were last predicted.
+    pub(crate) users_with_news: HashSet<UserId>,
+    pub(crate) freshness: Freshness,
+    pub(crate) is_recovering: bool,
+}
+
+/// How far the cycle has caught up with the events.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Freshness {
+    /// Something has changed that the snapshots may not show yet.
+    Changed,
+    /// The snapshots are current, but the policies have not been asked about them.
+    Undecided,
+    /// Another cycle would change nothing.
+    #[default]
+    Decided,
+}
+
+impl State {
+    /// Takes in an event. The work that follows from it is left to the next cycle.
+    pub fn apply(&mut self, event: Event, now: Timestamp) {
+        match event {
+            Event::Layout(layout) => self.lay_out(*layout),
+            Event::ShapeAdded(shape) => {
+                self.shape_units.push(shape.units);
+                for (pool, shape) in self.pools.iter_mut().zip(shape.in_pools) {
+                    pool.snapshot.shapes.push(shape);
+                }
+            }
+            Event::ForeignPods(node, pods) => {
+                if let Some((pool, node)) = self.locate(node)
+                    && self.pools[pool.0 as usize].set_foreign_pods(node, pods)
+                {
+                    self.freshness = Freshness::Changed;
+                }
+            }
+            Event::Observed(id, observed) => self.observe(id, observed),
+            Event::Removed(id) => {
+                if let Some(mut removed) = self.jobs.remove(&id) {
+                    self.withdraw(id, &mut removed.1);
+                    self.retrying.remove(&id);
+                    self.freshness = Freshness::Changed;
+                }
+            }
+            Event::StartFailed { job: id, why, nodes } => {
+                if let Some(job) = self.job_mut(id) {
+                    let last = job.backoff.take().map(|last| *last);
+                    job.backoff = Some(Box::new(Backoff::after(last, why, nodes, now)));
+                    self.retrying.insert(id);
+                }
+            }
+            Event::StartSucceeded(id) => {
+                if self.retrying.remove(&id)
+                    && let Some(job) = self.job_mut(id)
+                {
+                    job.backoff = None;
+                }
+            }
+            Event::RunEnded(user, run) => {
+                self.histories.entry(user.history).or_default().record(run);
+                self.note_news(user.id);
+            }
+            Event::History(user, history) => {
+                if history.is_empty() {
+                    self.histories.remove(&user.history);
+                } else {
+                    self.histories.insert(user.history, *history);
+                }
+                self.note_news(user.id);
+            }
+            Event::Recovering(is_recovering) => {
+                if std::mem::replace(&mut self.is_recovering, is_recovering) != is_recovering {
+                    self.freshness = Freshness::Changed;
+                }
+            }
+            Event::Reconsider => self.freshness = Freshness::Changed,
+        }
+    }
+
+    fn note_news(&mut self, user: UserId) {
+        self.users_with_news.insert(user);
+        self.freshness = Freshness::Changed;
+    }
+
+    fn observe(&mut self, id: JobId, observed: Observation) {
+        let is_news = match self.jobs.entry(id) {
+            Entry::Occupied(mut known) => known.get_mut().0.observe(observed),
+            Entry::Vacant(new) => {
+                new.insert(Box::new((Job::new(observed), Entries::default())));
+                true
+            }
+        };
+        if is_news {
+            self.job_mut(id);
+        }
+    }
+
+    /// A job that is about to change, and so will be entered anew.
+    pub(crate) fn job_mut(&mut self, id: JobId) -> Option<&mut Job> {
+        let (job, entries) = &mut **self.jobs.get_mut(&id)?;
+        if !std::mem::replace(&mut entries.is_stale, true) {
+            self.stale.push(id);
+        }
+        self.freshness = Freshness::Changed;
+        Some(job)
+    }
+
+    /// Takes all that a job has entered out of the snapshots and the accounts.
+    pub(crate) fn withdraw(&mut self, id: JobId, entries: &mut Entries) {
+        for candidate in entries.candidates.drain(..) {
+            let queued = self.queued.remove(&candidate).expect("a candidate is in the books");
+            self.pools[queued.pool.0 as usize].dequeue(candidate, queued.cpus);
+        }
+        for key in entries.holdings.drain(..) {
+            let holding = self.holdings.remove(key);
+            if let Some(pool) = holding.pool {
+                self.pools[pool.0 as usize].release(Holding::id(key), holding.end);
+            }
+        }
+        if let Some(footprint) = entries.footprint.take() {
+            self.accounts.remove(&footprint);
+        }
+        if let Some(at) = entries.expires.take() {
+            self.expiries.remove(&(at, id));
+        }
+        self.restless.remove(&id);
+        entries.repairs.clear();
+    }
+
+    /// Opens empty books on a new layout. Every job is entered in them by the next cycle.
+    fn lay_out(&mut self, layout: Layout) {
+        let old_pools = std::mem::take(&mut self.pools);
+        self.node_places.clear();
+        for (pool, place) in layout.pools.into_iter().zip(0..) {
+            for (key, node) in pool.node_keys.iter().zip(0..) {
+                if self.node_places.len() <= key.0 as usize {
+                    self.node_places.resize(key.0 as usize + 1, None);
+                }
+                self.node_places[key.0 as usize] = Some((PoolId(place), NodeId(node)));
+            }
+            let inputs = match pool.policy.inputs() {
+                Inputs::PredictionsIfLive if layout.knows_true_ends => Inputs::Walltimes,
+                inputs => inputs,
+            };
+            let mut pool = Pool::new(pool, place as usize, &layout.shapes, inputs);
+            pool.snapshot.limits.clone_from(&layout.limits);
+            let before =
+                old_pools.iter().find(|old| old.name == pool.name && old.policy.is_same_plugin(&pool.policy));
+            pool.failure = before.and_then(|old| old.failure.clone());
+            self.pools.push(pool);
+        }
+        self.shape_units = layout.shapes.iter().map(|shape| shape.units).collect();
+        self.accounts = Accounts::new(&layout.projects, &layout.limits, layout.window);
+        self.knows_true_ends = layout.knows_true_ends;
+
+        self.queued.clear();
+        self.holdings.clear();
+        self.expiries.clear();
+        self.restless.clear();
+        self.stale.clear();
+        for (&id, known) in &mut self.jobs {
+            let (job, entries) = &mut **known;
+            *entries = Entries { is_stale: true, ..Entries::default() };
+            if let Some(backoff) = &mut job.backoff {
+                backoff.shorten();
+            }
+            self.stale.push(id);
+        }
+        self.freshness = Freshness::Changed;
+    }
+
+    /// The job with this id.
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.jobs.get(&id).map(|known| &known.0)
+    }
+
+    /// All jobs, in no order.
+    pub fn jobs(&self) -> impl Iterator<Item = (JobId, &Job)> {
+        self.jobs.iter().map(|(&id, known)| (id, &known.0))
+    }
+
+    /// Why a job's waiting pods were not put to the policy in the last cycle, if they were not.
+    pub fn blocker(&self, id: JobId) -> Option<&Blocker> {
+        self.jobs.get(&id)?.1.blocker.as_deref()
+    }
+
+    /// By their ids.
+    pub fn pools(&self) -> &[Pool] {
+        &self.pools
+    }
+
+    /// The pool that a node is in, and its id there.
+    pub fn locate(&self, node: NodeKey) -> Option<(PoolId, NodeId)> {
+        *self.node_places.get(node.0 as usize)?
+    }
+
+    /// Whose room a snapshot's running job is, and whether it was backfilled.
+    pub fn holder_of(&self, running: &RunningJob) -> (JobId, bool) {
+        let holding = &self.holdings[Holding::key(running.job_id)];
+        (holding.job, holding.is_backfilled)
+    }
+
+    /// A project's usage, as of `now`.
+    pub fn ledger(&self, project: ProjectId, now: Timestamp) -> Ledger {
+        self.accounts.ledger(project, now)
+    }
+
+    /// What a user's past runs say.
+    pub fn history(&self, id: HistoryId) -> Option<&History> {
+        self.histories.get(&id)
+    }
+
+    /// Of one pod.
+    pub(crate) fn units(&self, shape: ShapeId) -> Units {
+        self.shape_units[shape.0 as usize]
+    }
+}

@@ -1,0 +1,187 @@
+//! One try at starting some pods together.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use jiff::{SignedDuration, Timestamp};
+use thorq_crds::plan::AttemptStamp;
+use thorq_runtime::event::Notice;
+use thorq_runtime::write::Target;
+use tokio::sync::oneshot;
+
+use crate::index::Index;
+use crate::records::JobKey;
+
+/// The longest that a `bind` call is held. It must stay under the chart's `httpTimeout`.
+const LONGEST_HOLD: SignedDuration = SignedDuration::from_secs(240);
+
+/// Longer than a new kube-scheduler takes to get the lease.
+const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(45);
+
+/// Answers one of kube-scheduler's `bind` calls.
+pub type BindReply = oneshot::Sender<Result<(), String>>;
+
+pub struct Attempt {
+    pub stamp: Arc<AttemptStamp>,
+    pub job: JobKey,
+    /// Where the job's events go.
+    pub tasks: Vec<Target>,
+    pub submitted: Timestamp,
+    /// Its pods that are not known to be bound.
+    pub pods: BTreeMap<Target, PodProgress>,
+    pub stage: Stage,
+    /// How many pods do not have the plan written on them yet.
+    pub unwritten: usize,
+    /// When the last of them got it, or a pod last reached the barrier.
+    pub progressed: Timestamp,
+    pub first_arrival: Option<Timestamp>,
+    /// Why a Binding last failed.
+    pub bind_failure: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Stage {
+    /// Its pods gather at the barrier, and none is bound.
+    Gathering,
+    /// The barrier has opened. If every Binding is refused, the attempt can still be given up whole.
+    Opening,
+    /// A pod is bound, or may be. The attempt keeps its room, and binds each of the others as it comes.
+    PartBound,
+    /// The same, and it was an earlier planner that bound the pod.
+    Inherited,
+}
+
+/// How far one pod has come.
+#[derive(Default)]
+pub struct PodProgress {
+    pub at: Station,
+    /// A Binding for it got no clear answer, so it must keep its node.
+    pub may_be_bound: bool,
+}
+
+#[derive(Default)]
+pub enum Station {
+    /// kube-scheduler has not asked about it yet.
+    #[default]
+    Unseen,
+    /// `filter` has told kube-scheduler its node.
+    Filtered,
+    /// `filter` had no node for it.
+    Refused,
+    /// Its `bind` call is held.
+    Barrier(BindReply),
+    /// Its Binding is being written.
+    Binding(BindReply),
+}
+
+impl PodProgress {
+    /// A call that kube-scheduler has given up, as when it died, does not count.
+    pub fn is_at_barrier(&self) -> bool {
+        matches!(&self.at, Station::Barrier(reply) if !reply.is_closed())
+    }
+
+    pub fn is_binding(&self) -> bool {
+        matches!(self.at, Station::Binding(_))
+    }
+
+    /// Answers its `bind` call, if one is open.
+    pub fn answer(&mut self, result: Result<(), String>) {
+        if let Station::Barrier(reply) | Station::Binding(reply) =
+            std::mem::replace(&mut self.at, Station::Filtered)
+        {
+            // kube-scheduler may have hung up.
+            let _ = reply.send(result);
+        }
+    }
+}
+
+impl Attempt {
+    /// `pods` do not have the plan written on them yet.
+    pub fn new(
+        stamp: Arc<AttemptStamp>,
+        job: JobKey,
+        tasks: Vec<Target>,
+        submitted: Timestamp,
+        pods: impl Iterator<Item = Target>,
+        now: Timestamp,
+    ) -> Self {
+        let pods: BTreeMap<_, _> = pods.map(|pod| (pod, PodProgress::default())).collect();
+        Self {
+            stamp,
+            job,
+            tasks,
+            submitted,
+            unwritten: pods.len(),
+            pods,
+            stage: Stage::Gathering,
+            progressed: now,
+            first_arrival: None,
+            bind_failure: None,
+        }
+    }
+
+    /// Whether its pods are a run's gang, and not pods that join a run.
+    pub fn begins_run(&self) -> bool {
+        self.stamp.joins.is_none()
+    }
+
+    pub fn is_part_bound(&self) -> bool {
+        matches!(self.stage, Stage::PartBound | Stage::Inherited)
+    }
+
+    pub fn has_bindings_under_way(&self) -> bool {
+        self.pods.values().any(PodProgress::is_binding)
+    }
+
+    pub fn is_gathered(&self) -> bool {
+        self.stage == Stage::Gathering
+            && self.unwritten == 0
+            && self.pods.values().all(PodProgress::is_at_barrier)
+    }
+
+    /// Why it is given up, if its time is up. While kube-scheduler is working through other pods,
+    /// which it last did at `scheduler_active`, the missing ones may only be standing in line.
+    pub fn time_out(&self, index: &Index, scheduler_active: Timestamp, now: Timestamp) -> Option<String> {
+        let missing: Vec<_> = self.pods.iter().filter(|(_, progress)| !progress.is_at_barrier()).collect();
+        let complaint = missing.iter().find_map(|(pod, progress)| match progress.at {
+            Station::Refused => {
+                Some("it ruled out the planned node, and the nodes that it offered are taken or reserved")
+            }
+            _ => index.pod(pod)?.admitted.as_ref()?.unschedulable.as_deref(),
+        });
+        // Longer than kube-scheduler's back-off, which the chart caps at a second.
+        let mut patience = SignedDuration::from_millis(4000 + 10 * i64::from(self.stamp.pods));
+        // With no sign of kube-scheduler at all, it is likelier to be restarting than the job at fault.
+        if complaint.is_none() && missing.len() == self.pods.len() {
+            patience = patience.max(LONGEST_SILENCE);
+        }
+        let has_stalled = self.unwritten == 0
+            && !missing.is_empty()
+            && now > self.progressed + patience
+            && (complaint.is_some() || now > scheduler_active + patience);
+        let is_held_too_long = self.first_arrival.is_some_and(|first| now > first + LONGEST_HOLD);
+        if !has_stalled && !is_held_too_long {
+            return None;
+        }
+        let complaint = complaint.unwrap_or("it did not ask for them in time");
+        let why = complaint.split(" preemption:").next().unwrap_or_default();
+        let unplaced = || {
+            format!("kube-scheduler could not place {} of its {} pods: {why}", missing.len(), self.stamp.pods)
+        };
+        Some(self.bind_failure.clone().unwrap_or_else(unplaced))
+    }
+
+    /// The events that say that its run has started.
+    pub fn started(&self) -> impl Iterator<Item = Notice> {
+        let how = if self.stamp.backfilled {
+            "Started early: backfilled around a job that must wait"
+        } else {
+            "Started in order"
+        };
+        let message = match self.stamp.run_number() {
+            1 => how.to_owned(),
+            number => format!("{how}, for run {number}"),
+        };
+        self.tasks.iter().map(move |task| Notice::new(task, "Started", self.stamp.planned, message.clone()))
+    }
+}

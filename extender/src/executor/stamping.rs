@@ -1,0 +1,88 @@
+//! From the engine's starts to particular pods, and the stamp that they get.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use thorq_crds::plan::{AttemptStamp, Joining, RunStamp};
+use thorq_crds::requests::Amounts;
+use thorq_engine::cycle::{Role, Start};
+use thorq_engine::job::{JobId, NodeKey};
+
+use crate::index::{JobDetails, time};
+use crate::records::PodRecord;
+
+/// A gang of more kinds of pod than this does not have them listed, as each pod carries the list.
+const MOST_LISTED_SETS: usize = 8;
+
+/// Reads the starts of one cycle, in their order.
+#[derive(Default)]
+pub struct Stamper {
+    /// How many pods of each waiting set earlier starts have taken.
+    taken: HashMap<(JobId, u32), usize>,
+    /// The runs that earlier starts have begun.
+    begun: HashMap<JobId, RunStamp>,
+}
+
+impl Stamper {
+    /// The pods of `start`, each with its node.
+    pub fn pods<'d>(&mut self, start: &Start, details: &'d JobDetails) -> Vec<(&'d Arc<PodRecord>, NodeKey)> {
+        let mut pods = Vec::new();
+        for assignment in &start.pods {
+            let taken = self.taken.entry((start.job, assignment.set)).or_default();
+            let of_set = &details.waiting[assignment.set as usize][*taken..][..assignment.count as usize];
+            *taken += of_set.len();
+            pods.extend(of_set.iter().map(|pod| (pod, assignment.node)));
+        }
+        pods
+    }
+
+    pub fn stamp(
+        &mut self,
+        start: &Start,
+        details: &JobDetails,
+        pods: &[(&Arc<PodRecord>, NodeKey)],
+        now: Timestamp,
+    ) -> AttemptStamp {
+        let joins = match start.role {
+            Role::Gang => None,
+            Role::Later => Some(Joining::Later),
+            Role::Repair { seat, ends_by } => {
+                Some(Joining::Repair { seat: seat.0, ends_by: time(ends_by).unwrap_or(Timestamp::MAX) })
+            }
+        };
+        if joins.is_none() {
+            let run = RunStamp {
+                number: start.run.number,
+                planned: now,
+                gang: start.run.gang,
+                walltime: start.run.timing.walltime,
+                backfilled: start.run.is_backfilled,
+                sets: unlike_sets(pods),
+            };
+            self.begun.insert(start.job, run);
+        }
+        AttemptStamp {
+            id: uuid::Uuid::new_v4().simple().to_string(),
+            pods: pods.len() as u32,
+            planned: now,
+            backfilled: start.is_backfilled,
+            predicted: start.predicted,
+            run: self.begun.get(&start.job).or(details.run.as_ref()).cloned(),
+            joins,
+        }
+    }
+}
+
+/// Empty if the pods all ask for the same.
+fn unlike_sets(pods: &[(&Arc<PodRecord>, NodeKey)]) -> Vec<(Amounts, u32)> {
+    let mut counts: BTreeMap<&Amounts, u32> = BTreeMap::new();
+    for (pod, _) in pods {
+        *counts.entry(&pod.needs.requests).or_default() += 1;
+    }
+    if !(2..=MOST_LISTED_SETS).contains(&counts.len()) {
+        return Vec::new();
+    }
+    counts.into_iter().map(|(requests, count)| (requests.clone(), count)).collect()
+}

@@ -1,0 +1,116 @@
+//! One of a job's pods, beside the Job that made it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use thorq_crds::admission::Admission;
+use thorq_crds::plan::{AttemptStamp, Joining};
+use thorq_crds::task::Task;
+use thorq_engine::job::{JobId, PodTerms, QueueId, SeatId, Walltime};
+use thorq_policy::{EstimateSource, Seconds, ShapeId};
+use thorq_runtime::write::Target;
+
+use super::ids::{stable_hash, submission};
+use super::rosters::Roster;
+use crate::records::{Admitted, JobRecord, PodRecord};
+
+#[derive(Clone, Copy)]
+pub struct Member<'a> {
+    pub pod: &'a Arc<PodRecord>,
+    pub admitted: &'a Admitted,
+    /// None for a lone pod, and for one that its Job has let go.
+    pub job: Option<&'a JobRecord>,
+}
+
+/// What has a priority of its own: a Job, or a pod that no Job of thorq's owns.
+#[derive(Clone, Copy)]
+pub struct TaskRef<'a> {
+    pub target: &'a Target,
+    pub admission: &'a Arc<Admission>,
+    pub task: &'a Task,
+    pub job: Option<&'a JobRecord>,
+}
+
+impl<'a> TaskRef<'a> {
+    pub fn of_job(job: &'a JobRecord) -> Self {
+        Self { target: &job.target, admission: &job.admission, task: &job.task, job: Some(job) }
+    }
+}
+
+impl Roster {
+    /// Its pods, also those that have departed, in no order.
+    pub fn members(&self) -> Vec<Member<'_>> {
+        let jobs: foldhash::HashMap<_, _> = self.jobs.iter().map(|job| (&*job.target.uid, &**job)).collect();
+        let pods = self.pods.values().chain(self.departed.values());
+        pods.filter_map(|pod| {
+            let admitted = pod.admitted.as_deref()?;
+            let owner = if admitted.is_released { None } else { admitted.admission.job_uid.as_deref() };
+            Some(Member { pod, admitted, job: owner.and_then(|uid| jobs.get(uid).copied()) })
+        })
+        .collect()
+    }
+}
+
+/// A pod's place in the gang of its run, if it has one. A gang of one has no seats.
+pub fn seat_of(pod: &PodRecord) -> Option<SeatId> {
+    let attempt = pod.attempt()?;
+    match attempt.joins {
+        Some(Joining::Repair { seat, .. }) => Some(SeatId(seat)),
+        None if attempt.pods > 1 => Some(SeatId(stable_hash(&*pod.target.uid))),
+        _ => None,
+    }
+}
+
+/// When a pod's walltime began: when the kubelet took it, or until then when it was planned.
+pub fn start_of(pod: &PodRecord, admitted: &Admitted) -> Timestamp {
+    let planned = pod.attempt().map(|attempt| attempt.planned);
+    admitted.started.or(planned).unwrap_or(admitted.admission.submitted)
+}
+
+/// The walltime that a pod was started with.
+pub fn walltime_of(pod: &PodRecord, admitted: &Admitted) -> Seconds {
+    pod.attempt().and_then(|attempt| attempt.predicted).unwrap_or(admitted.admission.walltime_sec)
+}
+
+impl<'a> Member<'a> {
+    pub fn admission(&self) -> &'a Admission {
+        &self.admitted.admission
+    }
+
+    pub fn task(&self) -> TaskRef<'a> {
+        let Admitted { admission, task, .. } = self.admitted;
+        self.job.map_or(TaskRef { target: &self.pod.target, admission, task, job: None }, TaskRef::of_job)
+    }
+
+    /// Whether it has a node or a booking, and has not given that room back.
+    pub fn holds_room(&self) -> bool {
+        self.pod.departure.is_none() && self.pod.given_node().is_some()
+    }
+
+    /// Neither finished, nor being deleted, nor gone.
+    pub fn is_live(&self) -> bool {
+        self.pod.departure.is_none() && self.pod.deleted_by.is_none()
+    }
+
+    pub fn has_succeeded(&self) -> bool {
+        self.pod.departure.is_some_and(|departure| departure.has_succeeded)
+    }
+
+    pub fn is_repair(&self) -> bool {
+        self.pod.attempt().is_some_and(AttemptStamp::is_repair)
+    }
+
+    /// What it was admitted with, as a pod of this shape of the job `id`, whose earliest task has
+    /// the terms `earliest`.
+    pub fn terms(&self, shape: ShapeId, id: JobId, earliest: &Admission) -> PodTerms {
+        let own = self.admission();
+        let walltime = Walltime {
+            length: own.walltime_sec,
+            source: if own.walltime_stated { EstimateSource::Stated } else { EstimateSource::Default },
+            // The job is predicted from its earliest task's workload.
+            is_learned: own.workload.is_some() && own.workload == earliest.workload,
+        };
+        let queue = QueueId(stable_hash(&own.queue.name));
+        PodTerms { shape, queue, walltime, submitted: submission(own.submitted, id) }
+    }
+}

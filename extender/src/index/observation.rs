@@ -1,0 +1,283 @@
+//! From a job's objects to what the engine is told of it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use smallvec::SmallVec;
+use thorq_crds::admission::Admission;
+use thorq_engine::job::{
+    Blocker, Gang, JobId, Observation, PlacedPods, Pods, PodsOnNode, Progress, Run, Terms, WaitingPods,
+};
+use thorq_engine::overrun::Timing;
+use thorq_runtime::catalog::Declared;
+
+use super::histories::user_of;
+use super::ids::{Ids, instant};
+use super::layout::ClusterLayout;
+use super::member::{Member, TaskRef, start_of, walltime_of};
+use super::rosters::{JobDetails, Roster};
+use super::runs::RunPods;
+use crate::records::{JobRecord, JobStanding, PodRecord};
+
+/// What a job is observed with, besides its own objects.
+pub struct Observer<'a> {
+    pub declared: &'a Declared,
+    pub layout: &'a ClusterLayout,
+    pub ids: &'a mut Ids,
+    pub watched_since: Timestamp,
+    pub now: Timestamp,
+}
+
+impl Observer<'_> {
+    /// None if the job neither has nor will get pods that hold or want room.
+    pub fn observe(&mut self, id: JobId, roster: &Roster) -> Option<(Observation, JobDetails)> {
+        let members = roster.members();
+        let mut waiting: Vec<_> = members.iter().filter(|member| wants_room(member)).copied().collect();
+        waiting.sort_unstable_by_key(|member| (member.admission().submitted, &member.pod.target.key.name));
+        let tasks = present_tasks(roster, &members);
+        let earliest = tasks.first()?.admission;
+        let run_pods = RunPods::latest(&members, earliest);
+        let run = run_pods.as_ref().map(RunPods::run);
+
+        let mut pods = Pods { placed: self.placed(&members, run.as_ref()), ..Pods::default() };
+        let waiting_pods = self.add_waiting(&mut pods, &waiting, id, earliest);
+        let mut returning = 0;
+        for (job, wanted) in self.add_promised(&mut pods, roster, &members, id, earliest) {
+            let was_in_run = run_pods.as_ref().is_some_and(|run| run.includes_task(job.admission.submitted));
+            if was_in_run || job.runs.begun > 0 || job.succeeded > 0 {
+                returning += wanted;
+            }
+        }
+        if let Some(run) = &run_pods {
+            pods.lost = run.lost(self.ids, id, earliest, self.watched_since);
+            for member in members.iter().filter(|member| member.pod.node.is_some()) {
+                let Some(departure) = member.pod.departure else { continue };
+                let last = if departure.has_succeeded { &mut pods.last_success } else { &mut pods.last_loss };
+                *last = (*last).max(Some(instant(departure.at)));
+            }
+        }
+
+        let begun = run.map_or(0, |run| run.number - u32::from(run.progress == Progress::Booked));
+        let stamped = roster.jobs.iter().map(|job| job.runs.begun.max(job.succeeded.min(1)));
+        let details = JobDetails {
+            waiting: waiting_pods,
+            pod_count: (members.iter().filter(|member| member.holds_room()).count() + waiting.len()) as u32,
+            run: run_pods.map(|run| run.stamp),
+            ..self.details(roster, &tasks)
+        };
+        let observation = Observation {
+            terms: self.terms(&tasks, &waiting, gang_of(roster, earliest, returning)),
+            pods,
+            run,
+            runs: stamped.fold(begun, u32::max),
+            stopped_run: roster.jobs.iter().map(|job| job.runs.stopped).max().unwrap_or(0),
+        };
+        Some((observation, details))
+    }
+
+    fn placed(&mut self, members: &[Member], run: Option<&Run>) -> SmallVec<[PlacedPods; 1]> {
+        let mut groups: BTreeMap<_, SmallVec<[PodsOnNode; 1]>> = BTreeMap::new();
+        for member @ Member { pod, admitted, .. } in members {
+            let (Some(node), true) = (pod.given_node(), member.holds_room()) else { continue };
+            let timing = match run {
+                Some(run) if member.is_repair() => run.timing,
+                _ => Timing::new(instant(start_of(pod, admitted)), walltime_of(pod, admitted)),
+            };
+            let timing = Timing { deleted_by: pod.deleted_by.map(instant), ..timing };
+            let is_backfilled = pod.attempt().is_some_and(|attempt| attempt.backfilled);
+            let on_node = PodsOnNode { node: self.ids.node(node), shape: self.ids.shape(pod), count: 1 };
+            groups.entry((timing, pod.node.is_some(), is_backfilled)).or_default().push(on_node);
+        }
+        let group = |((timing, is_bound, is_backfilled), mut nodes): (_, SmallVec<[PodsOnNode; 1]>)| {
+            nodes.sort_unstable();
+            PlacedPods { nodes, timing, is_bound, is_backfilled }
+        };
+        groups.into_iter().map(group).collect()
+    }
+
+    /// Adds the pods that exist, and returns those of each set.
+    fn add_waiting(
+        &mut self,
+        pods: &mut Pods,
+        waiting: &[Member],
+        id: JobId,
+        earliest: &Admission,
+    ) -> Vec<Vec<Arc<PodRecord>>> {
+        let (mut of_sets, mut disagreement, mut foreign_gate) = (Vec::<Vec<_>>::new(), None, None);
+        for member in waiting {
+            if member.admission().gang_size != earliest.gang_size {
+                disagreement.get_or_insert("gang-size");
+            } else if member.admission().pool != earliest.pool {
+                disagreement.get_or_insert("pool");
+            } else if let Some(gate) = &member.admitted.foreign_gate {
+                foreign_gate.get_or_insert(gate);
+            } else {
+                let terms = member.terms(self.ids.shape(member.pod), id, earliest);
+                if pods.waiting.last().is_none_or(|last| last.terms != terms) {
+                    pods.waiting.push(WaitingPods { terms, count: 0, exist: true });
+                    of_sets.push(Vec::new());
+                }
+                let last = of_sets.len() - 1;
+                pods.waiting[last].count += 1;
+                of_sets[last].push(member.pod.clone());
+            }
+        }
+        let gated = foreign_gate.map(|gate| Blocker::ForeignGate(gate.as_str().into()));
+        pods.unready = disagreement.map(Blocker::GangDisagrees).or(gated).map(Box::new);
+        of_sets
+    }
+
+    /// Adds the pods that the Job controller has yet to create, and returns how many each Job wants.
+    fn add_promised<'r>(
+        &mut self,
+        pods: &mut Pods,
+        roster: &'r Roster,
+        members: &[Member],
+        id: JobId,
+        earliest: &Admission,
+    ) -> Vec<(&'r JobRecord, u32)> {
+        // By the Job's UID: one of its pods, how many have succeeded, and how many are live.
+        let mut seen: HashMap<&str, (&Member, u32, u32)> = HashMap::default();
+        for member in members {
+            let Some(job) = member.job else { continue };
+            let (like, succeeded, live) = seen.entry(&job.target.uid).or_insert((member, 0, 0));
+            *succeeded += u32::from(member.has_succeeded());
+            *live += u32::from(member.is_live());
+            if member.pod.target < like.pod.target {
+                *like = member;
+            }
+        }
+        let mut wants = Vec::new();
+        for job in roster.jobs.iter().filter(|job| job.standing != JobStanding::Over) {
+            let own = seen.get(&*job.target.uid);
+            let (succeeded, live) = own.map_or((0, 0), |&(_, succeeded, live)| (succeeded, live));
+            let remaining = job.remaining(succeeded, live);
+            let wanted = remaining.min(job.parallelism);
+            pods.wanted += wanted;
+            wants.push((&**job, wanted));
+            let (Some((like, ..)), JobStanding::Active) = (own, job.standing) else { continue };
+            // The engine cannot tell whose pod has ended where several Jobs make one gang.
+            let to_come = if roster.jobs.len() == 1 && wanted > 0 { remaining - wanted } else { 0 };
+            let count = wanted.saturating_sub(live);
+            if count > 0 || to_come > 0 {
+                let terms = like.terms(self.ids.shape(like.pod), id, earliest);
+                pods.waiting.push(WaitingPods { terms, count, exist: false });
+                pods.to_come = to_come;
+            }
+        }
+        wants
+    }
+
+    fn terms(&mut self, tasks: &[TaskRef], waiting: &[Member], gang: Gang) -> Terms {
+        let TaskRef { target, admission, .. } = tasks[0];
+        let priority = |task: &TaskRef| {
+            task.task.priority(self.declared.group_of(&task.target.key, &task.task.group), self.now)
+        };
+        Terms {
+            pool: self.layout.pool_ids.get(&admission.pool).copied(),
+            queue_limit: self.layout.queue_limits.get(&admission.queue.name).copied(),
+            project: self.layout.projects.of_namespace(&target.key.namespace),
+            // The lowest of its tasks', so that joining a gang gains nobody a priority.
+            priority: tasks.iter().map(priority).min().unwrap_or_default(),
+            user: user_of(&target.key, admission, self.ids),
+            stated_walltime: admission.stated_walltime(),
+            gang,
+            most_pods: admission.queue.max_pods(),
+            blocker: self.blocker(tasks, waiting).map(Box::new),
+        }
+    }
+
+    /// What a user or an administrator has done that keeps the job from starting.
+    fn blocker(&self, tasks: &[TaskRef], waiting: &[Member]) -> Option<Blocker> {
+        let TaskRef { target, admission, .. } = tasks[0];
+        let (catalog, pool) = (&self.declared.catalog, admission.pool.as_str());
+        if tasks.iter().all(|task| task.job.is_some_and(|job| job.standing == JobStanding::Suspended)) {
+            return Some(Blocker::Suspended);
+        }
+        if catalog.pool(pool).is_none() {
+            return Some(Blocker::PoolMissing(pool.into()));
+        }
+        if let Some(keyword) = catalog.excluding_keyword(pool, &target.key.namespace) {
+            return Some(Blocker::Excluded { pool: pool.into(), keyword: keyword.into() });
+        }
+        let is_paused = |name: &&String| {
+            catalog
+                .queues
+                .get(*name)
+                .and_then(|entry| entry.object.as_ref())
+                .is_some_and(|queue| queue.spec.paused)
+        };
+        let queues = waiting.iter().map(|member| &member.admission().queue.name);
+        let paused = [&admission.queue.name].into_iter().chain(queues).find(is_paused);
+        paused.map(|queue| Blocker::Paused(queue.as_str().into()))
+    }
+
+    /// Those that follow from its tasks.
+    fn details(&self, roster: &Roster, tasks: &[TaskRef]) -> JobDetails {
+        let grouped =
+            tasks.iter().map(|each| (each.task, self.declared.group_of(&each.target.key, &each.task.group)));
+        // Past a deadline, a task no longer follows its group.
+        let deadlines =
+            grouped.clone().filter_map(|(task, group)| Some([task.deadline, group?.spec.deadline]));
+        let mut targets: Vec<_> = tasks.iter().map(|task| task.target.clone()).collect();
+        for job in roster.jobs.iter().filter(|job| job.standing == JobStanding::Suspended) {
+            if !targets.contains(&job.target) {
+                targets.push(job.target.clone());
+            }
+        }
+        JobDetails {
+            key: roster.key.clone(),
+            admission: tasks[0].admission.clone(),
+            tasks: targets,
+            waiting: Vec::new(),
+            pod_count: 0,
+            run: None,
+            is_settled: grouped.clone().any(|(task, group)| task.is_settled(group, self.now)),
+            has_group: tasks.iter().any(|task| task.task.group.is_some()),
+            next_deadline: deadlines.flatten().flatten().filter(|&deadline| deadline > self.now).min(),
+        }
+    }
+}
+
+fn wants_room(member: &Member) -> bool {
+    member.is_live()
+        && !member.holds_room()
+        && member.job.is_none_or(|job| job.standing == JobStanding::Active)
+}
+
+/// The tasks that give the job its terms, the earliest first: those that are under way; if there are
+/// none, those that are suspended; and else those whose pods are on their way out.
+fn present_tasks<'a>(roster: &'a Roster, members: &[Member<'a>]) -> Vec<TaskRef<'a>> {
+    let jobs = |standing| {
+        let wanting = roster.jobs.iter().filter(move |job| job.standing == standing && job.parallelism > 0);
+        wanting.map(|job| TaskRef::of_job(job))
+    };
+    let is_under_way = |member: &&Member| member.is_live() && member.holds_room() || wants_room(member);
+    let mut tasks: Vec<_> = members.iter().filter(is_under_way).map(Member::task).collect();
+    tasks.extend(jobs(JobStanding::Active));
+    if tasks.is_empty() {
+        tasks.extend(jobs(JobStanding::Suspended));
+    }
+    if tasks.is_empty() {
+        tasks.extend(members.iter().filter(|member| member.holds_room()).map(Member::task));
+    }
+    tasks.sort_unstable_by_key(|task| (task.admission.submitted, task.target));
+    tasks.dedup_by_key(|task| task.target);
+    tasks
+}
+
+fn gang_of(roster: &Roster, earliest: &Admission, returning: u32) -> Gang {
+    let (Some(job), None) = (roster.jobs.first(), &earliest.gang) else {
+        return Gang::OfMembers { size: earliest.gang_size, returning };
+    };
+    if earliest.gang_is_whole_job {
+        // `parallelism` can be changed at any time.
+        Gang::OfOneOwner(earliest.queue.max_pods())
+    } else if earliest.gang_size == 1 && job.completions.unwrap_or(job.parallelism) > 1 {
+        Gang::Sweep
+    } else {
+        Gang::OfOneOwner(earliest.gang_size)
+    }
+}

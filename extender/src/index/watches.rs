@@ -1,0 +1,43 @@
+//! The watches that feed the index.
+
+use futures::stream::BoxStream;
+use kube::runtime::watcher::Config;
+use kube::{Api, Client};
+use thorq_crds::names::label;
+use thorq_crds::placement::NodeFacts;
+use thorq_engine::history::History;
+use thorq_runtime::catalog::{self, Declaration};
+use thorq_runtime::watch::{Feed, Key, managed, merged, tagged, watch, watch_guarded};
+
+use super::histories::history_of;
+use super::plugins::{self, Modules};
+use crate::records::{JobRecord, PodReader, PodRecord};
+
+/// An object is now this, or is gone.
+pub enum Update {
+    Declared(Box<Declaration>),
+    Node(Key, Option<NodeFacts>),
+    Pod(Key, Option<PodRecord>),
+    Job(Key, Option<Box<JobRecord>>),
+    Profile(Key, Option<History>),
+    Plugins(Key, Option<Modules>),
+}
+
+pub fn updates(client: &Client, namespace: &str) -> BoxStream<'static, Feed<Update>> {
+    let mut reader = PodReader::default();
+    let config_maps = Api::namespaced(client.clone(), namespace);
+    let plugins = watch(config_maps, Config::default().labels(label::POLICY), |map| Some(plugins::load(map)));
+    let profiles = watch_guarded(client, |read| read.0.map(history_of).unwrap_or_default());
+    let nodes = watch(Api::all(client.clone()), Config::default(), |node| Some(NodeFacts::of(&node)));
+    let pods = watch(Api::all(client.clone()), Config::default(), move |pod| reader.read(pod));
+    let jobs = watch(Api::all(client.clone()), managed(), |job| JobRecord::read(job).map(Box::new));
+    let mut watches = catalog::watches(client, Update::Declared);
+    watches.extend([
+        tagged(plugins, Update::Plugins),
+        tagged(profiles, Update::Profile),
+        tagged(nodes, Update::Node),
+        tagged(pods, Update::Pod),
+        tagged(jobs, Update::Job),
+    ]);
+    merged(watches)
+}

@@ -1,0 +1,43 @@
+//! What the extender's other parts tell or ask the planner.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use thorq_runtime::write::Target;
+use tokio::sync::oneshot;
+
+use crate::executor::BindReply;
+use crate::index::Update;
+use crate::state_copy::StateCopy;
+use crate::writes::{Outcome, PodWrite};
+
+pub enum Message {
+    Update(Update),
+    /// The index holds all that exists.
+    Synced,
+    /// A watch has broken, so the index may be out of date until it has synced again.
+    Stale,
+    /// Whether the kube-scheduler beside us holds the lease.
+    Leading(bool),
+    Filter {
+        pod: Target,
+        offered: Arc<[Arc<str>]>,
+        reply: oneshot::Sender<Verdict>,
+    },
+    Bind {
+        pod: Target,
+        node: Arc<str>,
+        reply: BindReply,
+    },
+    Wrote(PodWrite, Outcome),
+    /// Asks for a copy of the state, and how long that took. A planner that is not active does not answer.
+    CopyState(oneshot::Sender<(StateCopy, Duration)>),
+}
+
+/// The answer to `filter`.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Use(Arc<str>),
+    Hold(&'static str),
+    Inactive,
+}

@@ -1,0 +1,9 @@
+//! What the extender keeps of each Kubernetes object that it watches.
+
+mod job;
+mod key;
+mod pod;
+
+pub use job::{JobRecord, JobStanding};
+pub use key::JobKey;
+pub use pod::{Admitted, Booking, Departure, Needs, PodReader, PodRecord};

@@ -1,0 +1,197 @@
+//! What the planner keeps of a pod.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use k8s_openapi::api::core::v1::Pod;
+use thorq_crds::admission::Admission;
+use thorq_crds::names::{GATE, Meta, annotation, label};
+use thorq_crds::placement::{self, AntiAffinity, HostPort, NodeRules};
+use thorq_crds::plan::AttemptStamp;
+use thorq_crds::requests::{self, Amounts};
+use thorq_crds::selector::Labels;
+use thorq_crds::task::Task;
+use thorq_policy::Priority;
+use thorq_runtime::write::{Kind, Target};
+
+use super::key::JobKey;
+
+/// What a pod asks of a node. Alike pods share one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Needs {
+    pub requests: Amounts,
+    pub rules: NodeRules,
+    pub ports: Vec<HostPort>,
+    pub anti_affinity: Vec<AntiAffinity>,
+}
+
+/// A node that the planner has given a pod.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Booking {
+    pub node: Arc<str>,
+    pub attempt: Arc<AttemptStamp>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct PodRecord {
+    pub target: Target,
+    pub needs: Arc<Needs>,
+    pub labels: Labels,
+    /// The node that it is bound to.
+    pub node: Option<Arc<str>>,
+    /// The planner's own word, which goes before anything written on the pod.
+    pub booking: Option<Booking>,
+    /// When its grace period ends, if it is being deleted.
+    pub deleted_by: Option<Timestamp>,
+    /// How it gave its room back, once it has finished or is gone.
+    pub departure: Option<Departure>,
+    /// None for a pod that is not thorq's.
+    pub admitted: Option<Arc<Admitted>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Departure {
+    pub at: Timestamp,
+    /// It did its work. A pod that is told to stop may exit with 0 too, and has not.
+    pub has_succeeded: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Admitted {
+    pub admission: Arc<Admission>,
+    pub task: Task,
+    pub job: JobKey,
+    /// The Job that made it no longer owns it.
+    pub is_released: bool,
+    /// It is still behind thorq's gate.
+    pub is_gated: bool,
+    pub foreign_gate: Option<String>,
+    /// What kube-scheduler last said, if it found no node. It is only a hint.
+    pub unschedulable: Option<String>,
+    /// The plan as it is written on the pod.
+    pub recorded: Option<Booking>,
+    pub started: Option<Timestamp>,
+    /// When its last container ended, once it has finished.
+    pub ended: Option<Timestamp>,
+}
+
+impl PodRecord {
+    /// The node whose room it takes. Terminating pods still take room; finished ones don't.
+    pub fn holds(&self) -> Option<&Arc<str>> {
+        if self.is_finished() { None } else { self.given_node() }
+    }
+
+    /// The node that it is bound to, or else booked on.
+    pub fn given_node(&self) -> Option<&Arc<str>> {
+        self.node.as_ref().or(self.booking.as_ref().map(|booking| &booking.node))
+    }
+
+    /// The attempt that gave it its node. What is written on an unbound pod may be out of date.
+    pub fn attempt(&self) -> Option<&AttemptStamp> {
+        let recorded = if self.node.is_some() { self.admitted.as_ref()?.recorded.as_ref() } else { None };
+        self.booking.as_ref().or(recorded).map(|booking| &*booking.attempt)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.admitted.as_ref().is_some_and(|admitted| admitted.task.ending.is_some())
+    }
+
+    /// Neither finished nor being deleted.
+    pub fn is_live(&self) -> bool {
+        self.deleted_by.is_none() && !self.is_finished()
+    }
+}
+
+/// Reads pods, sharing the [`Needs`] of alike ones.
+#[derive(Default)]
+pub struct PodReader {
+    needs: HashSet<Arc<Needs>>,
+    sweep_at: usize,
+    last_admission: Option<Arc<Admission>>,
+}
+
+impl PodReader {
+    /// None for a pod that is not thorq's and takes no room.
+    pub fn read(&mut self, pod: Pod) -> Option<PodRecord> {
+        let (spec, task, target) =
+            (pod.spec.as_ref()?, Task::of_pod(&pod), Target::new(Kind::Pod, &pod.metadata));
+        let node = spec.node_name.as_deref().map(Arc::from);
+        let admission = pod.metadata.label(label::MANAGED).and_then(|_| Admission::of(&pod.metadata));
+        // A Job's pods come one after another, and have the same terms.
+        let share = |own: Admission| match self.last_admission.take() {
+            Some(last) if *last == own => last,
+            _ => Arc::new(own),
+        };
+        let admission = admission.map(share);
+        self.last_admission.clone_from(&admission);
+        if admission.is_none() && (node.is_none() || task.ending.is_some()) {
+            return None;
+        }
+        let needs = self.share(Needs {
+            requests: requests::of_pod(spec),
+            // A pod of ours that has a node tells the shape of those that its Job has yet to create.
+            rules: if admission.is_some() { NodeRules::of(spec) } else { NodeRules::default() },
+            ports: placement::host_ports(spec),
+            anti_affinity: AntiAffinity::of(spec, &target.key.namespace),
+        });
+        Some(PodRecord {
+            admitted: admission.map(|admission| Arc::new(Admitted::new(&pod, admission, task))),
+            deleted_by: pod.metadata.deletion_timestamp.map(|time| time.0),
+            labels: pod.metadata.labels.unwrap_or_default(),
+            booking: None,
+            departure: None,
+            target,
+            needs,
+            node,
+        })
+    }
+
+    fn share(&mut self, needs: Needs) -> Arc<Needs> {
+        if let Some(known) = self.needs.get(&needs) {
+            return known.clone();
+        }
+        if self.needs.len() >= self.sweep_at {
+            self.needs.retain(|needs| Arc::strong_count(needs) > 1);
+            self.sweep_at = 2 * self.needs.len() + 64;
+        }
+        let needs = Arc::new(needs);
+        self.needs.insert(needs.clone());
+        needs
+    }
+}
+
+impl Admitted {
+    fn new(pod: &Pod, admission: Arc<Admission>, mut task: Task) -> Self {
+        // A Job's pod is no task of the group. One that is taken from its Job is made again, so its
+        // level would be had twice.
+        if admission.job_uid.is_some() {
+            task.group = None;
+        }
+        let owners = || pod.metadata.owner_references.iter().flatten();
+        let is_released =
+            admission.job_uid.as_ref().is_some_and(|job| owners().all(|owner| owner.uid != *job));
+        if is_released {
+            task.labelled = task.labelled.min(Priority::Medium);
+        }
+        let mut gates = pod.spec.iter().flat_map(|spec| spec.scheduling_gates.iter().flatten());
+        let mut conditions = pod.status.iter().flat_map(|status| status.conditions.iter().flatten());
+        let unschedulable = conditions.find(|condition| condition.reason.as_deref() == Some("Unschedulable"));
+        let recorded = pod.metadata.annotation(annotation::NODE).zip(pod.metadata.stamp(annotation::ATTEMPT));
+        let containers = pod.status.iter().flat_map(|status| status.container_statuses.iter().flatten());
+        let ends =
+            containers.filter_map(|each| each.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref());
+        Self {
+            ended: if task.ending.is_some() { ends.map(|time| time.0).max() } else { None },
+            job: JobKey::of(&pod.metadata, &admission),
+            is_gated: gates.clone().any(|gate| gate.name == GATE),
+            foreign_gate: gates.find(|gate| gate.name != GATE).map(|gate| gate.name.clone()),
+            unschedulable: unschedulable.and_then(|condition| condition.message.clone()),
+            recorded: recorded.map(|(node, attempt)| Booking { node: node.into(), attempt }),
+            started: pod.status.as_ref().and_then(|status| status.start_time.as_ref()).map(|time| time.0),
+            admission,
+            task,
+            is_released,
+        }
+    }
+}

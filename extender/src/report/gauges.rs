@@ -1,0 +1,103 @@
+//! How many jobs wait and run, and the gauges that show that and the projects' usage.
+
+use foldhash::HashMap;
+use jiff::Timestamp;
+use thorq_crds::names;
+use thorq_engine::job::Phase;
+use thorq_engine::state::State;
+use thorq_policy::ProjectId;
+
+use crate::index::Index;
+use crate::metrics::METRICS;
+
+/// By the queue's name, and then by project. Jobs that are suspended do not count.
+pub struct JobCounts<'a>(HashMap<&'a str, HashMap<ProjectId, Count>>);
+
+#[derive(Clone, Copy, Default)]
+pub struct Count {
+    pub waiting: u32,
+    pub running: u32,
+    oldest_waiting: Option<Timestamp>,
+}
+
+impl<'a> JobCounts<'a> {
+    pub fn of(index: &'a Index, state: &State) -> Self {
+        let mut counts = HashMap::<_, HashMap<_, Count>>::default();
+        for (id, job) in state.jobs() {
+            let Some(details) = index.details(id) else { continue };
+            let (admission, phase) = (&details.admission, job.phase());
+            if matches!(phase, Phase::Held | Phase::Finished) {
+                continue;
+            }
+            let count = counts
+                .entry(&*admission.queue.name)
+                .or_default()
+                .entry(job.observed.terms.project)
+                .or_default();
+            if phase == Phase::Running || job.is_on_nodes() {
+                count.running += 1;
+            } else {
+                count.add(Count { waiting: 1, running: 0, oldest_waiting: Some(admission.submitted) });
+            }
+        }
+        Self(counts)
+    }
+
+    pub fn of_queue(&self, queue: &str) -> Count {
+        let mut total = Count::default();
+        self.0
+            .get(queue)
+            .into_iter()
+            .flat_map(|projects| projects.values())
+            .for_each(|count| total.add(*count));
+        total
+    }
+}
+
+impl Count {
+    fn add(&mut self, more: Self) {
+        self.waiting += more.waiting;
+        self.running += more.running;
+        self.oldest_waiting = self.oldest_waiting.into_iter().chain(more.oldest_waiting).min();
+    }
+}
+
+pub fn show(index: &Index, counts: &JobCounts) {
+    METRICS.clear();
+    let projects = &index.layout.projects;
+    let set_jobs = |queue: &str, project: &str, state: &str, count: u32| {
+        let labels = [("queue", queue.into()), ("project", project.into()), ("state", state.into())];
+        METRICS.jobs.get_or_create(&labels).set(count.into());
+    };
+    // An empty queue reads 0, so that it does not look like a planner that is gone.
+    for queue in index.declared.catalog.queues.keys() {
+        ["waiting", "running"].into_iter().for_each(|state| set_jobs(queue, names::DEFAULT, state, 0));
+    }
+    for (&queue, by_project) in &counts.0 {
+        for (&project, count) in by_project {
+            for (state, jobs) in [("waiting", count.waiting), ("running", count.running)] {
+                if jobs > 0 {
+                    set_jobs(queue, &projects.get(project).name, state, jobs);
+                }
+            }
+        }
+        if let Some(oldest) = counts.of_queue(queue).oldest_waiting {
+            METRICS.oldest.get_or_create(&[("queue", queue.into())]).set(oldest.as_second() as f64);
+        }
+    }
+
+    let all_shares: f64 = projects.all.iter().map(|project| project.share.spec.share).sum();
+    for (project, id) in projects.all.iter().zip(0..) {
+        let (current, ledger) = index.ledgers.stored(projects, ProjectId(id)).unwrap_or_default();
+        let name = ("project", project.name.clone());
+        for (kind, units) in [
+            ("current", current),
+            ("average", ledger.average),
+            ("guarantee", project.share.spec.guarantee.unwrap_or(0.0)),
+            ("kept", project.kept()),
+        ] {
+            METRICS.units.get_or_create(&[name.clone(), ("kind", kind.into())]).set(units);
+        }
+        METRICS.share.get_or_create(&[name]).set(project.share.spec.share / all_shares);
+    }
+}

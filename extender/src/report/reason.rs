@@ -1,0 +1,272 @@
+//! Why a job waits, in words for its user.
+
+use std::fmt;
+use std::mem::{Discriminant, discriminant};
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use thorq_crds::requests::{self, quantity};
+use thorq_engine::explain::{Obstacle, Shortage};
+use thorq_engine::job::Blocker;
+use thorq_engine::state::Pool;
+use thorq_policy::{self as policy, LimitId, QueuedJob, ShapeId, Snapshot};
+use thorq_runtime::catalog::Declared;
+
+use crate::index::{JobDetails, Lacking};
+
+const AUTOSCALING: &str = ". An autoscaler sees it only if the pool's autoscaling.exposedJobs allows";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reason {
+    Suspended,
+    Paused { queue: String },
+    PoolMissing { pool: String },
+    Excluded { pool: String, keyword: String },
+    GangIncomplete { has: u32, needs: u32, quota: Option<String> },
+    GangDisagrees(&'static str),
+    ForeignGate(String),
+    Throttled { queue: String, pods: u32 },
+    PlacementFailed(String),
+    NoNodeFits { pool: String, demand: String, cause: String },
+    NoKnownStart(Arc<Shortage>),
+    Limit(String),
+    LimitTooLow(String),
+    LimitKept(String),
+    Reserved(Timestamp, Option<Arc<Shortage>>),
+    Short(Arc<Shortage>),
+    WouldDelay(Timestamp),
+    Turn,
+}
+
+/// With how many pods an incomplete gang has, as each new member is news.
+pub type ReasonKind = (Discriminant<Reason>, u32);
+
+impl Reason {
+    /// For a job that is not put to the policy.
+    pub fn of_blocker(blocker: &Blocker, job: &JobDetails, declared: &Declared) -> Self {
+        match blocker {
+            Blocker::Suspended => Self::Suspended,
+            Blocker::PoolMissing(pool) => Self::PoolMissing { pool: pool.to_string() },
+            Blocker::Excluded { pool, keyword } => {
+                Self::Excluded { pool: pool.to_string(), keyword: keyword.to_string() }
+            }
+            Blocker::Paused(queue) => Self::Paused { queue: queue.to_string() },
+            Blocker::GangDisagrees(what) => Self::GangDisagrees(what),
+            Blocker::ForeignGate(gate) => Self::ForeignGate(gate.to_string()),
+            &Blocker::GangIncomplete { has, needs } => {
+                let quota = declared.quota_beside(&job.tasks[0].key).map(str::to_owned);
+                Self::GangIncomplete { has, needs, quota }
+            }
+            &Blocker::Throttled(pods) => Self::Throttled { queue: job.admission.queue.name.clone(), pods },
+            Blocker::BackingOff(why) => Self::PlacementFailed(why.to_string()),
+        }
+    }
+
+    /// For a job that the policy of `pool` leaves waiting.
+    pub fn of_obstacle(obstacle: Obstacle, job: &QueuedJob, pool: &Pool, lacking: &Lacking) -> Self {
+        let Pool { name: pool, snapshot, .. } = pool;
+        let time = |time: policy::Timestamp| Timestamp::from_second(time.0).unwrap_or(Timestamp::MAX);
+        let limit = |id: LimitId| snapshot.limits[id.0 as usize].name.clone();
+        match obstacle {
+            Obstacle::NoNodeFits => no_node_fits(job, pool, snapshot, lacking),
+            Obstacle::NoKnownStart(shortage) => Self::NoKnownStart(shortage),
+            Obstacle::Limit(id) => Self::Limit(limit(id)),
+            Obstacle::LimitTooLow(id) => Self::LimitTooLow(limit(id)),
+            Obstacle::LimitKept(id) => Self::LimitKept(limit(id)),
+            Obstacle::Reserved(start, shortage) => Self::Reserved(time(start), shortage),
+            Obstacle::Short(shortage) => Self::Short(shortage),
+            Obstacle::WouldDelay(_, start) => Self::WouldDelay(time(start)),
+            Obstacle::Turn => Self::Turn,
+        }
+    }
+
+    /// Reasons of one kind are no news to each other. Any job's end can turn a lack of room into a
+    /// wait for one's turn for the whole queue, and must not cost a write for each.
+    pub fn kind(&self) -> ReasonKind {
+        match self {
+            Self::Short(_) | Self::WouldDelay(_) => Self::Turn.kind(),
+            Self::LimitKept(_) => Self::Limit(String::new()).kind(),
+            Self::GangIncomplete { has, .. } => (discriminant(self), *has),
+            _ => (discriminant(self), 0),
+        }
+    }
+
+    /// Whether its user, or an administrator, probably has to act.
+    pub fn needs_attention(&self) -> bool {
+        use Reason::*;
+        matches!(
+            self,
+            PoolMissing { .. }
+                | Excluded { .. }
+                | GangDisagrees(_)
+                | PlacementFailed(_)
+                | NoNodeFits { .. }
+                | LimitTooLow(_)
+        )
+    }
+
+    /// As it is displayed, less any name from the job's namespace.
+    pub fn for_anyone(&self) -> String {
+        match self {
+            Self::GangIncomplete { quota: Some(_), .. } | Self::ForeignGate(_) | Self::PlacementFailed(_) => {
+                self.summary()
+            }
+            _ => self.to_string(),
+        }
+    }
+
+    /// In a few words, for anyone.
+    pub fn summary(&self) -> String {
+        match self {
+            Self::Paused { .. } | Self::PoolMissing { .. } | Self::Limit(_) => self.to_string(),
+            Self::Suspended => "It is suspended".into(),
+            Self::LimitTooLow(limit) => format!("It is too large for {limit}"),
+            Self::LimitKept(limit) => format!("A job ahead waits for {limit}"),
+            Self::Excluded { pool, .. } => format!("Pool {pool} excludes its project"),
+            Self::GangIncomplete { has, needs, quota } => {
+                let quota = if quota.is_some() { ", under a ResourceQuota" } else { "" };
+                format!("The gang is incomplete: {has} of {needs} pods{quota}")
+            }
+            Self::GangDisagrees(what) => format!("The gang disagrees on its {what}"),
+            Self::ForeignGate(_) => "Behind a scheduling gate that is not thorq's".into(),
+            Self::Throttled { .. } => "It has all the pods that its queue allows".into(),
+            Self::PlacementFailed(_) => "kube-scheduler could not place it; it will be tried again".into(),
+            Self::NoNodeFits { .. } => "No node could ever fit it".into(),
+            Self::NoKnownStart(_) => "Pods with no known end hold its room".into(),
+            Self::Reserved(_, Some(shortage)) => format!("Has a reservation; {}", lack(shortage)),
+            Self::Reserved(_, None) => "Has a reservation".into(),
+            Self::Short(shortage) => format!("No room: {}", lack(shortage)),
+            Self::WouldDelay(_) => "Would delay a reservation".into(),
+            Self::Turn => "Jobs ahead go first".into(),
+        }
+    }
+}
+
+fn lack(Shortage { nodes, short, .. }: &Shortage) -> String {
+    let mut each = short.iter().map(|(resource, count)| (resource.replace("pods", "room for pods"), count));
+    let Some((resource, count)) = each.next() else {
+        return "host ports, anti-affinity or its own other pods keep a pod off the nodes with room".into();
+    };
+    let more: String = each.map(|(resource, count)| format!(", and {resource} on {count}")).collect();
+    format!("{resource} is short on {count} of {nodes} nodes{more}")
+}
+
+fn lack_in_full(shortage: &Shortage) -> String {
+    match shortage {
+        Shortage { room, pods, .. } if (1..*pods).contains(room) => {
+            format!("{}, which leaves room for {room} of its {pods} pods", lack(shortage))
+        }
+        _ => lack(shortage),
+    }
+}
+
+fn no_node_fits(job: &QueuedJob, pool: &str, snapshot: &Snapshot, lacking: &Lacking) -> Reason {
+    let allowed = |id: ShapeId| snapshot.shape(id).eligible.iter().map(|node| snapshot.node(node));
+    let places = |id| {
+        allowed(id).map(|node| u64::from(snapshot.shape(id).pods_in(&node.capacity, u32::MAX))).sum::<u64>()
+    };
+    let worst = job.pods.iter().min_by_key(|set| places(set.shape) / u64::from(set.count));
+    let (id, count) = worst.map(|set| (set.shape, set.count)).expect("a job has a pod");
+    let shape = snapshot.shape(id);
+    let asked = || {
+        let columns = snapshot.resources.iter().zip(&shape.requests).enumerate();
+        columns.filter(|(_, (kind, request))| **request > 0 && kind.name != requests::PODS)
+    };
+    let too_large = asked().find_map(|(column, (kind, &request))| {
+        let most = allowed(id).map(|node| node.capacity[column]).max().filter(|&most| most < request)?;
+        Some(format!("the most {} on a node that it may use is {}", kind.name, quantity(&kind.name, most)))
+    });
+    let mut cause = match (lacking.resources.get(&id), too_large) {
+        (Some(resource), _) if !snapshot.nodes.is_empty() => format!("none of its nodes has {resource}"),
+        (_, Some(cause)) => cause,
+        _ => format!(
+            "{} of its {} nodes are ready and allowed by the pod's selectors and tolerations, and could hold {} such pods",
+            shape.eligible.len(),
+            snapshot.nodes.len(),
+            places(id),
+        ),
+    };
+    if lacking.unusable_nodes > 0 {
+        cause += &format!(
+            ". Nodes that are cordoned or not ready do not count: it has {}",
+            lacking.unusable_nodes
+        );
+    }
+    let amounts: Vec<_> = asked()
+        .map(|(_, (kind, &request))| format!("{} {}", quantity(&kind.name, request), kind.name))
+        .collect();
+    let others = if job.pods.len() > 1 { " beside its other pods" } else { "" };
+    Reason::NoNodeFits {
+        pool: pool.into(),
+        demand: format!("{count} × ({}){others}", amounts.join(", ")),
+        cause,
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Suspended => {
+                write!(f, "It is suspended, and joins the queue again when spec.suspend is false")
+            }
+            Self::Paused { queue } => write!(f, "Queue {queue} is paused"),
+            Self::PoolMissing { pool } => write!(f, "WorkerPool {pool} is missing or malformed"),
+            Self::Excluded { pool, keyword } => {
+                write!(f, "Pool {pool} excludes projects with the keyword {keyword}")
+            }
+            Self::GangIncomplete { has, needs, quota } => {
+                write!(f, "The gang is incomplete: {has} of {needs} pods exist")?;
+                quota.iter().try_for_each(|quota| {
+                    write!(f, "; ResourceQuota {quota} counts waiting pods, and may be keeping the rest from being created")
+                })
+            }
+            Self::GangDisagrees(what) => {
+                write!(f, "The gang's members do not agree on their {what}; submit them again with the same")
+            }
+            Self::ForeignGate(gate) => {
+                write!(f, "A pod is behind the scheduling gate {gate}, which is not thorq's")
+            }
+            Self::Throttled { queue, pods } => {
+                write!(f, "It has {pods} pods running, which is all that queue {queue} allows")
+            }
+            Self::PlacementFailed(why) => {
+                write!(f, "It gave up its nodes, keeps its place and will be tried again: {why}")
+            }
+            Self::NoNodeFits { pool, demand, cause } => write!(
+                f,
+                "No node could ever fit it: it needs {demand}, and pool {pool} could not hold that even if it were empty; \
+                 {cause}{AUTOSCALING}"
+            ),
+            Self::NoKnownStart(shortage) => write!(
+                f,
+                "The room that it needs is held by pods with no known end, so other jobs go ahead: {}{AUTOSCALING}",
+                lack_in_full(shortage)
+            ),
+            Self::Limit(limit) => write!(f, "It would exceed {limit}"),
+            Self::LimitTooLow(limit) => {
+                write!(f, "It would exceed {limit}, even after every job with a known end had ended")
+            }
+            Self::LimitKept(limit) => {
+                write!(f, "It has room, but what is left of {limit}, is kept for jobs ahead of it")
+            }
+            Self::Reserved(start, shortage) => {
+                write!(f, "It has a reservation: its nodes are expected to be free by {start}")?;
+                shortage
+                    .iter()
+                    .try_for_each(|shortage| write!(f, "; now {}{AUTOSCALING}", lack_in_full(shortage)))
+            }
+            Self::Short(shortage) => {
+                write!(
+                    f,
+                    "It waits for room, and for any jobs ahead of it: {}{AUTOSCALING}",
+                    lack_in_full(shortage)
+                )
+            }
+            Self::WouldDelay(start) => write!(
+                f,
+                "It has room now, but its walltime would delay the reservation that one of the jobs ahead of it has from {start}"
+            ),
+            Self::Turn => write!(f, "It has room now, but the pool's policy keeps that for jobs ahead of it"),
+        }
+    }
+}
