@@ -145,6 +145,13 @@ impl Cache {
         {
             self.families.remove(&uid);
         }
+        // A Job is stamped with its number of runs once there is more than one.
+        if let Some(pod) = &record
+            && pod.pod().and_then(|pod| pod.run.as_ref()).is_some_and(|run| run.run_number > 1)
+            && let Some(job) = pod.admission.job_uid.as_deref().and_then(|uid| self.job(uid))
+        {
+            touched.push((Kind::Job, job.target.key.clone()));
+        }
         if let Some(job) =
             record.filter(|new| subject.0 == Kind::Job && old.is_none_or(|old| old.task != new.task))
         {

@@ -10,7 +10,7 @@ use kube::core::ObjectMeta;
 use thorq_advisor::units::Bytes;
 use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation, label};
-use thorq_crds::plan::AttemptStamp;
+use thorq_crds::plan::{AttemptStamp, Joining, RunsStamp};
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::selector::Labels;
 use thorq_crds::task::{self, Counted, Task};
@@ -47,6 +47,9 @@ pub struct JobDetail {
     pub width: u32,
     pub is_sweep: bool,
     pub finished_pods: usize,
+    pub has_failed_pods: bool,
+    pub is_suspended: bool,
+    pub runs: RunsStamp,
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
     pub active_deadline_sec: Option<i64>,
@@ -59,6 +62,8 @@ pub struct PodDetail {
     /// Until it has a node.
     pub tolerations: Option<Vec<Toleration>>,
     pub backfilled: bool,
+    /// If it replaces a lost member of a gang, when the time that that was admitted for runs out.
+    pub ends_by: Option<Timestamp>,
     pub active_deadline_sec: Option<i64>,
     pub ended_by_deadline: bool,
 }
@@ -68,6 +73,8 @@ pub struct PodDetail {
 pub struct PodRun {
     pub uid: Arc<str>,
     pub node: String,
+    /// Which of its job's runs it is part of.
+    pub run_number: u32,
     /// When the kubelet took it, which is when its walltime began; until then, when it was planned.
     pub started: Timestamp,
     /// No kubelet has taken it yet.
@@ -92,6 +99,9 @@ impl Record {
             width: parallelism.min(spec.completions.unwrap_or(parallelism)).max(1) as u32,
             is_sweep: spec.completions.is_some_and(|completions| completions > parallelism),
             finished_pods: (status.succeeded.unwrap_or(0) + status.failed.unwrap_or(0)) as usize,
+            has_failed_pods: status.failed.is_some_and(|failed| failed > 0),
+            is_suspended: spec.suspend == Some(true),
+            runs: job.metadata.stamp(annotation::RUNS).unwrap_or_default(),
             started: status.start_time.map(|time| time.0),
             ended: status.completion_time.as_ref().or(ended).map(|time| time.0),
             active_deadline_sec: spec.active_deadline_seconds,
@@ -108,12 +118,17 @@ impl Record {
     pub fn of_pod(pod: Pod) -> Option<Self> {
         let (admission, task, spec) = (Admission::of(&pod.metadata)?, Task::of_pod(&pod), pod.spec.as_ref()?);
         let attempt: Option<AttemptStamp> = pod.metadata.stamp(annotation::ATTEMPT);
-        let planned = attempt.as_ref().map_or(admission.submitted, |attempt| attempt.planned);
+        let ends_by = match attempt.as_ref().and_then(|attempt| attempt.joins) {
+            Some(Joining::Repair { ends_by, .. }) => Some(ends_by),
+            _ => None,
+        };
         let bound = spec.node_name.is_some();
         let detail = PodDetail {
-            run: bound.then(|| Arc::new(PodRun::of(&pod, &admission, planned, task.ending.is_some()))),
+            run: bound
+                .then(|| Arc::new(PodRun::of(&pod, &admission, attempt.as_ref(), task.ending.is_some()))),
             tolerations: (!bound).then(|| spec.tolerations.clone().unwrap_or_default()),
             backfilled: attempt.is_some_and(|attempt| attempt.backfilled),
+            ends_by,
             active_deadline_sec: spec.active_deadline_seconds,
             ended_by_deadline: pod
                 .status
@@ -160,7 +175,7 @@ impl Record {
 }
 
 impl PodRun {
-    fn of(pod: &Pod, admission: &Admission, planned: Timestamp, finished: bool) -> Self {
+    fn of(pod: &Pod, admission: &Admission, attempt: Option<&AttemptStamp>, finished: bool) -> Self {
         let status = pod.status.as_ref();
         let containers = || status.iter().flat_map(|status| status.container_statuses.iter().flatten());
         let ends =
@@ -179,6 +194,7 @@ impl PodRun {
             requests::amounts(&resources.limits).get(requests::MEMORY).map(|&bytes| Bytes(bytes as u64));
         let mut extended_resources = requests::of_container(&Some(resources));
         extended_resources.retain(|name, count| requests::is_extended(name) && *count > 0);
+        let planned = attempt.map_or(admission.submitted, |attempt| attempt.planned);
         let started = status.and_then(|status| status.start_time.as_ref()).map_or(planned, |time| time.0);
         let asked = pod.spec.as_ref().map(requests::of_pod).unwrap_or_default();
         // A container that never ran has the epoch for its start.
@@ -189,6 +205,7 @@ impl PodRun {
         Self {
             uid: pod.metadata.uid.as_deref().unwrap_or_default().into(),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default(),
+            run_number: attempt.map_or(1, AttemptStamp::run_number),
             started,
             is_untaken: status.is_none_or(|status| {
                 status.start_time.is_none() && status.phase.as_deref() == Some("Pending")

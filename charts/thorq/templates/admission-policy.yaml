@@ -25,7 +25,7 @@ spec:
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
     - name: stamps
       expression: >-
-        (['admission', 'node', 'attempt', 'recommendation', 'recommended-queue', 'cost', 'recommended-cost', 'advised-on', 'counted']
+        (['admission', 'node', 'attempt', 'runs', 'recommendation', 'recommended-queue', 'cost', 'recommended-cost', 'advised-on', 'counted']
         + (variables.priorityChanged && request.?subResource.orValue('') == '' ? [] : ['priority-edit']))
         .map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])

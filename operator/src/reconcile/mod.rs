@@ -9,6 +9,7 @@ mod pool;
 mod priority;
 mod profile;
 mod queue;
+mod runs;
 mod tally;
 mod walltime;
 
@@ -78,6 +79,7 @@ fn decide(cache: &Cache, subject: &Subject, now: Timestamp) -> Actions {
         priority::reconcile(cache, record, now, &mut actions);
         pool::reconcile(cache, record, &mut actions);
         walltime::reconcile(cache, record, now, &mut actions);
+        runs::reconcile(cache, record, &mut actions);
         completion::reconcile(cache, record, now, &mut actions);
         actions.basis = Some(record.clone());
     }
