@@ -6,6 +6,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use thorq_crds::walltime;
+use thorq_policy::Seconds;
 use thorq_runtime::event::Notice;
 
 use super::Actions;
@@ -16,12 +17,19 @@ pub fn reconcile(cache: &Cache, record: &Record, now: Timestamp, actions: &mut A
     let admission = &record.admission;
     let Some(pod) = record.pod().filter(|pod| admission.is_enforced(pod.backfilled)) else { return };
     let Some(run) = &pod.run else { return };
-    let limit = admission.walltime_sec;
+    let mut limit = admission.walltime_sec;
+    // A replacement gets what is left of its run's walltime, and not a new one.
+    if let Some(ends_by) = pod.ends_by {
+        limit = limit.min(Seconds(ends_by.duration_since(run.started).as_secs().max(1)));
+    }
     if !run.finished && pod.active_deadline_sec.is_none_or(|own| own > limit.0) {
         actions.patch(&record.target)["spec"]["activeDeadlineSeconds"] = json!(limit.0.min(i32::MAX.into()));
     }
     let Ok(due) = run.started.checked_add(SignedDuration::from_secs(limit.0)) else { return };
-    let cut_short = pod.ended_by_deadline && pod.active_deadline_sec == Some(limit.0);
+    // A replacement's deadline may have been set before its start was known to the second.
+    let slack = u64::from(pod.ends_by.is_some());
+    let has_our_deadline = pod.active_deadline_sec.is_some_and(|own| own.abs_diff(limit.0) <= slack);
+    let cut_short = pod.ended_by_deadline && has_our_deadline;
     if !cut_short && (run.finished || record.deleting) {
         return;
     }
@@ -36,7 +44,7 @@ pub fn reconcile(cache: &Cache, record: &Record, now: Timestamp, actions: &mut A
     let (pod_name, queue) = (&record.target.key.name, &admission.queue.name);
     let message = format!(
         "Pod {pod_name} reached the walltime of {}, which queue {queue} enforces",
-        walltime::format(limit)
+        walltime::format(admission.walltime_sec)
     );
     actions.notices.push(Notice::new(&task.target, "WalltimeExceeded", "", message).warning_if(true));
     // Left alone, the Job would start the pod again. A sweep's other pods have done no wrong.
