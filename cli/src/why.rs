@@ -11,7 +11,8 @@ use kube::core::{NamespaceResourceScope, ObjectMeta};
 use serde_json::{Value, json};
 use thorq_crds::admission::Admission;
 use thorq_crds::api::{self, Why};
-use thorq_crds::names::{Meta, label};
+use thorq_crds::names::{Meta, annotation, label};
+use thorq_crds::plan::{AttemptStamp, RunsStamp};
 use thorq_crds::task::Task;
 use thorq_runtime::watch::Watched;
 use thorq_runtime::write::{Kind, Target};
@@ -48,9 +49,10 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
         let admission = meta.label(label::MANAGED).and(Admission::of(&meta)).with_context(|| {
             format!("{job} is not queued by thorq; a job opts in with the label {}", label::QUEUE)
         })?;
-        if let Some((state, reason)) = idle {
-            let report =
-                json!({"namespace": cluster.namespace, "name": job.name, "state": state, "reason": reason});
+        if let Some(Idle { state, phase, runs, reason }) = idle {
+            let report = json!({
+                "namespace": cluster.namespace, "name": job.name, "state": state, "phase": phase, "runs": runs, "reason": reason,
+            });
             return if args.output == Format::Json {
                 output::json(&report)
             } else {
@@ -73,29 +75,40 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     bail!("{job} has no pod that runs or waits; kubectl describe may say why")
 }
 
-/// With its state and why, if it neither runs nor waits.
-async fn look_up(
-    job: &Named,
-    cluster: &Cluster,
-) -> Result<(ObjectMeta, Option<(&'static str, &'static str)>)> {
-    let (meta, task, is_suspended) = match job.kind {
+/// A job that neither runs nor waits, of which its own object says all.
+struct Idle {
+    state: &'static str,
+    phase: &'static str,
+    runs: u32,
+    reason: &'static str,
+}
+
+async fn look_up(job: &Named, cluster: &Cluster) -> Result<(ObjectMeta, Option<Idle>)> {
+    let (meta, task, is_suspended, runs) = match job.kind {
         Kind::Job => {
             let found: Job = get(job, cluster).await?;
-            (
-                found.metadata.clone(),
-                Task::of_job(&found),
-                found.spec.is_some_and(|spec| spec.suspend == Some(true)),
-            )
+            let (task, status) = (Task::of_job(&found), found.status.unwrap_or_default());
+            let stamped: RunsStamp = found.metadata.stamp(annotation::RUNS).unwrap_or_default();
+            // A Job that runs once and succeeds has no stamp.
+            let runs = stamped.begun.max(u32::from(status.succeeded.is_some_and(|pods| pods > 0)));
+            (found.metadata, task, found.spec.is_some_and(|spec| spec.suspend == Some(true)), runs)
         }
         Kind::Pod => {
             let found: Pod = get(job, cluster).await?;
-            (found.metadata.clone(), Task::of_pod(&found), false)
+            let attempt: Option<AttemptStamp> = found.metadata.stamp(annotation::ATTEMPT);
+            let task = Task::of_pod(&found);
+            (found.metadata, task, false, attempt.as_ref().map_or(0, AttemptStamp::run_number))
         }
         _ => return Err(usage("only a job or a pod waits; thorq queue shows a group's tasks")),
     };
-    let finished = task.ending.map(|_| ("finished", "It has finished; thorq advice shows its advice"));
-    let suspended = ("suspended", "It is suspended, and joins the queue again when spec.suspend is false");
-    Ok((meta, finished.or(is_suspended.then_some(suspended))))
+    let (state, phase, reason) = if task.ending.is_some() {
+        ("finished", "Finished", "It has finished; thorq advice shows its advice")
+    } else if is_suspended {
+        ("suspended", "Held", "It is suspended, and joins the queue again when spec.suspend is false")
+    } else {
+        return Ok((meta, None));
+    };
+    Ok((meta, Some(Idle { state, phase, runs, reason })))
 }
 
 /// The right to get it is enough, and so is the right to list.
@@ -139,7 +152,8 @@ impl Answer<'_> {
         let own = self.own;
         json!({
             "namespace": self.namespace, "name": self.name.name, "queue": own.queue, "pool": own.pool, "project": own.project,
-            "priority": own.priority, "state": queue::state(own), "position": own.position, "reason": own.reason,
+            "priority": own.priority, "state": queue::state(own), "phase": own.phase, "runs": own.runs,
+            "position": own.position, "reason": own.reason,
             "expectedStart": own.expected_start, "started": own.started, "expectedEnd": own.expected_end,
             "wouldDelay": self.why.delays.as_ref().map(key),
             "ahead": self.why.ahead.iter().map(group).collect::<Vec<_>>(),
@@ -171,6 +185,9 @@ impl Answer<'_> {
         match self.own.position {
             Some(_) => writeln!(text, "{}{}", heading("Expected start"), when(self.own.expected_start))?,
             None => writeln!(text, "{}{}", heading("Started"), when(self.own.started))?,
+        }
+        if self.own.runs > u32::from(self.own.position.is_none()) {
+            writeln!(text, "{}{} so far", heading("Runs"), self.own.runs)?;
         }
         if self.own.position.is_none() || self.own.expected_end.is_some() {
             writeln!(text, "{}{}", heading("Expected end"), when(self.own.expected_end))?;
