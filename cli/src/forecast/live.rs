@@ -43,20 +43,30 @@ struct Member<'a> {
     requests: Amounts,
 }
 
+impl Member<'_> {
+    fn is_running(&self) -> bool {
+        self.pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some())
+    }
+}
+
 fn trace(members: &[Member], jobs: &[Job], site: &Site) -> Result<Trace> {
     let (mut trace, projects, now) = (Trace::default(), site.projects(), Timestamp::now());
-    let mut uncreated: HashMap<_, _> = jobs.iter().map(|job| (job.uid(), pods_to_come(job))).collect();
+    let mut sweeps = sweeps(jobs, members);
     let mut gangs: HashMap<_, usize> = HashMap::new();
-    for Member { pod, admission, requests } in members {
+    for member @ Member { pod, admission, requests } in members {
         let (namespace, queue) = (pod.namespace().unwrap_or_default(), &admission.queue.name);
         let declared = site.catalog.queues.get(queue).and_then(|entry| entry.sound());
-        let is_running = pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some());
+        let is_running = member.is_running();
         if !is_running && declared.is_some_and(|queue| queue.spec.paused) {
             trace.skip("a pod in a paused queue");
             continue;
         }
         let demand = trace.demands.number(requests);
-        let gang = admission.gang.as_ref().or(admission.job_uid.as_ref()).filter(|_| admission.gang_size > 1);
+        let is_of_sweep = admission.job_uid.as_ref().is_some_and(|uid| sweeps.contains_key(uid));
+        let mut gang = None;
+        if admission.gang_size > 1 && !is_of_sweep {
+            gang = admission.gang.as_ref().or(admission.job_uid.as_ref());
+        }
         if let Some(&at) = gang.and_then(|gang| gangs.get(&(namespace.clone(), gang, demand, is_running))) {
             trace.jobs[at].pods += 1;
             continue;
@@ -81,23 +91,45 @@ fn trace(members: &[Member], jobs: &[Job], site: &Site) -> Result<Trace> {
                 1,
             )?
         };
-        trace.jobs.push(job.clone());
-        for _ in 0..uncreated.remove(&admission.job_uid).unwrap_or(0).min(MOST_OF_A_SWEEP) {
-            let (id, runtime) = (JobName::parse(&trace.jobs.len().to_string()), admission.walltime_sec);
-            trace.jobs.push(TracedJob {
+        let Some(sweep) = admission.job_uid.as_ref().and_then(|uid| sweeps.get_mut(uid)) else {
+            trace.jobs.push(job);
+            continue;
+        };
+        // Its pods that have not begun are one job, which is added with the first of its pods.
+        if let Some((parallelism, to_begin)) = sweep.take() {
+            let (id, runtime) =
+                (JobName::parse(&format!("{}-rest", trace.jobs.len())), admission.walltime_sec);
+            let rest = TracedJob {
                 id,
                 runtime,
                 walltime: Some(runtime),
+                pods: parallelism,
                 is_running: false,
                 ..job.clone()
-            });
+            };
+            trace.jobs.push(rest.into_sweep(to_begin.into())?);
+        }
+        if is_running {
+            trace.jobs.push(job);
         }
     }
     Ok(trace)
 }
 
-/// The pods that a sweep has yet to be given.
-fn pods_to_come(job: &Job) -> i32 {
-    let (spec, status) = (job.spec.clone().unwrap_or_default(), job.status.clone().unwrap_or_default());
-    spec.completions.unwrap_or(0) - spec.parallelism.unwrap_or(1) - status.succeeded.unwrap_or(0)
+/// By the UID of each Job that has more pods to come than it has at once: its parallelism, and how
+/// many of its pods have not begun.
+fn sweeps(jobs: &[Job], members: &[Member]) -> HashMap<String, Option<(u32, i32)>> {
+    let mut running: HashMap<_, i32> = HashMap::new();
+    for member in members.iter().filter(|member| member.is_running()) {
+        *running.entry(member.admission.job_uid.clone()).or_default() += 1;
+    }
+    let sweep = |job: &Job| {
+        let (spec, status) = (job.spec.as_ref()?, job.status.clone().unwrap_or_default());
+        let (parallelism, remaining) =
+            (spec.parallelism.unwrap_or(1), spec.completions? - status.succeeded.unwrap_or(0));
+        let to_begin = remaining - running.get(&job.uid()).unwrap_or(&0);
+        let is_sweep = remaining > parallelism && parallelism > 0 && to_begin > 0;
+        is_sweep.then_some((job.uid()?, Some((parallelism as u32, to_begin.min(MOST_OF_A_SWEEP)))))
+    };
+    jobs.iter().filter_map(sweep).collect()
 }

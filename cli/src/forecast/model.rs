@@ -129,6 +129,11 @@ impl Model {
             let last = &mut last_ends[job.project.0 as usize];
             *last = (*last).max(Some(start.map_or(self.horizon, |start| start + job.runtime - self.start)));
         }
+        for &(place, start) in &schedule.later_starts {
+            let job = &admitted.scenario.jobs[place];
+            let last = &mut last_ends[job.project.0 as usize];
+            *last = (*last).max(Some(start + job.runtime - self.start));
+        }
         let ran_out = admitted.projects.all.iter().zip(last_ends).filter_map(|(project, end)| {
             let end = end.filter(|end| end.0 < self.horizon.0 - (self.horizon.0 - warm_up.0) / 20)?;
             Some(format!(
@@ -243,6 +248,7 @@ impl Model {
                     .filter(|_| job.runtime == runtime)
                     .or((!is_counted).then_some(runtime)),
                 queue: job.queue.filter(|_| is_counted),
+                sweep: None,
                 ..job.clone()
             });
         }

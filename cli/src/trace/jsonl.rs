@@ -19,6 +19,7 @@ struct Row {
     requests: BTreeMap<String, Quantity>,
     walltime: Option<f64>,
     pods: Option<i64>,
+    completions: Option<i64>,
     project: Option<Value>,
     queue: Option<Value>,
     pool: Option<Value>,
@@ -71,7 +72,10 @@ fn read_row(line: &str, trace: &mut Trace) -> Result<()> {
         priority: row.priority.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
         ..job
     };
-    trace.jobs.push(job);
+    trace.jobs.push(match row.completions {
+        Some(completions) => job.into_sweep(completions)?,
+        None => job,
+    });
     // Where histories have been joined, the last is the latest.
     if let Some(items) = row.cluster {
         trace.cluster = Some(json!({"items": items}).to_string());
