@@ -1,6 +1,7 @@
 //! The planner with no cluster, and with time in the test's hands.
 
 mod expected_starts;
+mod same_as_replay;
 mod gangs;
 mod stand_ins;
 mod starts;

@@ -1,0 +1,89 @@
+//! The same jobs, as Kubernetes objects for the planner and as a trace for replay, get the same starts.
+
+use proptest::prelude::*;
+use thorq_crds::catalog::{Catalog, Entry};
+use thorq_crds::placement::{NodeFacts, NodeRules};
+use thorq_crds::projects::{Accounting, Projects};
+use thorq_crds::requests::{Amounts, CPU, PODS};
+use thorq_crds::{manifests, pool_nodes};
+use thorq_engine::registry::Registry;
+use thorq_engine::replay::{Job, Scenario, Sweep, replay};
+use thorq_policy::{Limit, LimitId, PodSet, Seconds, ShapeId, Timestamp, UserId};
+
+use super::stand_ins::{BEGINNING, Replica, Wish};
+use super::workloads::{seeded, site, starts_of, submitted, wayward_jobs};
+
+fn scenario(jobs: &[(i64, Wish)], site: &str) -> Scenario {
+    let catalog = Catalog {
+        queues: manifests::entries(site, Entry::from).unwrap(),
+        pools: manifests::entries(site, Entry::from).unwrap(),
+        shares: manifests::entries(site, Entry::from).unwrap(),
+    };
+    let nodes: Vec<_> = manifests::read(site).unwrap().iter().map(NodeFacts::of).collect();
+    let mut pools = pool_nodes::by_pool(&catalog, nodes.iter());
+    let projects =
+        Projects::new(&catalog, &pools, &Accounting { window: Replica::WINDOW, ..Accounting::default() });
+    let mut scenario = Scenario {
+        pools: pools.values().map(|nodes| nodes.empty_snapshot()).collect(),
+        limits: vec![Limit::new("capped", 2), Limit::new("limited", 24_000)],
+        projects: projects.all.iter().map(|project| project.claim(0.0)).collect(),
+        project_limits: projects
+            .all
+            .iter()
+            .map(|project| project.share.spec.limit.map(|_| LimitId(1)))
+            .collect(),
+        pool_terms: projects.pool_terms.values().cloned().collect(),
+        window: Replica::WINDOW,
+        ..Scenario::default()
+    };
+    let mut submit = Timestamp(BEGINNING);
+    for (gap, wish) in jobs {
+        submit = submit + Seconds(*gap);
+        let pool = pools.keys().position(|name| name == wish.pool).unwrap();
+        let requests = Amounts::from([(CPU.into(), i64::from(wish.cpus) * 1000), (PODS.into(), 1)]);
+        let snapshot = &mut scenario.pools[pool];
+        snapshot.shapes.push(pools.get_mut(wish.pool).unwrap().shape(&requests, &NodeRules::default()));
+        let shape = ShapeId(snapshot.shapes.len() as u32 - 1);
+        let pods = PodSet::new(shape, if wish.is_sweep() { 1 } else { wish.pods });
+        let user = jobs.iter().position(|(_, other)| other.workload == wish.workload);
+        scenario.jobs.push(Job {
+            submit,
+            runtime: Seconds(wish.runtime),
+            stated: wish.walltime.map(Seconds),
+            default_walltime: Seconds(3600),
+            pool: pool as u32,
+            pods,
+            cpus: snapshot.cpus_of([pods]),
+            units: f64::from(wish.cpus * pods.count),
+            is_running: false,
+            priority: wish.priority.parse().unwrap(),
+            project: projects.of_namespace(wish.namespace),
+            user: user.map(|first| UserId(first as u32)),
+            queue_limit: (wish.queue == "capped").then_some(LimitId(0)),
+            sweep: wish.is_sweep().then_some(Sweep { parallelism: wish.pods, completions: wish.completions }),
+        });
+    }
+    scenario
+}
+
+proptest! {
+    #![proptest_config(seeded(20))]
+
+    #[test]
+    fn under_every_built_in_policy_each_pod_starts_when_it_does_in_a_replay(jobs in wayward_jobs()) {
+        let registry = Registry::default();
+        for id in registry.ids() {
+            let policy = registry.find(&id).unwrap();
+            let scenario = scenario(&jobs, &site(&id));
+            let schedule = replay(&scenario, &[policy.clone(), policy], false, &|_| {});
+            prop_assert_eq!(&schedule.first_violation, &None);
+            let mut world = submitted(&jobs, &id);
+            world.run_to_the_end();
+            for ((_, wish), (job, place)) in jobs.iter().zip(scenario.jobs.iter().zip(0..)) {
+                let mut replayed = vec![schedule.starts[place].unwrap().0; job.pods.count as usize];
+                replayed.extend(schedule.later_starts.iter().filter(|(of, _)| *of == place).map(|(_, at)| at.0));
+                prop_assert_eq!(starts_of(&world, &wish.name), replayed, "{} under {}", wish.name, id);
+            }
+        }
+    }
+}
