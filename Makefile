@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build demo test bench api lint crds control-plane measure static image e2e-node
+.PHONY: help build demo test soak bench api lint crds control-plane measure static image e2e-node
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc --print host-tuple)
@@ -41,6 +41,9 @@ demo: build control-plane ## Show a backfill, a priority change and advice on a 
 test: build control-plane ## Run every test, the e2e ones too
 	@$(FETCH) browser >/dev/null
 	cargo test --locked --workspace --no-fail-fast -- --test-threads=4
+
+soak: ## Run the planner through 20,000 simulated faults, and compare it with replay on more jobs
+	THORQ_FAULTS=20000 THORQ_CASES=200 cargo test --locked --workspace --lib -- no_node_is_overcommitted under_every_built_in
 
 bench: control-plane ## Measure speed, beside a baseline from the same run
 	cargo build --locked --workspace --release --bins --bench '*'

@@ -1,8 +1,9 @@
 //! The planner with no cluster, and with time in the test's hands.
 
 mod expected_starts;
-mod same_as_replay;
+mod faults;
 mod gangs;
+mod same_as_replay;
 mod stand_ins;
 mod starts;
 mod workloads;

@@ -1,0 +1,302 @@
+//! The real index, cycle and executor under seeded faults. `THORQ_FAULTS` says how many, and
+//! `THORQ_SEED` gives the first seed.
+//!
+//! Each seed is a cluster that is kept full, so that any room that is let go is taken. Storms of
+//! faults take turns with calms, at the end of which every gang must be whole.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+use jiff::{SignedDuration, Timestamp};
+use thorq_crds::api::alias;
+use thorq_engine::shares::Ledger;
+
+use super::run_number;
+use super::stand_ins::{
+    Fate, Owner, Replica, Watch, Wish, World, cpus_of, is_finished, is_live, job_of, node_of, one_pool,
+    resource,
+};
+use crate::messages::Message;
+use crate::writes::Write;
+
+const STORMS: u32 = 5;
+const FAULTS_IN_A_STORM: u32 = 20;
+const TICK: SignedDuration = SignedDuration::from_millis(250);
+/// Longer than the longest back-off, and the silence that a start waits out.
+const CALM_SECONDS: i64 = 180;
+/// Far longer than a job runs, so that repairs never lapse.
+const WALLTIME: i64 = 10 * 3600;
+const POLICIES: [&str; 3] = ["EASY_BACKFILL", "ADAPTIVE_BACKFILL", "CONSERVATIVE_BACKFILL_BASELINE"];
+
+const FAULTS: [fn(&mut Trial); 14] = [
+    |trial| trial.lose_pods(1),
+    |trial| trial.lose_pods(9),
+    Trial::delete_a_waiting_pod,
+    Trial::suspend_or_delete_a_job,
+    Trial::drain_a_node,
+    |trial| trial.any_watch().late_until = trial.soon(),
+    |trial| trial.any_watch().repeats += 5,
+    |trial| {
+        let until = trial.soon();
+        trial.world.replicas[0].break_watches(until, trial.world.now);
+    },
+    |trial| trial.spoil_writes(Fate::Refused),
+    |trial| trial.spoil_writes(Fate::Lost),
+    |trial| trial.spoil_writes(Fate::AnswerLost),
+    |trial| trial.world.restart_scheduler(),
+    |trial| trial.change_leader(true),
+    |trial| trial.change_leader(false),
+];
+
+struct Trial {
+    world: World,
+    rng: Rng,
+    submitted: u32,
+    /// When the first replica's kube-scheduler will get the lease.
+    leads_from: Option<Timestamp>,
+    writes_spoiled_until: Timestamp,
+    /// The project's usage, as the pods on the nodes show it.
+    true_usage: Ledger,
+}
+
+impl Trial {
+    fn new(seed: u64) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let site = one_pool(rng.choice(POLICIES).unwrap(), &[8; 6])
+            + &resource("ProjectShare", "s", "namespaces: [ns]");
+        let mut world = World::new(&site);
+        world.replicas.push(Replica::start(&world.api, world.now));
+        let true_usage = Ledger { at: world.now.as_duration().as_secs_f64(), ..Ledger::default() };
+        Self { world, rng, submitted: 0, leads_from: None, writes_spoiled_until: Timestamp::MIN, true_usage }
+    }
+
+    fn run(&mut self) {
+        for _ in 0..STORMS {
+            for _ in 0..FAULTS_IN_A_STORM {
+                self.keep_the_cluster_busy();
+                FAULTS[self.rng.usize(..FAULTS.len())](self);
+                for _ in 0..self.rng.u32(..6) {
+                    // Few writes at a time, so that faults fall in the middle of starts.
+                    let writes = self.rng.usize(1..6);
+                    self.tick(TICK, writes);
+                }
+            }
+            self.calm();
+            self.check_gangs_are_whole();
+            self.check_no_job_is_lost();
+            self.check_usage();
+        }
+        self.world.run_to_the_end();
+        let left: Vec<_> = self.world.controllers.unfinished.iter().map(|job| &job.wish.name).collect();
+        assert!(left.is_empty(), "{left:?} never finished");
+    }
+
+    fn soon(&mut self) -> Timestamp {
+        self.world.now + SignedDuration::from_millis(self.rng.i64(100..8000))
+    }
+
+    fn tick(&mut self, length: SignedDuration, most_writes: usize) {
+        let now = self.world.now;
+        if self.leads_from.take_if(|from| *from <= now).is_some() {
+            // A lease takes longer to change hands than a watch that has not broken is behind.
+            self.world.replicas[0].watches.iter_mut().for_each(|watch| watch.late_until = now);
+            self.world.turn(0);
+            self.world.replicas[0].planner.handle(Message::Leading(true), now);
+        }
+        if self.writes_spoiled_until <= now {
+            self.world.fate = Box::new(|_| Fate::Arrives);
+        }
+        self.world.turn(most_writes);
+        self.check_one_run_at_a_time();
+        let pods = self.world.api.pods.values().filter(|pod| node_of(pod).is_some() && !is_finished(pod));
+        self.true_usage.usage = pods.map(cpus_of).sum::<i64>() as f64;
+        self.world.now += length;
+        self.true_usage.advance(self.world.now.as_duration().as_secs_f64(), Replica::WINDOW);
+    }
+
+    fn calm(&mut self) {
+        let api = &mut self.world.api;
+        api.nodes.keys().cloned().collect::<Vec<_>>().iter().for_each(|node| api.set_cordoned(node, false));
+        api.jobs.keys().cloned().collect::<Vec<_>>().iter().for_each(|job| api.set_suspended(job, false));
+        for _ in 0..CALM_SECONDS {
+            self.tick(SignedDuration::from_secs(1), usize::MAX);
+        }
+        self.world.settle();
+    }
+
+    /// Submits jobs until many wait, and now and then lets one end, so that starts are under way.
+    fn keep_the_cluster_busy(&mut self) {
+        while self.world.controllers.unfinished.len() < 14 {
+            self.submitted += 1;
+            let (pods, cpus) = (self.rng.u32(1..=4), self.rng.choice([2, 4, 8]).unwrap());
+            let wish = Wish::job(&format!("job{}", self.submitted), pods, cpus, WALLTIME);
+            let mut wish = Wish { runtime: self.rng.i64(300..1500), ..wish };
+            match self.rng.u32(..5) {
+                0 => wish.completions += 3,
+                1 => wish.owner = Owner::Other,
+                _ => {}
+            }
+            self.world.submit(wish.at(self.rng.choice(["lowest", "medium", "highest"]).unwrap()));
+        }
+        if self.rng.u32(..3) == 0 {
+            self.running_pods_of_a_job().iter().for_each(|pod| self.world.api.end_pod(pod, "Succeeded"));
+        }
+    }
+
+    fn any_pod(&mut self, is_bound: bool) -> Option<String> {
+        let pods =
+            self.world.api.pods.iter().filter(|(_, pod)| is_live(pod) && node_of(pod).is_some() == is_bound);
+        self.rng.choice(pods.map(|(name, _)| name.clone()).collect::<Vec<_>>())
+    }
+
+    fn running_pods_of_a_job(&mut self) -> Vec<String> {
+        let Some(pod) = self.any_pod(true) else { return Vec::new() };
+        self.world.running(job_of(&self.world.api.pods[&pod])).into_iter().map(|(pod, _)| pod).collect()
+    }
+
+    fn any_watch(&mut self) -> &mut Watch {
+        &mut self.world.replicas[self.rng.usize(..2)].watches[self.rng.usize(..2)]
+    }
+
+    fn lose_pods(&mut self, most: usize) {
+        for pod in self.running_pods_of_a_job().iter().take(most) {
+            match self.rng.u32(..3) {
+                0 => self.world.api.end_pod(pod, "Failed"),
+                1 => self.world.api.evict_pod(pod, self.rng.i64(1..30), self.world.now),
+                _ => self.world.api.remove_pod(pod),
+            }
+        }
+    }
+
+    fn delete_a_waiting_pod(&mut self) {
+        let planned = self.world.writes.iter().find_map(|write| match write {
+            Write::Pod(write) => Some(write.pod.key.name.to_string()),
+            _ => None,
+        });
+        let is_waiting =
+            |name: &String| self.world.api.pods.get(name).is_some_and(|pod| node_of(pod).is_none());
+        if let Some(pod) = planned.filter(is_waiting).or_else(|| self.any_pod(false)) {
+            self.world.api.remove_pod(&pod);
+        }
+    }
+
+    fn suspend_or_delete_a_job(&mut self) {
+        let jobs = self.world.controllers.unfinished.iter().map(|job| job.wish.name.clone());
+        let jobs: Vec<_> = jobs.filter(|job| self.world.api.jobs.contains_key(job)).collect();
+        match (self.rng.choice(jobs), self.rng.u32(..4)) {
+            (Some(job), 0) => self.world.api.remove_job(&job),
+            (Some(job), nth) => self.world.api.set_suspended(&job, nth > 1),
+            (None, _) => {}
+        }
+    }
+
+    fn drain_a_node(&mut self) {
+        let node = format!("n{}", self.rng.u32(1..=6));
+        let api = &mut self.world.api;
+        api.set_cordoned(&node, self.rng.bool());
+        let pods = api.pods.iter().filter(|(_, pod)| node_of(pod) == Some(&node) && is_live(pod));
+        for pod in pods.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            api.evict_pod(&pod, 5, self.world.now);
+        }
+    }
+
+    /// Half of the writes to pods meet this fate for a while. The writer repeats all others until
+    /// they arrive.
+    fn spoil_writes(&mut self, fate: Fate) {
+        let mut rng = self.rng.fork();
+        self.world.fate =
+            Box::new(
+                move |write| if matches!(write, Write::Pod(_)) && rng.bool() { fate } else { Fate::Arrives },
+            );
+        self.writes_spoiled_until = self.soon();
+    }
+
+    /// The leader is killed, or loses its lease. A few of its writes still arrive.
+    fn change_leader(&mut self, is_killed: bool) {
+        let now = self.world.now;
+        self.world.replicas[0].planner.handle(Message::Leading(false), now);
+        (0..self.rng.u32(..4)).for_each(|_| self.world.carry_out_a_write());
+        self.world.writes.clear();
+        self.world.restart_scheduler();
+        if is_killed {
+            self.world.turn(0);
+            self.world.replicas[0] = Replica::start(&self.world.api, now);
+        }
+        if self.rng.bool() {
+            self.world.replicas.swap(0, 1);
+        }
+        self.leads_from = Some(self.soon());
+    }
+
+    fn check_one_run_at_a_time(&self) {
+        let mut runs: BTreeMap<&str, BTreeSet<u32>> = BTreeMap::new();
+        for pod in self.world.api.pods.values().filter(|pod| node_of(pod).is_some() && is_live(pod)) {
+            runs.entry(job_of(pod)).or_default().insert(run_number(pod));
+        }
+        assert!(runs.values().all(|numbers| numbers.len() == 1), "a job is in two runs at once: {runs:?}");
+    }
+
+    fn check_gangs_are_whole(&self) {
+        for job in self.world.controllers.unfinished.iter().filter(|job| !job.wish.is_sweep()) {
+            let (name, running) = (&job.wish.name, self.world.running(&job.wish.name).len() as u32);
+            let remaining = job.wish.completions - job.succeeded;
+            assert!(
+                [0, remaining].contains(&running),
+                "{name} is split: {running} of its {remaining} pods run"
+            );
+        }
+    }
+
+    fn check_no_job_is_lost(&mut self) {
+        let plan = self.world.plan();
+        for job in &self.world.controllers.unfinished {
+            let mut pods =
+                self.world.api.pods.iter().filter(|(_, pod)| job_of(pod) == job.wish.name && is_live(pod));
+            let task = if job.wish.owner == Owner::Job { &job.wish.name } else { pods.next().unwrap().0 };
+            let rows: Vec<_> = plan.jobs.iter().filter(|row| row.tasks.contains(&alias(task))).collect();
+            assert!(rows.len() == 1 && rows[0].expected_end.is_some(), "{task} is listed as {rows:?}");
+        }
+    }
+
+    /// A planner counts from when it sees a change, and must guess when a pod ended that was deleted
+    /// while there was none. So its average is near the true one, and its present usage is exact.
+    fn check_usage(&mut self) {
+        for _ in 0..6 {
+            self.tick(SignedDuration::from_secs(1), usize::MAX);
+        }
+        let (stored_at, status) =
+            (self.world.now, &self.world.api.resources[&("ProjectShare".into(), "s".into())]["status"]);
+        let number = |value: &serde_json::Value| value.as_f64().unwrap();
+        let at: Timestamp = status["ledger"]["at"].as_str().unwrap().parse().unwrap();
+        let mut stored = Ledger {
+            average: number(&status["ledger"]["average"]),
+            usage: number(&status["currentUsage"]),
+            at: at.as_second() as f64,
+        };
+        stored.advance(stored_at.as_duration().as_secs_f64(), Replica::WINDOW);
+        let (counted, actual) = (stored.average, self.true_usage.average);
+        assert!(
+            (counted - actual).abs() <= 0.05 * actual,
+            "its average usage is {counted}, and was truly {actual}"
+        );
+
+        let nodes = self.world.plan().pools.remove(0).nodes;
+        assert!(nodes.iter().all(|node| node.other_milli_cpus == 0), "room is taken by no pod: {nodes:?}");
+    }
+}
+
+#[test]
+fn no_node_is_overcommitted_no_gang_is_split_no_job_is_lost_and_no_usage_counts_twice() {
+    let setting =
+        |name, default: u64| std::env::var(name).map_or(default, |value: String| value.parse().unwrap());
+    let (first, faults) = (setting("THORQ_SEED", 1), setting("THORQ_FAULTS", 1000));
+    let seeds = first..first + faults.div_ceil((STORMS * FAULTS_IN_A_STORM).into());
+    let failed: Vec<u64> =
+        seeds.filter(|&seed| catch_unwind(AssertUnwindSafe(|| Trial::new(seed).run())).is_err()).collect();
+    assert!(
+        failed.is_empty(),
+        "seeds {failed:?} failed; to run one alone: THORQ_SEED={} THORQ_FAULTS=1",
+        failed[0]
+    );
+}
