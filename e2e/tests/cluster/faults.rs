@@ -289,11 +289,13 @@ fn every_job_runs_and_no_invariant_breaks() {
     ] {
         let log = site.cluster.log(component);
         let lives: Vec<_> = log.split(|entry| entry["message"] == "starting").skip(1).collect();
-        let first = |life: &[Value], message: &str| {
-            life.iter().position(|entry| entry["message"] == message).unwrap_or(usize::MAX)
-        };
+        let first = |life: &[Value], message: &str| life.iter().position(|entry| entry["message"] == message);
+        // A process may be killed before it leads, but one that leads has synced before.
+        let leading: Vec<_> =
+            lives.iter().filter_map(|life| Some((first(life, synced), first(life, leads)?))).collect();
+        assert!(leading.len() > 1, "the {component} did not lead again after a restart: {log:?}");
         assert!(
-            lives.len() > 1 && lives.iter().all(|life| first(life, synced) <= first(life, leads)),
+            leading.iter().all(|&(synced, leads)| synced.is_some_and(|synced| synced < leads)),
             "{log:?}"
         );
     }
