@@ -26,6 +26,7 @@ mod prediction;
 mod priorities;
 mod queues;
 mod resources;
+mod runs;
 mod shares;
 mod upgrade;
 mod why;
