@@ -6,6 +6,8 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use foldhash::HashMap;
+use smallvec::SmallVec;
 use thorq_policy::{
     Decision, Dispatch, Exclusion, JobId, NodeId, Placement, QueuedJob, Reservation, ShapeId, Snapshot,
 };
@@ -56,30 +58,39 @@ pub fn check(snapshot: &Snapshot, decision: Decision) -> Plan {
         return plan;
     }
     let mut queued = named_jobs(snapshot, &decision.dispatches);
-    let mut books = Books { snapshot, free: BTreeMap::new(), spent: BTreeMap::new(), exclusions: None };
-    for dispatch in decision.dispatches {
-        let job = queued.get(&dispatch.job_id).ok_or(Fault::NotQueued);
-        match job.and_then(|job| books.enter(job, &dispatch.placements)) {
-            Ok(()) => {
-                queued.remove(&dispatch.job_id);
-                plan.starts.push(dispatch);
-            }
+    let mut books = Books { snapshot, free: HashMap::default(), spent: BTreeMap::new(), exclusions: None };
+    plan.starts = decision.dispatches;
+    plan.starts.retain(|dispatch| {
+        let place = queued.partition_point(|(id, _)| *id < dispatch.job_id);
+        let job = queued[place].1.ok_or(Fault::NotQueued);
+        let verdict = job.and_then(|job| books.enter(job, &dispatch.placements));
+        match verdict {
+            Ok(()) => queued[place].1 = None,
             Err(fault) => plan.dropped.push((dispatch.job_id, fault)),
         }
-    }
+        verdict.is_ok()
+    });
     plan
 }
 
-fn named_jobs<'a>(snapshot: &'a Snapshot, dispatches: &[Dispatch]) -> BTreeMap<JobId, &'a QueuedJob> {
-    let mut named: Vec<_> = dispatches.iter().map(|dispatch| dispatch.job_id).collect();
-    named.sort_unstable();
-    let mut found = BTreeMap::new();
-    for job in
-        snapshot.queued_jobs.iter().filter(|job| named.binary_search(&job.job_id).is_ok()).take(named.len())
-    {
-        found.insert(job.job_id, job);
+/// Each id that is dispatched, in rising order, with its job if that is queued.
+type NamedJobs<'a> = SmallVec<[(JobId, Option<&'a QueuedJob>); 4]>;
+
+fn named_jobs<'a>(snapshot: &'a Snapshot, dispatches: &[Dispatch]) -> NamedJobs<'a> {
+    let mut named: NamedJobs = dispatches.iter().map(|dispatch| (dispatch.job_id, None)).collect();
+    named.sort_unstable_by_key(|(id, _)| *id);
+    named.dedup_by_key(|(id, _)| *id);
+    let mut missing = named.len();
+    for job in &snapshot.queued_jobs {
+        if let Ok(place) = named.binary_search_by_key(&job.job_id, |(id, _)| *id) {
+            named[place].1 = Some(job);
+            missing -= 1;
+            if missing == 0 {
+                break;
+            }
+        }
     }
-    found
+    named
 }
 
 fn is_eligible(snapshot: &Snapshot, placement: &Placement) -> bool {
@@ -100,7 +111,8 @@ fn is_whole(job: &QueuedJob, placements: &[Placement]) -> bool {
 /// The snapshot, as the accepted dispatches change it.
 struct Books<'a> {
     snapshot: &'a Snapshot,
-    free: BTreeMap<(NodeId, usize), i64>,
+    /// By node and resource, where it is no longer what the snapshot says.
+    free: HashMap<(NodeId, usize), i128>,
     spent: BTreeMap<u32, u64>,
     /// Gathered when the first pod that has any is checked.
     exclusions: Option<BTreeMap<NodeId, Vec<Exclusion>>>,
@@ -119,30 +131,31 @@ impl Books<'_> {
         if job.charges.iter().any(|charge| charge.amount > left(charge.limit.0)) {
             return Err(Fault::OverLimit);
         }
-        let free = self.free_after(placements)?;
-        self.keep_apart(placements)?;
-        self.free.extend(free);
+        let has_room = self.take_room(placements, 1);
+        let verdict = if has_room { self.keep_apart(placements) } else { Err(Fault::OverCapacity) };
+        if verdict.is_err() {
+            self.take_room(placements, -1);
+            return verdict;
+        }
         for charge in &job.charges {
             *self.spent.entry(charge.limit.0).or_default() += charge.amount;
         }
         Ok(())
     }
 
-    fn free_after(&self, placements: &[Placement]) -> Result<BTreeMap<(NodeId, usize), i64>, Fault> {
-        let mut after = BTreeMap::new();
+    /// Takes the pods' room, or with a `sign` of -1 gives it back. Says whether the nodes hold them.
+    fn take_room(&mut self, placements: &[Placement], sign: i128) -> bool {
+        let mut has_room = true;
         for &Placement { node, shape, count, .. } in placements {
             let requests = self.snapshot.shape(shape).requests.iter().enumerate();
-            for (column, request) in requests.filter(|(_, request)| **request > 0) {
-                let before =
-                    *self.free.get(&(node, column)).unwrap_or(&self.snapshot.node(node).free[column]);
-                let free = after.entry((node, column)).or_insert(before);
-                *free = free.saturating_sub(request.saturating_mul(count.into()));
-                if *free < 0 {
-                    return Err(Fault::OverCapacity);
-                }
+            for (column, &request) in requests.filter(|(_, request)| **request > 0) {
+                let free =
+                    self.free.entry((node, column)).or_insert(self.snapshot.node(node).free[column].into());
+                *free -= sign * i128::from(request) * i128::from(count);
+                has_room &= *free >= 0;
             }
         }
-        Ok(after)
+        has_room
     }
 
     /// Books the pods' exclusions, unless one conflicts.

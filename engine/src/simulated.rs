@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use thorq_policy::Timestamp;
 
-use crate::job::{JobId, Observation, Progress, Terms};
+use crate::job::{JobId, Observation, Terms};
 use crate::overrun::Timing;
 use crate::state::{Event, State};
 
@@ -49,21 +49,7 @@ impl SimulatedCluster {
 
     /// Binds all booked pods of `job`. `timing` is then theirs, if it is given.
     pub fn bind(&mut self, job: JobId, timing: Option<Timing>, now: Timestamp) {
-        let is_booked =
-            |job: &crate::job::Job| job.observed.pods.placed.iter().any(|placed| !placed.is_bound);
-        if !self.state.job(job).is_some_and(is_booked) {
-            return;
-        }
-        self.edit(job, now, |observed| {
-            for placed in observed.pods.placed.iter_mut().filter(|placed| !placed.is_bound) {
-                placed.is_bound = true;
-                placed.timing = timing.unwrap_or(placed.timing);
-            }
-            if let Some(run) = &mut observed.run {
-                run.progress = Progress::Bound;
-                observed.runs = observed.runs.max(run.number);
-            }
-        });
+        self.state.apply(Event::AllBound(job, timing), now);
     }
 
     /// Ends the next pods, if they end by `now`.

@@ -3,7 +3,7 @@
 use smallvec::SmallVec;
 use thorq_policy::{self as policy, NEVER_TS, Placement, PodSet, QueuedJob, RunningJob, Timestamp};
 
-use crate::job::{Candidate, Job, JobId, PlacedPods, PoolId, Purpose, Unpicked};
+use crate::job::{Candidate, Job, JobId, Phase, PlacedPods, PoolId, Purpose, Unpicked};
 use crate::shares::Units;
 use crate::state::{Entries, Footprint, Freshness, Holding, Queued, State};
 
@@ -19,7 +19,7 @@ impl State {
         if self.freshness != Freshness::Changed {
             return;
         }
-        for id in std::mem::take(&mut self.restless) {
+        while let Some(id) = self.restless.pop_first() {
             self.job_mut(id);
         }
         // The jobs are out of the state while they are entered in it.
@@ -110,6 +110,13 @@ impl State {
     }
 
     fn enter_waiting_pods(&mut self, id: JobId, job: &Job, entries: &mut Entries, now: Timestamp) {
+        if !job.observed.pods.any_waits()
+            && job.observed.pods.lost.is_empty()
+            && job.phase() == Phase::Running
+        {
+            entries.blocker = None;
+            return;
+        }
         let mut unpicked = Unpicked::of(job);
         self.enter_vacancies(id, job, entries, &mut unpicked, now);
         let candidates = job.candidates(unpicked, entries.footprint.is_some(), now);

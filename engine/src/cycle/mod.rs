@@ -46,7 +46,9 @@ impl State {
             return actions;
         }
         // 2. Repairs that get the room of a lost pod need no policy.
-        self.start_repairs(now, &mut actions);
+        if !self.restless.is_empty() {
+            self.start_repairs(now, &mut actions);
+        }
         for pool in (0..self.pools.len() as u32).map(PoolId) {
             // Limits and shares hold across pools, so this one must see the starts of the last.
             self.enter_changed_jobs(now);

@@ -72,6 +72,7 @@ fn take_over_job(cluster: &mut SimulatedCluster, id: JobId, now: Timestamp) {
     let Some(job) = cluster.state.job(id) else { return };
     let pods = &job.observed.pods;
     let timings: Vec<_> = pods.placed.iter().map(|placed| placed.timing).collect();
+    let is_starting = pods.placed.iter().any(|placed| !placed.is_bound);
     let has_promises = pods.waiting.iter().any(|set| !set.exist && (set.count > 0 || pods.to_come > 0));
     // A gang that is incomplete at its first start may stay so, as under a ResourceQuota.
     let will_get_its_pods = job.current_run().is_some() || job.keeps_its_place(now);
@@ -89,7 +90,9 @@ fn take_over_job(cluster: &mut SimulatedCluster, id: JobId, now: Timestamp) {
             sets.filter(|set| will_get_its_pods || set.count == 0).for_each(|set| set.exist = true);
         });
     }
-    cluster.bind(id, None, now);
+    if is_starting {
+        cluster.bind(id, None, now);
+    }
     for timing in timings {
         let end = timing.expected_end(now);
         if end != NEVER_TS {

@@ -15,6 +15,8 @@ pub use run::{Progress, Run};
 pub use terms::{Blocker, Gang, HistoryId, PoolId, QueueId, Submission, Terms, User, Walltime};
 use thorq_policy::Timestamp;
 
+use crate::overrun::Timing;
+
 /// Names a job for as long as the engine knows it. The driver chooses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct JobId(pub u64);
@@ -74,6 +76,18 @@ impl Job {
         self.observed = observed;
         self.stop_if_suspended();
         is_news
+    }
+
+    pub(crate) fn bind_all(&mut self, timing: Option<Timing>) {
+        let Observation { pods, run, runs, .. } = &mut self.observed;
+        for placed in pods.placed.iter_mut().filter(|placed| !placed.is_bound) {
+            placed.is_bound = true;
+            placed.timing = timing.unwrap_or(placed.timing);
+        }
+        if let Some(run) = run {
+            run.progress = Progress::Bound;
+            *runs = run.number.max(*runs);
+        }
     }
 
     fn stop_if_suspended(&mut self) {

@@ -8,6 +8,7 @@ use thorq_policy::Exclusion;
 use super::layout::{Layout, ShapeLayout};
 use crate::history::{History, PastRun};
 use crate::job::{JobId, NodeKey, Observation, User};
+use crate::overrun::Timing;
 
 /// Something that has happened. Nothing else changes the state, but for the cycle's own bookings.
 #[expect(clippy::large_enum_variant, reason = "the large one is the common one, and is never stored")]
@@ -21,6 +22,9 @@ pub enum Event {
     ForeignPods(NodeKey, ForeignPods),
     /// A job is new, or is now like this. Saying the same twice changes nothing.
     Observed(JobId, Observation),
+    /// All booked pods of a job are bound, with this timing if it is not the booked one. It spares a
+    /// simulation the whole observation.
+    AllBound(JobId, Option<Timing>),
     /// A job has finished, or has been deleted.
     Removed(JobId),
     /// A start of the job could not be carried out.

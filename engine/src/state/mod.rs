@@ -85,6 +85,7 @@ impl State {
                 }
             }
             Event::Observed(id, observed) => self.observe(id, observed),
+            Event::AllBound(id, timing) => self.job_mut(id).into_iter().for_each(|job| job.bind_all(timing)),
             Event::Removed(id) => {
                 if let Some(mut removed) = self.jobs.remove(&id) {
                     self.withdraw(id, &mut removed.1);
@@ -133,16 +134,19 @@ impl State {
     }
 
     fn observe(&mut self, id: JobId, observed: Observation) {
-        let is_news = match self.jobs.entry(id) {
-            Entry::Occupied(mut known) => known.get_mut().0.observe(observed),
-            Entry::Vacant(new) => {
-                new.insert(Box::new((Job::new(observed), Entries::default())));
-                true
+        let known = match self.jobs.entry(id) {
+            Entry::Occupied(mut known) => {
+                if !known.get_mut().0.observe(observed) {
+                    return;
+                }
+                known.into_mut()
             }
+            Entry::Vacant(new) => new.insert(Box::new((Job::new(observed), Entries::default()))),
         };
-        if is_news {
-            self.job_mut(id);
+        if !std::mem::replace(&mut known.1.is_stale, true) {
+            self.stale.push(id);
         }
+        self.freshness = Freshness::Changed;
     }
 
     /// A job that is about to change, and so will be entered anew.

@@ -133,6 +133,9 @@ impl Pool {
         }
         self.leaving_queue.clear();
 
+        if self.joining_queue.is_empty() {
+            return;
+        }
         rank(&mut self.joining_queue);
         let first_key = self.joining_queue.first().map(rank_key);
         if queue.last().map(rank_key) < first_key {
