@@ -11,14 +11,14 @@ use thorq_policy::{
 const ID: &str = "ADAPTIVE_BACKFILL";
 
 /// A job that is predicted to take less does not wait its turn.
-const QUICK: Seconds = Seconds(180);
+const QUICK: Seconds = Seconds(300);
 /// The part of the pool's CPUs that is kept from long, narrow jobs.
-const HEADROOM: f64 = 0.025;
-const LONG: Seconds = Seconds(2 * 3600);
+const HEADROOM: f64 = 0.035;
+const LONG: Seconds = Seconds(3 * 3600);
 /// As a part of the pool's CPUs.
-const NARROW: f64 = 0.15;
+const NARROW: f64 = 0.1;
 /// The wait, in seconds, that halves a job's cost.
-const HEAD_START: f64 = 4.0 * 3600.0;
+const HEAD_START: f64 = 8.0 * 3600.0;
 /// In longest walltimes. Without it a backlog that keeps growing would make no job overdue.
 const MOST_PATIENCE: f64 = 10.0;
 /// So many times the patience, and short jobs lose their favours.
@@ -91,7 +91,7 @@ impl<'a> Pool<'a> {
             work += job.requested_cpus.0 as f64 * job.runtime_estimate_sec.0 as f64;
         }
         let longest = longest.0 as f64;
-        let patience = (longest / 2.0 + work / capacity).min(MOST_PATIENCE * longest);
+        let patience = (longest + work / capacity).min(MOST_PATIENCE * longest);
         // Where projects compete, the room that one's job is kept from would go to another's.
         let is_uncontested = snapshot.queued_jobs.windows(2).all(|pair| pair[0].project == pair[1].project);
         // Less than a CPU is of little use, and with no end in sight a held job would wait for ever.
