@@ -171,6 +171,7 @@ impl State {
         if pods.waiting.iter().any(|set| !set.exist && set.count > 0) {
             entries.expire_by(job.place_kept_until(), now);
         }
+        entries.expire_by(job.gathers_until(), now);
         entries.expire_by(job.backing_off(now).map(|backoff| backoff.until), now);
         if let Some(at) = entries.expires {
             self.expiries.insert((at, id));

@@ -161,7 +161,7 @@ impl Job {
             return Blocker::clone(blocker).into();
         }
 
-        let needs = if has_run { 1 } else { self.next_gang() };
+        let needs = if has_run { 1 } else { self.next_gang(now) };
         let incomplete = Blocker::GangIncomplete { has: pods.existing_count(), needs };
         match pods.unready.as_deref() {
             Some(disagrees @ Blocker::GangDisagrees(_)) if !has_run => return disagrees.clone().into(),

@@ -13,9 +13,12 @@ pub use candidates::{Candidate, PickedPods, Purpose};
 pub use pods::{LostPod, NodeKey, PlacedPods, PodTerms, Pods, PodsOnNode, SeatId, WaitingPods};
 pub use run::{Progress, Run};
 pub use terms::{Blocker, Gang, HistoryId, PoolId, QueueId, Submission, Terms, User, Walltime};
-use thorq_policy::Timestamp;
+use thorq_policy::{Seconds, Timestamp};
 
 use crate::overrun::Timing;
+
+/// How long a labelled gang that may come back smaller waits for a further member.
+const GATHER_FOR: Seconds = Seconds(30);
 
 /// Names a job for as long as the engine knows it. The driver chooses it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -143,20 +146,30 @@ impl Job {
 
     /// How many pods its next run starts with: the least of its gang size, its parallelism and its
     /// remaining completions.
-    pub fn next_gang(&self) -> u32 {
+    pub fn next_gang(&self, now: Timestamp) -> u32 {
         let Observation { terms, pods, .. } = &self.observed;
         match terms.gang {
             Gang::Sweep => 1,
             Gang::OfOneOwner(size) => size.min(pods.wanted).max(1),
             Gang::OfMembers { size, returning } => {
                 let lost = pods.lost.iter().filter(|lost| lost.node.is_some()).count() as u32;
-                if lost == 0 && returning == 0 {
+                if lost == 0 && returning == 0 || self.gathers_until().is_some_and(|until| now < until) {
                     return size;
                 }
                 // Members that did their work in the last run will not come again.
                 size.min(lost.max(returning).max(pods.existing_count()))
             }
         }
+    }
+
+    /// Until when a labelled gang that has run waits for all its members. Nothing says whether its
+    /// owner brings back only those that were lost, or the whole gang.
+    pub(crate) fn gathers_until(&self) -> Option<Timestamp> {
+        let Observation { terms, pods, run, .. } = &self.observed;
+        if run.is_none() || !matches!(terms.gang, Gang::OfMembers { .. }) {
+            return None;
+        }
+        pods.waiting.iter().map(|set| set.terms.submitted.at + GATHER_FOR).max()
     }
 
     /// Whether every bound pod of its gang has been lost while a further pod was being started. That

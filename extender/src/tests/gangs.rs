@@ -355,3 +355,27 @@ fn one_lost_pod_is_repaired_once() {
     world.run_for(5);
     assert_eq!(world.nodes_of("spares"), ["n1"]);
 }
+
+#[test]
+fn a_labelled_gang_that_half_succeeded_may_come_back_whole_or_as_its_lost_member_alone() {
+    for comes_back_whole in [true, false] {
+        let mut world = World::new(&one_pool("EASY_BACKFILL", &[8, 8]));
+        world.submit(bare("good", 8, HOUR));
+        world.submit(bare("bad", 8, HOUR));
+        world.run_for(1);
+        world.api.end_pod("good-000", "Succeeded");
+        fail(&mut world, "bad", 1);
+        world.run_for(5);
+        world.submit(bare("first", 8, HOUR));
+        world.run_for(20);
+        assert_eq!(world.nodes_of("first"), NOWHERE);
+        if comes_back_whole {
+            world.submit(bare("second", 8, HOUR));
+            world.run_for(1);
+            assert_eq!(world.nodes_of("second").len(), 1);
+        } else {
+            world.run_for(11);
+        }
+        assert_eq!(world.nodes_of("first").len(), 1);
+    }
+}
