@@ -51,8 +51,7 @@ impl State {
                 let lost = observed.pods.lost.remove(place.expect("a repair has a lost pod"));
                 // It is held to all that the pod before it was held to.
                 (timing, is_backfilled) = (run.timing, run.is_backfilled);
-                let ends_by = run.timing.started + run.timing.walltime.max(lost.terms.walltime.length);
-                (run, Role::Repair { seat, ends_by })
+                (run, Role::Repair { seat, ends_by: lost.repairs_end(&run) })
             }
             (Some(run), _) => (run, Role::Later),
             (None, _) => {

@@ -19,17 +19,17 @@ impl State {
         unpicked: &mut Unpicked,
         now: Timestamp,
     ) {
-        let (vacancies, terms) = (job.vacancies(now), &job.observed.terms);
-        let (false, Some(pool), Some(run)) = (vacancies.is_empty(), terms.pool, job.current_run()) else {
+        let (mut vacancies, terms) = (job.vacancies(now), &job.observed.terms);
+        if vacancies.is_empty() {
             return;
-        };
+        }
+        let (Some(pool), Some(run)) = (terms.pool, job.current_run()) else { return };
         self.restless.insert(id);
-        entries.expire_by(Some(run.timing.due()), now);
         // A small replacement fits any seat, so the small seats choose first.
-        let mut vacancies: Vec<_> = vacancies.iter().collect();
         vacancies.sort_by_key(|lost| self.units(lost.terms.shape).0);
 
         for lost in vacancies {
+            entries.expire_by(Some(lost.repairs_end(run)), now);
             let own_node = self.usable_node_of(lost, pool);
             if own_node.is_some() && lost.left_at.is_none() {
                 // It still holds its room. A repair beside it would give the job that room twice,
@@ -66,7 +66,7 @@ impl State {
                     entries.repairs.push((repair, node));
                 }
             } else if may_be_tried {
-                let length = run.timing.due() - now;
+                let length = lost.repairs_end(run) - now;
                 repair.walltime = Walltime { length, source: EstimateSource::Stated, is_learned: false };
                 self.enter_candidate(id, job, entries, repair);
             }

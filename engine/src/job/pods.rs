@@ -98,6 +98,8 @@ pub struct LostPod {
     pub left_at: Option<Timestamp>,
     /// Its controller says whether it will be replaced. Of other pods, thorq can only wait and see.
     pub has_known_owner: bool,
+    /// Its queue would have ended it at its walltime.
+    pub is_walltime_enforced: bool,
 }
 
 impl PlacedPods {

@@ -6,7 +6,7 @@
 use thorq_policy::{Seconds, Shape, Timestamp};
 
 use super::pods::{LostPod, PodTerms};
-use super::run::Progress;
+use super::run::{Progress, Run};
 use super::terms::Gang;
 use super::{Job, Observation};
 
@@ -17,25 +17,32 @@ const KEEP_FOR_UNKNOWN_OWNER: Seconds = Seconds(60);
 
 impl Job {
     /// The lost pods whose replacements are repairs.
-    pub(crate) fn vacancies(&self, now: Timestamp) -> &[LostPod] {
+    pub(crate) fn vacancies(&self, now: Timestamp) -> Vec<&LostPod> {
         let Observation { terms, pods, .. } = &self.observed;
         if pods.lost.is_empty() || self.is_suspended() {
-            return &[];
+            return Vec::new();
         }
-        let Some(run) = self.current_run() else { return &[] };
-        if run.progress == Progress::Booked || now >= run.timing.due() {
-            return &[];
+        let Some(run) = self.current_run() else { return Vec::new() };
+        if run.progress == Progress::Booked {
+            return Vec::new();
         }
         let mut members = run.gang.saturating_sub(run.succeeded);
         if let Gang::OfOneOwner(_) = terms.gang {
             members = members.min(pods.wanted);
         }
         let missing = members.saturating_sub(pods.live()) as usize;
-        &pods.lost[..missing.min(pods.lost.len())]
+        pods.lost.iter().filter(|lost| now < lost.repairs_end(run)).take(missing).collect()
     }
 }
 
 impl LostPod {
+    /// When the time that it was given in `run` is over. A prediction that is shorter than its
+    /// walltime takes no time away, and a longer one adds none to a walltime that is enforced.
+    pub(crate) fn repairs_end(&self, run: &Run) -> Timestamp {
+        let admitted_until = run.timing.started + self.terms.walltime.length;
+        if self.is_walltime_enforced { admitted_until } else { admitted_until.max(run.timing.due()) }
+    }
+
     /// Until when its room is kept from other jobs. `has_replacement` says whether a pod that can
     /// take its seat exists or is promised.
     pub(crate) fn room_kept_until(&self, has_replacement: bool, now: Timestamp) -> Timestamp {

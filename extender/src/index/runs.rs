@@ -115,6 +115,7 @@ impl<'a> RunPods<'a> {
                     node: member.pod.given_node().map(|node| ids.node(node)),
                     left_at: member.pod.departure.map(|departure| instant(departure.at)),
                     has_known_owner: member.job.is_some(),
+                    is_walltime_enforced: member.admission().is_enforced(self.stamp.backfilled),
                 });
             }
         }
@@ -134,6 +135,7 @@ impl<'a> RunPods<'a> {
                 node: None,
                 left_at: Some(instant(watched_since)),
                 has_known_owner: self.members.iter().all(|member| member.job.is_some()),
+                is_walltime_enforced: like.admission().is_enforced(self.stamp.backfilled),
             });
         }
         lost

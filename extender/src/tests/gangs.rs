@@ -379,3 +379,34 @@ fn a_labelled_gang_that_half_succeeded_may_come_back_whole_or_as_its_lost_member
         assert_eq!(world.nodes_of("first").len(), 1);
     }
 }
+
+#[test]
+fn a_prediction_neither_shortens_the_time_for_repairs_nor_lengthens_an_enforced_one() {
+    for (last_runtime, enforce, fails_after, is_repaired) in [
+        (600, "Never", HOUR / 2, true),
+        (5 * HOUR, "Never", 2 * HOUR, true),
+        (5 * HOUR, "Always", HOUR / 2, true),
+        (5 * HOUR, "Always", HOUR, false),
+    ] {
+        let mut world = World::new(&one_pool("EASY_BACKFILL", &[8, 8]));
+        let run = |name, runtime| Wish {
+            walltime: None,
+            workload: Some("nightly".into()),
+            enforce,
+            ..Wish::job(name, 2, 8, runtime)
+        };
+        world.submit(run("earlier", last_runtime));
+        world.run_to_the_end();
+        world.submit(run("gang", 9 * HOUR));
+        world.run_for(1);
+        world.submit(Wish::job("rival", 1, 8, HOUR).at("highest"));
+        world.run_for(fails_after);
+        fail(&mut world, "gang", 1);
+        world.run_for(11);
+        assert_eq!(
+            world.nodes_of("gang").len() == 2,
+            is_repaired,
+            "{last_runtime}, {enforce}, {fails_after}"
+        );
+    }
+}

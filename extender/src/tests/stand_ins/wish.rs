@@ -27,6 +27,7 @@ pub struct Wish {
     pub cpus: u32,
     /// In seconds, as the others are. With none it has the default of an hour.
     pub walltime: Option<i64>,
+    pub enforce: &'static str,
     pub runtime: i64,
     pub priority: &'static str,
     pub namespace: &'static str,
@@ -47,6 +48,7 @@ impl Wish {
             completions: pods,
             cpus,
             walltime: Some(walltime),
+            enforce: "Never",
             runtime: walltime,
             priority: "medium",
             namespace: "ns",
@@ -75,7 +77,7 @@ impl Wish {
         let queue = json!({"name": self.queue, "workers": 99, "workersPerPod": 1, "milliCpus": 8000, "memory": 1,
             "rowMemory": 1, "workerHour": 1, "jobHour": 0, "spillPenalty": 1});
         let admission = json!({"submitted": submitted, "submitter": "u", "queue": queue, "pool": self.pool,
-            "walltimeSec": self.walltime.unwrap_or(3600), "walltimeStated": self.walltime.is_some(), "enforce": "Never",
+            "walltimeSec": self.walltime.unwrap_or(3600), "walltimeStated": self.walltime.is_some(), "enforce": self.enforce,
             "gangSize": gang_size, "gangIsWholeJob": gang.is_none() && !self.is_sweep(), "container": "a", "gang": gang,
             "workload": self.workload, "jobUid": job_uid});
         json!({
