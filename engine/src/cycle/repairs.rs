@@ -31,12 +31,16 @@ impl State {
         for lost in vacancies {
             entries.expire_by(Some(lost.repairs_end(run)), now);
             let own_node = self.usable_node_of(lost, pool);
+            let (snapshot, shape) = (&self.pools[pool.0 as usize].snapshot, lost.terms.shape);
+            let purpose = Purpose::Repair(lost.seat);
             if own_node.is_some() && lost.left_at.is_none() {
                 // It still holds its room. A repair beside it would give the job that room twice,
-                // for as long a grace period as its user likes.
+                // for as long a grace period as its user likes. So its replacement is set aside.
+                if let Some(set) = find_replacement(lost, own_node, &unpicked.sets, snapshot) {
+                    unpicked.pick_one(set, purpose);
+                }
                 continue;
             }
-            let (snapshot, shape) = (&self.pools[pool.0 as usize].snapshot, lost.terms.shape);
             let free_node = own_node.filter(|&node| {
                 self.pools[pool.0 as usize].has_room(node, shape)
                     && self.accounts.allows(terms.project, self.units(shape))
@@ -46,7 +50,6 @@ impl State {
             let is_kept = now < kept_until;
             entries.expire_by(Some(kept_until), now);
 
-            let purpose = Purpose::Repair(lost.seat);
             let mut repair = match replacement {
                 Some(set) if is_kept || unpicked.sets[set].exist => unpicked.pick_one(set, purpose),
                 None if is_kept => Candidate::of_one(None, &lost.terms, purpose),

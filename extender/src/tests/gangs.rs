@@ -410,3 +410,17 @@ fn a_prediction_neither_shortens_the_time_for_repairs_nor_lengthens_an_enforced_
         );
     }
 }
+
+#[test]
+fn the_replacement_of_an_evicted_member_waits_for_its_seat_and_so_can_be_repaired_in_turn() {
+    let mut world = World::new(&one_pool("EASY_BACKFILL", &[8, 8, 8]));
+    world.submit(Wish { owner: Owner::Other, ..Wish::job("gang", 2, 8, HOUR) });
+    world.run_for(1);
+    world.api.evict_pod("gang-000", 30, world.now);
+    world.run_for(HOUR / 2);
+    assert_eq!(world.nodes_of("gang"), ["n1", "n2"]);
+    world.submit(Wish::job("rival", 2, 8, HOUR).at("highest"));
+    world.api.end_pod("gang-002", "Failed");
+    world.run_for(5);
+    assert_eq!(world.nodes_of("gang"), ["n1", "n2"]);
+}
