@@ -109,7 +109,7 @@ impl State {
         entries.footprint = Some(footprint);
     }
 
-    fn enter_waiting_pods(&mut self, id: JobId, job: &Job, entries: &mut Entries, now: Timestamp) {
+    fn enter_waiting_pods(&mut self, id: JobId, job: &mut Job, entries: &mut Entries, now: Timestamp) {
         if !job.observed.pods.any_waits()
             && job.observed.pods.lost.is_empty()
             && job.phase() == Phase::Running
@@ -118,7 +118,8 @@ impl State {
             return;
         }
         let mut unpicked = Unpicked::of(job);
-        self.enter_vacancies(id, job, entries, &mut unpicked, now);
+        let claimed = self.enter_vacancies(id, job, entries, &mut unpicked, now);
+        job.forfeit_seats(&claimed, now);
         let candidates = job.candidates(unpicked, entries.footprint.is_some(), now);
         entries.blocker = candidates.blocker.map(Box::new);
         for candidate in candidates.all {
@@ -167,6 +168,9 @@ impl State {
         }
         for placed in &pods.placed {
             entries.expire_by(placed.timing.next_change(now), now);
+        }
+        for lost in &pods.lost {
+            entries.expire_by(lost.safe_until(), now);
         }
         if pods.waiting.iter().any(|set| !set.exist && set.count > 0) {
             entries.expire_by(job.place_kept_until(), now);

@@ -1,16 +1,20 @@
 //! Keeps the room of a running gang's lost pods, and gives it to their replacements.
 
+use std::collections::BTreeSet;
+
 use smallvec::smallvec;
 use thorq_policy::{EstimateSource, NodeId, Snapshot, Timestamp};
 
 use super::action::{Action, Assignment};
 use crate::job::{
-    Candidate, Job, JobId, LostPod, PlacedPods, PodsOnNode, PoolId, Purpose, Unpicked, WaitingPods, Walltime,
+    Candidate, Job, JobId, LostPod, PlacedPods, PodsOnNode, PoolId, Purpose, SeatId, Unpicked, WaitingPods,
+    Walltime,
 };
 use crate::state::{Entries, State};
 
 impl State {
-    /// Enters what becomes of each of a job's vacancies, and picks their replacements.
+    /// Enters what becomes of each of a job's vacancies, and picks their replacements. Returns the
+    /// seats that a replacement has a claim to.
     pub(super) fn enter_vacancies(
         &mut self,
         id: JobId,
@@ -18,12 +22,13 @@ impl State {
         entries: &mut Entries,
         unpicked: &mut Unpicked,
         now: Timestamp,
-    ) {
+    ) -> BTreeSet<SeatId> {
+        let mut claimed = BTreeSet::new();
         let (mut vacancies, terms) = (job.vacancies(now), &job.observed.terms);
         if vacancies.is_empty() {
-            return;
+            return claimed;
         }
-        let (Some(pool), Some(run)) = (terms.pool, job.current_run()) else { return };
+        let (Some(pool), Some(run)) = (terms.pool, job.current_run()) else { return claimed };
         self.restless.insert(id);
         // A small replacement fits any seat, so the small seats choose first.
         vacancies.sort_by_key(|lost| self.units(lost.terms.shape).0);
@@ -55,6 +60,7 @@ impl State {
                 None if is_kept => Candidate::of_one(None, &lost.terms, purpose),
                 _ => continue,
             };
+            claimed.insert(lost.seat);
             let may_be_tried = job.backing_off(now).is_none();
             if let (Some(_), Some(node)) = (free_node, lost.node) {
                 let seat = PlacedPods {
@@ -74,6 +80,7 @@ impl State {
                 self.enter_candidate(id, job, entries, repair);
             }
         }
+        claimed
     }
 
     /// The node that a lost pod was on, unless that has gone, is cordoned, or has left the pool.

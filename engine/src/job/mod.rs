@@ -62,11 +62,13 @@ pub struct Job {
     /// What its driver last said, with the starts that have been booked since.
     pub observed: Observation,
     pub(crate) backoff: Option<Box<Backoff>>,
+    /// The seats of lost pods whose room has been given up for good.
+    forfeited: Vec<SeatId>,
 }
 
 impl Job {
     pub(crate) fn new(observed: Observation) -> Self {
-        let mut job = Self { observed, backoff: None };
+        let mut job = Self { observed, backoff: None, forfeited: Vec::new() };
         job.stop_if_suspended();
         job
     }

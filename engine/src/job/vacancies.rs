@@ -3,9 +3,11 @@
 //! A repair passes every waiting job, so it must give a job nothing that the policy did not: it
 //! gets only the room that the lost pod held, and only within the run's walltime.
 
+use std::collections::BTreeSet;
+
 use thorq_policy::{Seconds, Shape, Timestamp};
 
-use super::pods::{LostPod, PodTerms};
+use super::pods::{LostPod, PodTerms, SeatId};
 use super::run::{Progress, Run};
 use super::terms::Gang;
 use super::{Job, Observation};
@@ -31,7 +33,20 @@ impl Job {
             members = members.min(pods.wanted);
         }
         let missing = members.saturating_sub(pods.live()) as usize;
-        pods.lost.iter().filter(|lost| now < lost.repairs_end(run)).take(missing).collect()
+        let is_open = |lost: &&LostPod| {
+            now < lost.repairs_end(run) && self.forfeited.binary_search(&lost.seat).is_err()
+        };
+        pods.lost.iter().filter(is_open).take(missing).collect()
+    }
+
+    /// Gives up the seats that have been empty for a while and are not `claimed` by a replacement.
+    /// Otherwise a job could hand its room back, and take it again days later ahead of the queue.
+    pub(crate) fn forfeit_seats(&mut self, claimed: &BTreeSet<SeatId>, now: Timestamp) {
+        let is_forfeited = |lost: &&LostPod| {
+            !claimed.contains(&lost.seat) && lost.safe_until().is_some_and(|until| until <= now)
+        };
+        self.forfeited = self.observed.pods.lost.iter().filter(is_forfeited).map(|lost| lost.seat).collect();
+        self.forfeited.sort_unstable();
     }
 }
 
@@ -41,6 +56,12 @@ impl LostPod {
     pub(crate) fn repairs_end(&self, run: &Run) -> Timestamp {
         let admitted_until = run.timing.started + self.terms.walltime.length;
         if self.is_walltime_enforced { admitted_until } else { admitted_until.max(run.timing.due()) }
+    }
+
+    /// Until when its seat cannot be forfeited. The watches of a Job and of its pods may disagree
+    /// for a moment on whether a replacement is owed.
+    pub(crate) fn safe_until(&self) -> Option<Timestamp> {
+        Some(self.left_at? + KEEP_FOR_UNKNOWN_OWNER)
     }
 
     /// Until when its room is kept from other jobs. `has_replacement` says whether a pod that can

@@ -424,3 +424,27 @@ fn the_replacement_of_an_evicted_member_waits_for_its_seat_and_so_can_be_repaire
     world.run_for(5);
     assert_eq!(world.nodes_of("gang"), ["n1", "n2"]);
 }
+
+#[test]
+fn room_that_was_given_up_cannot_be_taken_back_ahead_of_the_queue() {
+    let drained_for_a_rival = |gang: Wish| {
+        let mut world = World::new(&one_pool("EASY_BACKFILL", &[8, 8]));
+        world.submit(gang.at("lowest"));
+        world.run_for(1);
+        world.submit(Wish::job("rival", 2, 8, HOUR).at("highest"));
+        world
+    };
+    let mut world = drained_for_a_rival(Wish::job("gang", 2, 8, HOUR));
+    world.api.edit_job("gang", |job| job.spec.as_mut().unwrap().parallelism = Some(1));
+    world.run_for(120);
+    world.api.edit_job("gang", |job| job.spec.as_mut().unwrap().parallelism = Some(2));
+    world.run_for(60);
+    assert_eq!(world.nodes_of("gang").len(), 1);
+
+    let mut world = drained_for_a_rival(Wish { pods: 2, completions: 2, ..bare("gang", 8, HOUR) });
+    fail(&mut world, "gang", 1);
+    world.run_for(120);
+    world.submit(bare("late", 8, HOUR).at("lowest"));
+    world.run_for(60);
+    assert_eq!(world.nodes_of("late"), NOWHERE);
+}
