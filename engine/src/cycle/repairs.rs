@@ -119,11 +119,10 @@ fn find_replacement(
     let could_use = &snapshot.shape(lost.terms.shape).eligible;
     let takes_the_seat = |set: &WaitingPods| {
         let can_use = &snapshot.shape(set.terms.shape).eligible;
-        match (free_node, lost.node) {
-            (Some(node), _) => can_use.contains(node),
+        match free_node {
+            Some(node) => can_use.contains(node),
             // Or a pod on a CPU node could come back on a GPU node.
-            (None, Some(_)) => can_use.iter().all(|node| could_use.contains(node)),
-            (None, None) => true,
+            None => can_use.iter().all(|node| could_use.contains(node)),
         }
     };
     let possible = waiting

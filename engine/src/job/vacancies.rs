@@ -81,9 +81,6 @@ impl LostPod {
         let [had, asks] = [self.terms.shape, newcomer.shape].map(|shape| &shapes[shape.0 as usize]);
         let is_no_larger = asks.requests.iter().zip(&had.requests).all(|(asks, had)| asks <= had);
         let is_no_longer = newcomer.walltime.length <= self.terms.walltime.length;
-        if self.node.is_none() {
-            return is_no_larger && is_no_longer;
-        }
         // A host port or an anti-affinity term can take a whole node, and another queue may not
         // enforce the walltime.
         let keeps_no_more_away = asks.exclusions.iter().all(|exclusion| had.exclusions.contains(exclusion));

@@ -293,11 +293,16 @@ fn a_replacement_that_asks_for_more_than_the_lost_pod_had_is_no_repair() {
         ("a queue that may not enforce it", Wish { queue: "other", ..bare("cheat", 6, 100) }),
         ("the whole node", Wish { spec: alone, ..bare("cheat", 6, 100) }),
     ] {
-        let mut world = tiny_and_big();
-        fail(&mut world, "big", 1);
-        world.submit(cheat);
-        world.run_for(61);
-        assert_eq!((world.nodes_of("cheat").len(), world.nodes_of("rival").len()), (0, 1), "{what}");
+        for restarts in [false, true] {
+            let mut world = tiny_and_big();
+            world.api.remove_pod("big-000");
+            if restarts {
+                world.restart_planner();
+            }
+            world.submit(cheat.clone());
+            world.run_for(61);
+            assert_eq!((world.nodes_of("cheat").len(), world.nodes_of("rival").len()), (0, 1), "{what}");
+        }
     }
 }
 
