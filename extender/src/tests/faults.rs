@@ -11,12 +11,14 @@ use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use thorq_crds::api::alias;
 use thorq_engine::shares::Ledger;
+use thorq_policy::ProjectId;
 
 use super::run_number;
 use super::stand_ins::{
     Fate, Owner, Replica, Watch, Wish, World, cpus_of, is_finished, is_live, job_of, node_of, one_pool,
     resource,
 };
+use crate::index::instant;
 use crate::messages::Message;
 use crate::writes::Write;
 
@@ -109,10 +111,14 @@ impl Trial {
         }
         self.world.turn(most_writes);
         self.check_one_run_at_a_time();
-        let pods = self.world.api.pods.values().filter(|pod| node_of(pod).is_some() && !is_finished(pod));
-        self.true_usage.usage = pods.map(cpus_of).sum::<i64>() as f64;
+        self.true_usage.usage = self.cpus_on_nodes();
         self.world.now += length;
         self.true_usage.advance(self.world.now.as_duration().as_secs_f64(), Replica::WINDOW);
+    }
+
+    fn cpus_on_nodes(&self) -> f64 {
+        let pods = self.world.api.pods.values().filter(|pod| node_of(pod).is_some() && !is_finished(pod));
+        pods.map(cpus_of).sum::<i64>() as f64
     }
 
     fn calm(&mut self) {
@@ -280,6 +286,11 @@ impl Trial {
             (counted - actual).abs() <= 0.05 * actual,
             "its average usage is {counted}, and was truly {actual}"
         );
+
+        self.world.settle();
+        let copy = self.world.replicas[0].planner.copy_state(self.world.now);
+        let project = ProjectId(copy.projects.iter().position(|name| name == "s").unwrap() as u32);
+        assert_eq!(copy.state.ledger(project, instant(self.world.now)).usage, self.cpus_on_nodes());
 
         let nodes = self.world.plan().pools.remove(0).nodes;
         assert!(nodes.iter().all(|node| node.other_milli_cpus == 0), "room is taken by no pod: {nodes:?}");
