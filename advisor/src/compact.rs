@@ -6,7 +6,7 @@ use crate::estimate::timed;
 use crate::{Queue, Run, Subgraph};
 
 impl Run {
-    /// Merges alike subgraphs until there are about `most`. Times add up and each peak is the largest,
+    /// Merges similar subgraphs until there are about `most`. Times add up and each peak is the largest,
     /// so none is understated. Those that would spill on different `queues` stay apart, and so the
     /// advice among these hardly changes.
     pub fn compact(&mut self, most: usize, queues: &[Queue]) {

@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use kube::core::{DeserializeGuard, ObjectMeta};
 
 use crate::selector::Labels;
-use crate::{ProjectShare, Readiness, Terms, ThorQueue, WorkerPool, names};
+use crate::{ProjectShare, QueueTerms, Readiness, ThorQueue, WorkerPool, names};
 
 /// An object as it was read from the API server, where one that is malformed must stop no other.
 #[derive(Clone, Debug, PartialEq)]
@@ -55,7 +55,7 @@ impl<K: kube::Resource> Entry<K> {
     }
 }
 
-impl From<DeserializeGuard<ThorQueue>> for Entry<ThorQueue, Terms> {
+impl From<DeserializeGuard<ThorQueue>> for Entry<ThorQueue, QueueTerms> {
     fn from(read: DeserializeGuard<ThorQueue>) -> Self {
         Self::new(read, ThorQueue::terms)
     }
@@ -77,7 +77,7 @@ impl From<DeserializeGuard<ProjectShare>> for Entry<ProjectShare> {
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
     /// The ThorQueues.
-    pub queues: BTreeMap<String, Entry<ThorQueue, Terms>>,
+    pub queues: BTreeMap<String, Entry<ThorQueue, QueueTerms>>,
     /// The WorkerPools.
     pub pools: BTreeMap<String, Entry<WorkerPool>>,
     /// The ProjectShares.
@@ -86,17 +86,17 @@ pub struct Catalog {
 
 impl Catalog {
     /// The queues that can be used, by name.
-    pub fn sound_queues(&self) -> impl Iterator<Item = (&ThorQueue, &Terms)> {
+    pub fn sound_queues(&self) -> impl Iterator<Item = (&ThorQueue, &QueueTerms)> {
         self.queues.values().filter_map(|entry| Some((entry.object.as_ref()?, entry.verdict.as_ref().ok()?)))
     }
 
     /// The queue that takes the jobs that name none and match no selector.
-    pub fn default_queue(&self) -> Option<(&ThorQueue, &Terms)> {
+    pub fn default_queue(&self) -> Option<(&ThorQueue, &QueueTerms)> {
         self.sound_queues().find(|(queue, _)| queue.spec.default)
     }
 
     /// The queue whose `podSelector` takes a pod with these labels.
-    pub fn queue_selecting(&self, labels: &Labels) -> Option<(&ThorQueue, &Terms)> {
+    pub fn queue_selecting(&self, labels: &Labels) -> Option<(&ThorQueue, &QueueTerms)> {
         let selects =
             |queue: &ThorQueue| queue.spec.pod_selector.iter().any(|s| !s.is_empty() && s.matches(labels));
         self.sound_queues().find(|(queue, _)| selects(queue))

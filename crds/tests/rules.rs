@@ -14,7 +14,7 @@ fn read<K: kube::Resource + serde::de::DeserializeOwned>(name: &str, spec: Value
     serde_json::from_value(json!({"metadata": {"name": name}, "spec": spec})).unwrap()
 }
 
-fn queue(name: &str, more: Value) -> (String, Entry<ThorQueue, Terms>) {
+fn queue(name: &str, more: Value) -> (String, Entry<ThorQueue, QueueTerms>) {
     let mut spec = json!({"workers": 4, "worker": {"cpus": 0.5, "rowMemory": "256Mi"}});
     spec.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
     (name.into(), read(name, spec).into())

@@ -33,7 +33,7 @@ impl Timing {
             self.due()
         } else if now < self.end_of_leeway() {
             now + Seconds(1)
-        } else if now > self.end_of_hope() {
+        } else if now > self.unknown_end_after() {
             NEVER_TS
         } else {
             now + (now - self.deleted_by.unwrap_or(self.started)).max(Seconds(1))
@@ -46,10 +46,10 @@ impl Timing {
             Some(self.due())
         } else if now < self.end_of_leeway() {
             Some(self.end_of_leeway())
-        } else if now > self.end_of_hope() {
+        } else if now > self.unknown_end_after() {
             None
         } else {
-            Some(self.expected_end(now).min(self.end_of_hope() + Seconds(1)))
+            Some(self.expected_end(now).min(self.unknown_end_after() + Seconds(1)))
         }
     }
 
@@ -64,7 +64,7 @@ impl Timing {
     }
 
     /// After this they have no known end: they have run for four walltimes, and for an hour.
-    fn end_of_hope(&self) -> Timestamp {
+    fn unknown_end_after(&self) -> Timestamp {
         match self.deleted_by {
             Some(deleted_by) => deleted_by + Seconds(3600),
             None => self.started + Seconds(self.walltime.0.saturating_mul(4).max(3600)),

@@ -8,7 +8,7 @@ use std::collections::BinaryHeap;
 
 use thorq_policy::Timestamp;
 
-use crate::job::{JobId, Observation, Terms};
+use crate::job::{JobId, JobTerms, Observation};
 use crate::overrun::Timing;
 use crate::state::{Event, State};
 
@@ -22,7 +22,7 @@ pub(crate) struct SimulatedCluster {
 pub(crate) struct Ended {
     pub job: JobId,
     /// The job's terms, if those were its last pods.
-    pub finished: Option<Terms>,
+    pub finished: Option<JobTerms>,
 }
 
 impl SimulatedCluster {

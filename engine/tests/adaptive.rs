@@ -107,7 +107,7 @@ fn median_and_p90(history: &History, stated: Option<i64>) -> (i64, i64) {
 }
 
 #[test]
-fn recent_and_alike_runs_count_for_more() {
+fn recent_and_similar_runs_count_for_more() {
     assert_eq!(History::default().predict(None, MilliCpus(1000)), None);
     let changed = history(&[(900, None), (900, None), (900, None), (60, None), (60, None)]);
     assert_eq!(median_and_p90(&changed, None), (60, 900));

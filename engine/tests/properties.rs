@@ -100,7 +100,7 @@ fn bears(snapshot: &Snapshot, node: NodeId, held: &Held) -> bool {
     })
 }
 
-/// By brute force: the first start of a job of alike pods beside `held`.
+/// By brute force: the first start of a job of identical pods beside `held`.
 fn first_start(snapshot: &Snapshot, job: &QueuedJob, held: &Held) -> Timestamp {
     let set = job.pods[0];
     let room = |node: NodeId, from: Timestamp| {

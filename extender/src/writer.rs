@@ -21,7 +21,7 @@ use crate::messages::Message;
 use crate::writes::{Outcome, PodWrite, Step, Write};
 
 /// A write is carried out only while the planner's term that made it lasts.
-type Term = Weak<()>;
+type LeaderToken = Weak<()>;
 
 const LANES: usize = 16;
 const RETRIES: usize = 4;
@@ -33,7 +33,7 @@ const EVENT_GAP: Duration = Duration::from_millis(20);
 
 pub struct Writer {
     /// A pod always takes the same lane, so its writes land in order.
-    lanes: Vec<UnboundedSender<(PodWrite, Term)>>,
+    lanes: Vec<UnboundedSender<(PodWrite, LeaderToken)>>,
     /// It is replaced when the planner stands by.
     term: Arc<()>,
     hasher: RandomState,
@@ -96,7 +96,7 @@ impl Writer {
 
 async fn write_pods(
     client: Client,
-    mut backlog: UnboundedReceiver<(PodWrite, Term)>,
+    mut backlog: UnboundedReceiver<(PodWrite, LeaderToken)>,
     planner: Sender<Message>,
     due: Arc<AtomicUsize>,
 ) {

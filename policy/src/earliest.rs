@@ -1,4 +1,4 @@
-//! The search for the first time at which alike pods all have room.
+//! The search for the first time at which identical pods all have room.
 
 use crate::calendar::{Calendar, Window};
 use crate::{NEVER_TS, NodeId, PodSet, Seconds, Shape, Timestamp};

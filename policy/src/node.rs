@@ -76,7 +76,7 @@ impl Exclusion {
     }
 }
 
-/// What alike pods ask of a node.
+/// What identical pods ask of a node.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub struct Shape {

@@ -11,7 +11,7 @@ const FEW_NODES: usize = 8;
 const FEW_JOBS: usize = 32;
 
 /// Room only shrinks while a decision is made, so what was once too small for a shape stays so.
-/// That lets a long queue of alike jobs be refused without a look at the nodes.
+/// That lets a long queue of similar jobs be refused without a look at the nodes.
 #[derive(Default)]
 pub(crate) struct Packer {
     known: BTreeMap<ShapeId, Known>,
@@ -34,10 +34,10 @@ impl Packer {
         window: Window,
     ) -> Option<Vec<Placement>> {
         if let [set] = pods {
-            return self.place_alike(calendar, *set, window);
+            return self.place_set(calendar, *set, window);
         }
         for &set in pods {
-            self.place_alike(calendar, set, window)?;
+            self.place_set(calendar, set, window)?;
         }
         // Packing unlike pods is NP-hard. Try the choosiest first, then the largest first.
         let snapshot = calendar.snapshot;
@@ -48,12 +48,7 @@ impl Packer {
         place_in_turn(calendar, &by_choice, window).or_else(|| place_in_turn(calendar, &by_size, window))
     }
 
-    fn place_alike(
-        &mut self,
-        calendar: &mut Calendar,
-        set: PodSet,
-        window: Window,
-    ) -> Option<Vec<Placement>> {
+    fn place_set(&mut self, calendar: &mut Calendar, set: PodSet, window: Window) -> Option<Vec<Placement>> {
         let snapshot = calendar.snapshot;
         let shape = snapshot.shape(set.shape);
         let is_cheap = snapshot.nodes.len() <= FEW_NODES && snapshot.queued_jobs.len() <= FEW_JOBS;
@@ -103,22 +98,22 @@ fn best_fit(
     if !shape.exclusions.is_empty() {
         calendar.lay_out_future();
     }
-    let (mut offers, mut total) = (Vec::new(), 0u32);
+    let (mut roomy, mut total) = (Vec::new(), 0u32);
     for node in nodes {
         let room = calendar.room(node, shape, window, set.count);
         if room > 0 {
             total = total.saturating_add(room);
-            offers.push(Reverse((looseness(calendar, node, shape, window.from), node, room)));
+            roomy.push(Reverse((looseness(calendar, node, shape, window.from), node, room)));
         }
     }
     if total < set.count {
         return Err(total);
     }
-    calendar.work += offers.len() as u64;
-    let mut offers = BinaryHeap::from(offers);
+    calendar.work += roomy.len() as u64;
+    let mut roomy = BinaryHeap::from(roomy);
     let (mut placements, mut left) = (Vec::new(), set.count);
     while left > 0
-        && let Some(Reverse((_, node, room))) = offers.pop()
+        && let Some(Reverse((_, node, room))) = roomy.pop()
     {
         placements.push(Placement::new(node, set.shape, room.min(left)));
         left -= room.min(left);

@@ -7,7 +7,7 @@ use k8s_openapi::api::core::v1::ResourceQuota;
 use kube::core::DeserializeGuard;
 use kube::{Api, Client};
 use thorq_crds::catalog::{Catalog, Entry};
-use thorq_crds::{ProjectShare, TaskGroup, Terms, ThorQueue, WorkerPool};
+use thorq_crds::{ProjectShare, QueueTerms, TaskGroup, ThorQueue, WorkerPool};
 
 use crate::watch::{Feed, Key, Watched, tagged, watch, watch_guarded};
 
@@ -26,7 +26,7 @@ pub struct Declared {
 #[expect(missing_docs, reason = "each is the object's key and its new state")]
 #[expect(clippy::large_enum_variant, reason = "it is always boxed whole")]
 pub enum Declaration {
-    Queue(Key, Option<Entry<ThorQueue, Terms>>),
+    Queue(Key, Option<Entry<ThorQueue, QueueTerms>>),
     Pool(Key, Option<Entry<WorkerPool>>),
     Share(Key, Option<Entry<ProjectShare>>),
     Group(Key, Option<Entry<TaskGroup>>),

@@ -11,7 +11,7 @@ use thorq_policy::{Priority, Seconds};
 use super::{Answer, Model};
 use crate::trace::{JobName, TracedJob};
 
-/// When a batch of alike jobs would finish
+/// When a batch of similar jobs would finish
 #[derive(clap::Args)]
 pub struct Args {
     /// The project that submits it

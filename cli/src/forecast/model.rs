@@ -13,7 +13,7 @@ use crate::simulate::{Admitted, Site, admit, find_policy};
 use crate::trace::{JobName, Trace, TracedJob};
 use crate::usage;
 
-/// How many alike jobs of a project the policy sees at once.
+/// How many similar jobs of a project the policy sees at once.
 const DEPTH: usize = 100;
 /// Jobs that are made up to keep a project busy take at least this part of their pool, and of the
 /// window. Finer ones would give the same throughput, and take longer to simulate.

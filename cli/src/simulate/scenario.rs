@@ -9,7 +9,7 @@ use thorq_crds::pool_nodes::{self, PoolNodes};
 use thorq_crds::projects::Projects;
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::weights::thousandths;
-use thorq_crds::{Terms, ThorQueue, names, walltime};
+use thorq_crds::{QueueTerms, ThorQueue, names, walltime};
 use thorq_engine::replay::{Job, Scenario, Sweep};
 use thorq_policy::{Charge, Limit, LimitId, PodSet, ProjectId, ShapeId, UserId};
 
@@ -142,7 +142,7 @@ struct Route<'a> {
     pool: usize,
     shape: ShapeId,
     room: u64,
-    terms: Option<&'a Terms>,
+    terms: Option<&'a QueueTerms>,
     queue_limit: Option<LimitId>,
     project: ProjectId,
     project_limit: Option<LimitId>,
@@ -266,7 +266,7 @@ impl<'a> Desk<'a> {
 }
 
 /// Where the manifests declare no queue at all, a job's queue is only a name.
-fn queue_of<'c>(catalog: &'c Catalog, name: Option<&str>) -> Result<Option<(&'c ThorQueue, &'c Terms)>> {
+fn queue_of<'c>(catalog: &'c Catalog, name: Option<&str>) -> Result<Option<(&'c ThorQueue, &'c QueueTerms)>> {
     let Some(name) = name.filter(|&name| name != "auto" && !catalog.queues.is_empty()) else {
         return Ok(catalog.default_queue());
     };

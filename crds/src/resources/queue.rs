@@ -201,7 +201,7 @@ impl InvalidField {
 
 /// A ThorQueue's size, price and walltimes, read and with their defaults filled in.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Terms {
+pub struct QueueTerms {
     pub queue: Queue,
     pub default_walltime: Seconds,
     pub enforce: Enforce,
@@ -209,7 +209,7 @@ pub struct Terms {
 
 impl ThorQueue {
     /// Reads the spec. It repeats the schema's checks, which a queue read from a file has not met.
-    pub fn terms(&self) -> Result<Terms, InvalidField> {
+    pub fn terms(&self) -> Result<QueueTerms, InvalidField> {
         let (spec, worker, cost) = (&self.spec, &self.spec.worker, self.spec.cost.unwrap_or_default());
         let check = InvalidField::check;
         check("workers", spec.workers >= 1, "must be 1 or more")?;
@@ -257,7 +257,7 @@ impl ThorQueue {
             spill_penalty,
             max_walltime_sec: max.map(|max| max.0),
         };
-        Ok(Terms { queue, default_walltime, enforce: rules.enforce })
+        Ok(QueueTerms { queue, default_walltime, enforce: rules.enforce })
     }
 }
 

@@ -23,7 +23,7 @@ impl State {
             let is_backfilled = dispatch.reason == StartReason::Backfilled;
             let start = self.book_candidate(job, &candidate, pods, predicted, is_backfilled, now);
             // The job's other pods are ahead of the starts that follow. The next cycle has them.
-            let has_more_pods = candidate.purpose == Purpose::Lead;
+            let has_more_pods = candidate.purpose == Purpose::FirstOfJob;
             actions.push(Action::Start(Start { is_cut_short: plan.cut_short || has_more_pods, ..start }));
             if has_more_pods {
                 break;

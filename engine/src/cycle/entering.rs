@@ -19,7 +19,7 @@ impl State {
         if self.freshness != Freshness::Changed {
             return;
         }
-        while let Some(id) = self.restless.pop_first() {
+        while let Some(id) = self.always_stale.pop_first() {
             self.job_mut(id);
         }
         // The jobs are out of the state while they are entered in it.
@@ -164,7 +164,7 @@ impl State {
         if pods.placed.iter().any(|placed| placed.timing.due() <= now)
             || job.has_lost_its_gang_during_a_start()
         {
-            self.restless.insert(id);
+            self.always_stale.insert(id);
         }
         for placed in &pods.placed {
             entries.expire_by(placed.timing.next_change(now), now);

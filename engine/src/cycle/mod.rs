@@ -46,7 +46,7 @@ impl State {
             return actions;
         }
         // 2. Repairs that get the room of a lost pod need no policy.
-        if !self.restless.is_empty() {
+        if !self.always_stale.is_empty() {
             self.start_repairs(now, &mut actions);
         }
         for pool in (0..self.pools.len() as u32).map(PoolId) {
@@ -86,7 +86,7 @@ impl State {
             interleave(&mut pool.snapshot, &claims, &pool.terms, self.accounts.window);
         }
 
-        let detours = self.keep_retries_off_failed_nodes(id);
+        let retry_shapes = self.keep_retries_off_failed_nodes(id);
         // 5. Policy: the default one stands in for a plugin that fails.
         let pool = &mut self.pools[id.0 as usize];
         let mut decision = None;
@@ -107,7 +107,7 @@ impl State {
         if let Some(&(_, first)) = plan.dropped.first() {
             actions.push(Action::ReportDroppedStarts { pool: id, count: plan.dropped.len(), first });
         }
-        detours.undo(&mut pool.snapshot, &mut plan);
+        retry_shapes.undo(&mut pool.snapshot, &mut plan);
         plan
     }
 

@@ -80,7 +80,7 @@ impl State {
     }
 
     fn predict_queue(&self, queue: &mut [QueuedJob]) {
-        // Jobs come in batches of alike ones, which learn the same.
+        // Jobs come in batches of similar ones, which learn the same.
         let mut last = None;
         for job in queue.iter_mut().filter(|job| self.users_with_news.contains(&job.user)) {
             let queued = &self.queued[&job.job_id];

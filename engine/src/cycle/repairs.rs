@@ -29,7 +29,7 @@ impl State {
             return claimed;
         }
         let (Some(pool), Some(run)) = (terms.pool, job.current_run()) else { return claimed };
-        self.restless.insert(id);
+        self.always_stale.insert(id);
         // A small replacement fits any seat, so the small seats choose first.
         vacancies.sort_by_key(|lost| self.units(lost.terms.shape).0);
 
@@ -92,8 +92,8 @@ impl State {
 
     /// Starts the replacements whose room has been kept, and calls off those whose gang is gone.
     pub(super) fn start_repairs(&mut self, now: Timestamp, actions: &mut Vec<Action>) {
-        for id in self.restless.clone() {
-            let (job, entries) = &mut **self.jobs.get_mut(&id).expect("a restless job is known");
+        for id in self.always_stale.clone() {
+            let (job, entries) = &mut **self.jobs.get_mut(&id).expect("a job with entries is known");
             if job.has_lost_its_gang_during_a_start() {
                 actions.push(Action::CancelStarts(id));
                 continue;

@@ -8,12 +8,12 @@ use crate::state::State;
 
 /// Shapes that stand in a snapshot for one decision, in place of shapes that may use more nodes.
 #[derive(Default)]
-pub(super) struct Detours {
+pub(super) struct RetryShapes {
     /// The shape that each stands for. They are the snapshot's last shapes, in this order.
     originals: Vec<ShapeId>,
 }
 
-impl Detours {
+impl RetryShapes {
     /// Puts the original shapes back, in the snapshot and in the plan that was made from it.
     pub fn undo(self, snapshot: &mut Snapshot, plan: &mut Plan) {
         if self.originals.is_empty() {
@@ -35,8 +35,8 @@ impl Detours {
 impl State {
     /// The same plan would fail in the same way, so a job whose start has failed is tried on other
     /// nodes if they have room now.
-    pub(super) fn keep_retries_off_failed_nodes(&mut self, id: PoolId) -> Detours {
-        let mut detours = Detours::default();
+    pub(super) fn keep_retries_off_failed_nodes(&mut self, id: PoolId) -> RetryShapes {
+        let mut retry_shapes = RetryShapes::default();
         for &retrying in &self.retrying {
             let (job, entries) = &*self.jobs[&retrying];
             let Some(backoff) = &job.backoff else { continue };
@@ -46,17 +46,19 @@ impl State {
             let pool = &mut self.pools[id.0 as usize];
             let is_untried = |node: &NodeId| !backoff.failed_nodes.contains(&pool.node_keys[node.0 as usize]);
             let mut queue = std::mem::take(&mut pool.snapshot.queued_jobs);
-            let first_of_job = detours.originals.len();
+            let first_of_job = retry_shapes.originals.len();
             for queued in queue.iter_mut().filter(|queued| self.queued[&queued.job_id].job == retrying) {
                 let mut trial = QueuedJob::default();
                 for set in &queued.pods {
-                    let known =
-                        detours.originals[first_of_job..].iter().rev().position(|&shape| shape == set.shape);
+                    let known = retry_shapes.originals[first_of_job..]
+                        .iter()
+                        .rev()
+                        .position(|&shape| shape == set.shape);
                     let from_the_end = known.unwrap_or_else(|| {
                         let mut shape = pool.snapshot.shape(set.shape).clone();
                         shape.eligible = shape.eligible.iter().filter(is_untried).collect();
                         pool.snapshot.shapes.push(shape);
-                        detours.originals.push(set.shape);
+                        retry_shapes.originals.push(set.shape);
                         0
                     });
                     let shape = ShapeId((pool.snapshot.shapes.len() - 1 - from_the_end) as u32);
@@ -68,7 +70,7 @@ impl State {
             }
             pool.snapshot.queued_jobs = queue;
         }
-        detours
+        retry_shapes
     }
 
     /// Another node for a booked pod whose planned one kube-scheduler has ruled out, among those

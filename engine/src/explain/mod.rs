@@ -1,6 +1,6 @@
 //! Why each job that a plan leaves waiting must wait.
 
-mod prospect;
+mod room;
 mod shortage;
 
 use std::collections::{HashMap, HashSet};
@@ -9,7 +9,7 @@ use std::sync::Arc;
 pub use shortage::Shortage;
 use thorq_policy::{JobId, LimitId, NEVER_TS, Policy, QueuedJob, Snapshot, Timeline, Timestamp};
 
-use self::prospect::Prospect;
+use self::room::Room;
 use self::shortage::Shortages;
 use crate::check::Plan;
 use crate::policies::Fifo;
@@ -54,9 +54,8 @@ pub fn explain(snapshot: &Snapshot, plan: &Plan) -> Vec<(JobId, Obstacle)> {
     for charge in starting.iter().flat_map(|job| &job.charges) {
         left[charge.limit.0 as usize] -= charge.amount;
     }
-    let (mut now, mut when_drained) =
-        (Prospect::at(snapshot, snapshot.clock_ts), Prospect::at(snapshot, NEVER_TS));
-    let (mut when_empty, mut shortages) = (Prospect::empty(snapshot), Shortages::new(snapshot));
+    let (mut now, mut when_drained) = (Room::at(snapshot, snapshot.clock_ts), Room::at(snapshot, NEVER_TS));
+    let (mut when_empty, mut shortages) = (Room::empty(snapshot), Shortages::new(snapshot));
     let mut obstacle = |job: &QueuedJob| {
         let shortage = (!now.fits(job)).then(|| shortages.of(job));
         if let Some(&start) = reserved.get(&job.job_id) {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use thorq_policy::{PodSet, QueuedJob, ShapeId, Snapshot};
 
-/// How far the nodes are from having room for some alike pods now.
+/// How far the nodes are from having room for some identical pods now.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shortage {
     /// How many pods there are.

@@ -41,9 +41,9 @@ pub struct PickedPods {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     /// The job's other waiting pods are candidates only once this one has started.
-    Lead,
+    FirstOfJob,
     /// A gang with no pod behind it, or a pod that queues singly.
-    Plain,
+    Ordinary,
     /// It takes this seat in a running gang, and goes before every level.
     Repair(SeatId),
 }
@@ -118,7 +118,7 @@ impl Unpicked {
             }
         }
         let (submitted, walltime) = submitted.zip(walltime).expect("a gang has a pod");
-        let purpose = if self.count() > 0 { Purpose::Lead } else { Purpose::Plain };
+        let purpose = if self.count() > 0 { Purpose::FirstOfJob } else { Purpose::Ordinary };
         Candidate { pods: picked, submitted, walltime, purpose }
     }
 }
@@ -186,7 +186,7 @@ impl Job {
         let mut singles = SmallVec::new();
         for place in 0..unpicked.sets.len() {
             while unpicked.sets[place].count > 0 && singles.len() < allowed {
-                singles.push(unpicked.pick_one(place, Purpose::Plain));
+                singles.push(unpicked.pick_one(place, Purpose::Ordinary));
             }
         }
         Candidates { all: singles, blocker: None }

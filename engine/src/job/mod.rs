@@ -12,7 +12,7 @@ pub(crate) use candidates::Unpicked;
 pub use candidates::{Candidate, PickedPods, Purpose};
 pub use pods::{LostPod, NodeKey, PlacedPods, PodTerms, Pods, PodsOnNode, SeatId, WaitingPods};
 pub use run::{Progress, Run};
-pub use terms::{Blocker, Gang, HistoryId, PoolId, QueueId, Submission, Terms, User, Walltime};
+pub use terms::{Blocker, Gang, HistoryId, JobTerms, PoolId, QueueId, Submission, User, Walltime};
 use thorq_policy::{Seconds, Timestamp};
 
 use crate::overrun::Timing;
@@ -45,7 +45,7 @@ pub enum Phase {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Observation {
     /// What the job was admitted with, and what holds for it now.
-    pub terms: Terms,
+    pub terms: JobTerms,
     /// Its pods.
     pub pods: Pods,
     /// Its latest run that has bound or booked a pod. That run may be over.

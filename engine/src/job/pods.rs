@@ -1,4 +1,4 @@
-//! A job's pods. Alike ones are counted and not listed, so a wide job costs no more than a narrow one.
+//! A job's pods. Identical ones are counted and not listed, so a wide job costs no more than a narrow one.
 
 use smallvec::SmallVec;
 use thorq_policy::{ShapeId, Timestamp};

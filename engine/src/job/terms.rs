@@ -27,7 +27,7 @@ pub struct User {
 
 /// What holds for a whole job.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Terms {
+pub struct JobTerms {
     /// None if its pool is missing.
     pub pool: Option<PoolId>,
     /// The limit on its queue's running jobs, if there is one.

@@ -37,7 +37,7 @@ pub struct Scenario {
     pub window: Seconds,
     /// When to stop, though jobs are left.
     pub until: Option<Timestamp>,
-    /// Policies see only so many alike jobs of a project at once, which makes a deep backlog quick.
+    /// Policies see only so many similar jobs of a project at once, which makes a deep backlog quick.
     pub depth: Option<usize>,
 }
 

@@ -5,8 +5,8 @@ use thorq_policy::{EstimateSource, NodeSet, Shape, ShapeId, UserId};
 
 use super::Scenario;
 use crate::job::{
-    Gang, HistoryId, JobId, NodeKey, Observation, PodTerms, Pods, PoolId, QueueId, Submission, Terms, User,
-    WaitingPods, Walltime,
+    Gang, HistoryId, JobId, JobTerms, NodeKey, Observation, PodTerms, Pods, PoolId, QueueId, Submission,
+    User, WaitingPods, Walltime,
 };
 use crate::registry::Scheduler;
 use crate::shares::{Ledger, Units};
@@ -73,7 +73,7 @@ impl<'a> Setup<'a> {
             Some(sweep) => (Gang::Sweep, sweep.parallelism, sweep.completions - sweep.parallelism),
             None => (Gang::OfOneOwner(job.pods.count), job.pods.count, 0),
         };
-        let terms = Terms {
+        let terms = JobTerms {
             pool: Some(PoolId(job.pool)),
             queue_limit: job.queue_limit,
             project: job.project,

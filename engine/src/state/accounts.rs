@@ -3,7 +3,7 @@
 use thorq_policy::{Charge, Limit, LimitId, ProjectId, Seconds, Timestamp};
 
 use super::layout::ProjectLayout;
-use crate::job::Terms;
+use crate::job::JobTerms;
 use crate::shares::{Claim, Ledger, Running, Units};
 
 /// What one job takes.
@@ -20,8 +20,8 @@ pub(crate) struct Footprint {
 
 impl Footprint {
     /// That of a job with these terms, before any of its pods is counted.
-    pub fn none(terms: &Terms) -> Self {
-        let Terms { project, queue_limit, .. } = *terms;
+    pub fn none(terms: &JobTerms) -> Self {
+        let JobTerms { project, queue_limit, .. } = *terms;
         Self { project, queue_limit, held: Units(0), bound: Units(0), has_known_end: true }
     }
 

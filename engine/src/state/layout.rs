@@ -39,7 +39,7 @@ pub struct PoolLayout {
     pub terms: PoolTerms,
 }
 
-/// What alike pods ask for. A shape has the same id in every pool.
+/// What identical pods ask for. A shape has the same id in every pool.
 #[derive(Clone, Debug)]
 pub struct ShapeLayout {
     /// Of one pod.

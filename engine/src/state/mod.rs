@@ -45,7 +45,7 @@ pub struct State {
     pub(crate) expiries: BTreeSet<(Timestamp, JobId)>,
     /// The jobs whose entries depend on the very time or on other jobs: those that are past their
     /// walltime, or that have vacancies. They are entered anew whenever anything changes.
-    pub(crate) restless: BTreeSet<JobId>,
+    pub(crate) always_stale: BTreeSet<JobId>,
     /// The jobs whose last start failed.
     pub(crate) retrying: BTreeSet<JobId>,
     /// The users whose past has changed since their jobs were last predicted.
@@ -177,7 +177,7 @@ impl State {
         if let Some(at) = entries.expires.take() {
             self.expiries.remove(&(at, id));
         }
-        self.restless.remove(&id);
+        self.always_stale.remove(&id);
         entries.repairs.clear();
     }
 
@@ -210,7 +210,7 @@ impl State {
         self.queued.clear();
         self.holdings.clear();
         self.expiries.clear();
-        self.restless.clear();
+        self.always_stale.clear();
         self.stale.clear();
         for (&id, known) in &mut self.jobs {
             let (job, entries) = &mut **known;

@@ -54,13 +54,13 @@ pub enum Stage {
 /// How far one pod has come.
 #[derive(Default)]
 pub struct PodProgress {
-    pub at: Station,
+    pub at: BindStage,
     /// A Binding for it got no clear answer, so it must keep its node.
     pub may_be_bound: bool,
 }
 
 #[derive(Default)]
-pub enum Station {
+pub enum BindStage {
     /// kube-scheduler has not asked about it yet.
     #[default]
     Unseen,
@@ -77,17 +77,17 @@ pub enum Station {
 impl PodProgress {
     /// A call that kube-scheduler has given up, as when it died, does not count.
     pub fn is_at_barrier(&self) -> bool {
-        matches!(&self.at, Station::Barrier(reply) if !reply.is_closed())
+        matches!(&self.at, BindStage::Barrier(reply) if !reply.is_closed())
     }
 
     pub fn is_binding(&self) -> bool {
-        matches!(self.at, Station::Binding(_))
+        matches!(self.at, BindStage::Binding(_))
     }
 
     /// Answers its `bind` call, if one is open.
     pub fn answer(&mut self, result: Result<(), String>) {
-        if let Station::Barrier(reply) | Station::Binding(reply) =
-            std::mem::replace(&mut self.at, Station::Filtered)
+        if let BindStage::Barrier(reply) | BindStage::Binding(reply) =
+            std::mem::replace(&mut self.at, BindStage::Filtered)
         {
             // kube-scheduler may have hung up.
             let _ = reply.send(result);
@@ -144,7 +144,7 @@ impl Attempt {
     pub fn time_out(&self, index: &Index, scheduler_active: Timestamp, now: Timestamp) -> Option<String> {
         let missing: Vec<_> = self.pods.iter().filter(|(_, progress)| !progress.is_at_barrier()).collect();
         let complaint = missing.iter().find_map(|(pod, progress)| match progress.at {
-            Station::Refused => {
+            BindStage::Refused => {
                 Some("it ruled out the planned node, and the nodes that it offered are taken or reserved")
             }
             _ => index.pod(pod)?.admitted.as_ref()?.unschedulable.as_deref(),

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use thorq_runtime::write::Target;
 
 use super::Executor;
-use super::attempt::{BindReply, PodProgress, Stage, Station};
+use super::attempt::{BindReply, BindStage, PodProgress, Stage};
 use crate::index::Index;
 use crate::records::Booking;
 use crate::writes::{Outcome, PodWrite, Step};
@@ -38,7 +38,7 @@ impl Executor {
         self.progress(index, pod).is_some_and(|progress| !progress.may_be_bound)
     }
 
-    /// Trades nodes with an alike pod of the gang that kube-scheduler has no node for yet, whose node
+    /// Trades nodes with an identical pod of the gang that kube-scheduler has no node for yet, whose node
     /// is among `offered`. The gang as a whole keeps the same room.
     pub fn trade(&mut self, index: &mut Index, pod: &Target, offered: &[Arc<str>]) -> Option<Arc<str>> {
         let own = index.pod(pod)?;
@@ -46,7 +46,7 @@ impl Executor {
         let (mate, theirs) =
             self.attempts.get(&ours.attempt.id)?.pods.iter().find_map(|(mate, progress)| {
                 let (record, is_free) =
-                    (index.pod(mate)?, matches!(progress.at, Station::Unseen | Station::Refused));
+                    (index.pod(mate)?, matches!(progress.at, BindStage::Unseen | BindStage::Refused));
                 let theirs = &record.booking.as_ref()?.node;
                 let can_trade = is_free
                     && !progress.may_be_bound
@@ -62,10 +62,10 @@ impl Executor {
     pub fn filtered(&mut self, index: &mut Index, pod: &Target, node: Option<&Arc<str>>, now: Timestamp) {
         let attempt = attempt_id(index, pod).and_then(|id| self.attempts.get_mut(&id));
         let Some(progress) = attempt.and_then(|attempt| attempt.pods.get_mut(pod)) else { return };
-        if matches!(progress.at, Station::Unseen) {
+        if matches!(progress.at, BindStage::Unseen) {
             self.scheduler_active = now;
         }
-        progress.at = if node.is_some() { Station::Filtered } else { Station::Refused };
+        progress.at = if node.is_some() { BindStage::Filtered } else { BindStage::Refused };
         if let Some(node) = node {
             move_to(index, pod, node.clone());
         }
@@ -87,7 +87,7 @@ impl Executor {
         let Some(id) = attempt_id(index, pod) else { return };
         let Some(attempt) = self.attempts.get_mut(&id) else { return };
         let Some(progress) = attempt.pods.get_mut(pod) else { return };
-        progress.at = Station::Barrier(reply);
+        progress.at = BindStage::Barrier(reply);
         attempt.progressed = now;
         attempt.first_arrival.get_or_insert(now);
         self.bind_what_is_ready(index, &id, now);
@@ -113,8 +113,8 @@ impl Executor {
             if !progress.is_at_barrier() || attempt.stage != Stage::Opening && !is_sound(index, pod) {
                 continue;
             }
-            if let Station::Barrier(reply) = std::mem::take(&mut progress.at) {
-                progress.at = Station::Binding(reply);
+            if let BindStage::Barrier(reply) = std::mem::take(&mut progress.at) {
+                progress.at = BindStage::Binding(reply);
             }
             bindings.extend(index.pod(pod).and_then(|record| Some((pod.clone(), record.booking.clone()?))));
         }

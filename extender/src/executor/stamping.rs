@@ -59,7 +59,7 @@ impl Stamper {
                 gang: start.run.gang,
                 walltime: start.run.timing.walltime,
                 backfilled: start.run.is_backfilled,
-                sets: unlike_sets(pods),
+                sets: distinct_requests(pods),
             };
             self.begun.insert(start.job, run);
         }
@@ -76,7 +76,7 @@ impl Stamper {
 }
 
 /// Empty if the pods all ask for the same.
-fn unlike_sets(pods: &[(&Arc<PodRecord>, NodeKey)]) -> Vec<(Amounts, u32)> {
+fn distinct_requests(pods: &[(&Arc<PodRecord>, NodeKey)]) -> Vec<(Amounts, u32)> {
     let mut counts: BTreeMap<&Amounts, u32> = BTreeMap::new();
     for (pod, _) in pods {
         *counts.entry(&pod.needs.requests).or_default() += 1;

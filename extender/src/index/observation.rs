@@ -8,7 +8,7 @@ use jiff::Timestamp;
 use smallvec::SmallVec;
 use thorq_crds::admission::Admission;
 use thorq_engine::job::{
-    Blocker, Gang, JobId, Observation, PlacedPods, Pods, PodsOnNode, Progress, Run, Terms, WaitingPods,
+    Blocker, Gang, JobId, JobTerms, Observation, PlacedPods, Pods, PodsOnNode, Progress, Run, WaitingPods,
 };
 use thorq_engine::overrun::Timing;
 use thorq_runtime::catalog::Declared;
@@ -142,11 +142,11 @@ impl Observer<'_> {
         let mut seen: HashMap<&str, (&Member, u32, u32)> = HashMap::default();
         for member in members {
             let Some(job) = member.job else { continue };
-            let (like, succeeded, live) = seen.entry(&job.target.uid).or_insert((member, 0, 0));
+            let (template, succeeded, live) = seen.entry(&job.target.uid).or_insert((member, 0, 0));
             *succeeded += u32::from(member.has_succeeded());
             *live += u32::from(member.is_live());
-            if member.pod.target < like.pod.target {
-                *like = member;
+            if member.pod.target < template.pod.target {
+                *template = member;
             }
         }
         let mut wants = Vec::new();
@@ -157,12 +157,12 @@ impl Observer<'_> {
             let wanted = remaining.min(job.parallelism);
             pods.wanted += wanted;
             wants.push((&**job, wanted));
-            let (Some((like, ..)), JobStanding::Active) = (own, job.standing) else { continue };
+            let (Some((template, ..)), JobStanding::Active) = (own, job.standing) else { continue };
             // The engine cannot tell whose pod has ended where several Jobs make one gang.
             let to_come = if roster.jobs.len() == 1 && wanted > 0 { remaining - wanted } else { 0 };
             let count = wanted.saturating_sub(live);
             if count > 0 || to_come > 0 {
-                let terms = like.terms(self.ids.shape(like.pod), id, earliest);
+                let terms = template.terms(self.ids.shape(template.pod), id, earliest);
                 pods.waiting.push(WaitingPods { terms, count, exist: false });
                 pods.to_come = to_come;
             }
@@ -170,12 +170,12 @@ impl Observer<'_> {
         wants
     }
 
-    fn terms(&mut self, tasks: &[TaskRef], waiting: &[Member], gang: Gang) -> Terms {
+    fn terms(&mut self, tasks: &[TaskRef], waiting: &[Member], gang: Gang) -> JobTerms {
         let TaskRef { target, admission, .. } = tasks[0];
         let priority = |task: &TaskRef| {
             task.task.priority(self.declared.group_of(&task.target.key, &task.task.group), self.now)
         };
-        Terms {
+        JobTerms {
             pool: self.layout.pool_ids.get(&admission.pool).copied(),
             queue_limit: self.layout.queue_limits.get(&admission.queue.name).copied(),
             project: self.layout.projects.of_namespace(&target.key.namespace),

@@ -122,32 +122,32 @@ impl<'a> RunPods<'a> {
         lost.sort_by_key(|lost| Reverse((lost.left_at.is_none(), lost.left_at)));
 
         let size = |member: &&Member| member.pod.needs.requests.get(CPU).copied();
-        let (Some(like), true) = (self.members.iter().max_by_key(size), self.stamp.gang > 1) else {
+        let (Some(template), true) = (self.members.iter().max_by_key(size), self.stamp.gang > 1) else {
             return lost;
         };
         let new_seats = (0u32..).map(|nth| SeatId(stable_hash((self.stamp.planned, nth))));
         let new_seats = new_seats.filter(|seat| !self.seats.contains_key(seat));
-        for (requests, seat) in self.requests_of_unknown_members(like).into_iter().zip(new_seats) {
-            let needs = Arc::new(Needs { requests: requests.clone(), ..Needs::clone(&like.pod.needs) });
+        for (requests, seat) in self.requests_of_unknown_members(template).into_iter().zip(new_seats) {
+            let needs = Arc::new(Needs { requests: requests.clone(), ..Needs::clone(&template.pod.needs) });
             lost.push(LostPod {
                 seat,
-                terms: like.terms(ids.shape_with(&needs, like.pod), id, earliest),
+                terms: template.terms(ids.shape_with(&needs, template.pod), id, earliest),
                 node: None,
                 left_at: Some(instant(watched_since)),
                 has_known_owner: self.members.iter().all(|member| member.job.is_some()),
-                is_walltime_enforced: like.admission().is_enforced(self.stamp.backfilled),
+                is_walltime_enforced: template.admission().is_enforced(self.stamp.backfilled),
             });
         }
         lost
     }
 
     /// What each member of the gang asked for, of which no pod is known.
-    fn requests_of_unknown_members<'s>(&'s self, like: &'s Member) -> Vec<&'s Amounts> {
+    fn requests_of_unknown_members<'s>(&'s self, template: &'s Member) -> Vec<&'s Amounts> {
         let known =
             self.members.iter().filter(|member| member.pod.attempt().is_none()).count() + self.seats.len();
         let unknown = (self.stamp.gang as usize).saturating_sub(known);
         if unknown == 0 || self.stamp.sets.is_empty() {
-            return vec![&like.pod.needs.requests; unknown];
+            return vec![&template.pod.needs.requests; unknown];
         }
         let mut sets: Vec<_> = self.stamp.sets.iter().map(|(requests, count)| (requests, *count)).collect();
         sets.sort_by_key(|(requests, _)| requests.values().collect::<Vec<_>>());

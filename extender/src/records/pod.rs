@@ -17,7 +17,7 @@ use thorq_runtime::write::{Kind, Target};
 
 use super::key::JobKey;
 
-/// What a pod asks of a node. Alike pods share one.
+/// What a pod asks of a node. Identical pods share one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Needs {
     pub requests: Amounts,
@@ -103,7 +103,7 @@ impl PodRecord {
     }
 }
 
-/// Reads pods, sharing the [`Needs`] of alike ones.
+/// Reads pods, sharing the [`Needs`] of identical ones.
 #[derive(Default)]
 pub struct PodReader {
     needs: HashSet<Arc<Needs>>,

@@ -7,7 +7,7 @@ use thorq_crds::admission::Admission;
 use thorq_crds::catalog::Catalog;
 use thorq_crds::names::{AUTO, annotation, label};
 use thorq_crds::requests::{self, Amounts, CPU, EPHEMERAL_STORAGE, MEMORY};
-use thorq_crds::{Terms, ThorQueue, walltime};
+use thorq_crds::{QueueTerms, ThorQueue, walltime};
 use thorq_policy::Seconds;
 
 use super::submission::{Submission, controller};
@@ -103,7 +103,7 @@ fn resolve_queue<'c>(
     named: Option<&str>,
     job: &Submission,
     catalog: &'c Catalog,
-) -> Result<(&'c ThorQueue, &'c Terms), Refusal> {
+) -> Result<(&'c ThorQueue, &'c QueueTerms), Refusal> {
     let choices = || match names(catalog, |_| true) {
         None => "there is no ThorQueue yet; an administrator must create one".to_owned(),
         Some(names) => format!("set the label {} to one of: {names}", label::QUEUE),

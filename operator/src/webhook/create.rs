@@ -11,11 +11,11 @@ use thorq_crds::catalog::{Catalog, Entry};
 use thorq_crds::names::{AUTO, FINALIZER, GATE, Meta, SCHEDULER, annotation, label, to_stamp};
 use thorq_crds::selector::Labels;
 use thorq_crds::task::PriorityEdit;
-use thorq_crds::{TaskGroup, Terms, ThorQueue, ThorQueueSpec, WorkerPool};
+use thorq_crds::{QueueTerms, TaskGroup, ThorQueue, ThorQueueSpec, WorkerPool};
 use thorq_policy::Priority;
 
 use super::admit::admit;
-use super::dress::dress;
+use super::mutate::mutate_pod;
 use super::submission::{Submission, controller};
 use super::{Refusal, Review, Webhook};
 use crate::record::Record;
@@ -69,7 +69,7 @@ impl Webhook {
             stamps.write(&mut pod.metadata);
             (stamps.admission, stamps.pool)
         };
-        dress(pod.spec.get_or_insert_default(), &admission, pool.as_ref());
+        mutate_pod(pod.spec.get_or_insert_default(), &admission, pool.as_ref());
         Ok(pod)
     }
 
@@ -218,7 +218,7 @@ impl Webhook {
         let entry = Entry {
             metadata: ObjectMeta::default(),
             object: Some(ThorQueue::new(&queue.name, spec)),
-            verdict: Ok(Terms { queue, default_walltime: mate.admission.walltime_sec, enforce }),
+            verdict: Ok(QueueTerms { queue, default_walltime: mate.admission.walltime_sec, enforce }),
         };
         let as_it_was = [(mate.admission.queue.name.clone(), entry)].into();
         admit(pod, &Catalog { queues: as_it_was, ..Default::default() }, review).ok()

@@ -6,7 +6,7 @@
 
 mod admit;
 mod create;
-mod dress;
+mod mutate;
 mod server;
 mod submission;
 #[cfg(test)]
@@ -15,12 +15,12 @@ mod update;
 
 use std::sync::Arc;
 
-pub use dress::tolerate;
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, Operation};
 use kube::core::{DeserializeGuard, DynamicObject};
 use kube::{Api, Client};
+pub use mutate::tolerate;
 use parking_lot::RwLock;
 use serde::Serialize;
 use serde::de::DeserializeOwned;

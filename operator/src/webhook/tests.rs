@@ -11,7 +11,7 @@ use thorq_policy::Seconds;
 use thorq_runtime::watch::Key;
 
 use super::admit::admit;
-use super::dress::dress;
+use super::mutate::mutate_pod;
 use super::submission::Submission;
 use super::{Refusal, Review};
 
@@ -132,7 +132,7 @@ fn a_limit_ranges_defaults_do_not_count_and_its_limit_is_raised_to_the_request()
          spec: {containers: [{name: a, resources: {requests: {cpu: 100m, memory: 1Mi}, limits: {cpu: 100m}}}]}",
     );
     let admission = admitted(&pod);
-    dress(pod.spec.as_mut().unwrap(), &admission, None);
+    mutate_pod(pod.spec.as_mut().unwrap(), &admission, None);
     let size = json!({"cpu": "2", "memory": "1Gi"});
     assert_eq!(json!(pod.spec.unwrap().containers[0].resources), json!({"requests": size, "limits": size}));
 }

@@ -12,7 +12,7 @@ use thorq_crds::names::{Meta, annotation, label, to_stamp};
 use thorq_crds::task::{PriorityEdit, Revision, Task};
 use thorq_policy::Priority;
 
-use super::dress::tolerate;
+use super::mutate::tolerate;
 use super::{Refusal, Review, Webhook};
 
 impl Webhook {
@@ -44,7 +44,7 @@ impl Webhook {
         };
         self.stamp_edit(&mut pod.metadata, Task::of_pod(old), review).await?;
         if let (Some(spec), Some(old)) = (&mut pod.spec, &old.spec) {
-            keep_dressed(spec, old, &admission);
+            keep_mutations(spec, old, &admission);
         }
         Ok(pod)
     }
@@ -120,7 +120,7 @@ pub fn task_group(mut group: TaskGroup, old: &TaskGroup, review: &Review) -> Tas
 }
 
 /// Applying a pod's manifest again tries to undo what the pod was given, which Kubernetes refuses.
-fn keep_dressed(pod: &mut PodSpec, old: &PodSpec, admission: &Admission) {
+fn keep_mutations(pod: &mut PodSpec, old: &PodSpec, admission: &Admission) {
     pod.scheduler_name.clone_from(&old.scheduler_name);
     for (key, value) in old.node_selector.iter().flatten() {
         pod.node_selector.get_or_insert_default().entry(key.clone()).or_insert_with(|| value.clone());

@@ -5,12 +5,12 @@ use std::collections::HashMap;
 use thorq_policy::{PodSet, QueuedJob, Seconds, ShapeId, Snapshot, Timeline, Timestamp};
 
 /// The nodes with no reservation on them, as they are or might be some day.
-pub struct Prospect {
+pub struct Room {
     snapshot: Snapshot,
     answers: HashMap<Vec<(ShapeId, u32)>, bool>,
 }
 
-impl Prospect {
+impl Room {
     fn of_nodes(present: &Snapshot) -> Self {
         let mut snapshot = Snapshot::default();
         snapshot.resources = present.resources.clone();
@@ -20,22 +20,22 @@ impl Prospect {
     }
 
     pub fn empty(present: &Snapshot) -> Self {
-        let mut prospect = Self::of_nodes(present);
-        for node in &mut prospect.snapshot.nodes {
+        let mut room = Self::of_nodes(present);
+        for node in &mut room.snapshot.nodes {
             node.free.clone_from(&node.capacity);
             node.exclusions.clear();
         }
-        prospect.snapshot.total_cpus();
-        prospect
+        room.snapshot.total_cpus();
+        room
     }
 
     /// Once the running jobs that end before `time` have gone.
     pub fn at(present: &Snapshot, time: Timestamp) -> Self {
-        let mut prospect = Self::of_nodes(present);
+        let mut room = Self::of_nodes(present);
         for job in &present.running_jobs {
             for placement in &job.placements {
                 let shape = present.shape(placement.shape);
-                let node = &mut prospect.snapshot.nodes[placement.node.0 as usize];
+                let node = &mut room.snapshot.nodes[placement.node.0 as usize];
                 if job.end_ts >= time {
                     node.exclusions.extend(&shape.exclusions);
                     continue;
@@ -45,8 +45,8 @@ impl Prospect {
                 }
             }
         }
-        prospect.snapshot.total_cpus();
-        prospect
+        room.snapshot.total_cpus();
+        room
     }
 
     pub fn fits(&mut self, job: &QueuedJob) -> bool {
@@ -64,7 +64,7 @@ impl Prospect {
     }
 }
 
-/// Alike pods that keep no other away need only be counted onto the nodes, and not packed.
+/// Identical pods that keep no other away need only be counted onto the nodes, and not packed.
 fn has_room(snapshot: &Snapshot, set: PodSet) -> bool {
     let (shape, mut left) = (snapshot.shape(set.shape), set.count);
     shape.eligible.iter().any(|node| {

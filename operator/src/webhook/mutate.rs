@@ -13,7 +13,7 @@ use thorq_crds::{WorkerPool, WorkerPoolSpec};
 
 const WORKERS_VARIABLE: &str = "THORQ_WORKERS";
 
-pub fn dress(pod: &mut PodSpec, admission: &Admission, pool: Option<&WorkerPool>) {
+pub fn mutate_pod(pod: &mut PodSpec, admission: &Admission, pool: Option<&WorkerPool>) {
     pod.scheduler_name = Some(SCHEDULER.into());
     let gates = pod.scheduling_gates.get_or_insert_default();
     if gates.iter().all(|gate| gate.name != GATE) {
