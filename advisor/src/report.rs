@@ -71,7 +71,7 @@ impl Report {
         let top = Fields { prefix: String::new(), values: json.as_object().ok_or(ReportError::NoSubgraphs)? };
         let listed =
             json["subgraphs"].as_array().filter(|all| !all.is_empty()).ok_or(ReportError::NoSubgraphs)?;
-        let whole_run = whole_run.filter(|_| listed.len() == 1);
+        let whole_run = if listed.len() == 1 { whole_run } else { None };
         Ok(Self {
             ran_on: top.get("ranOn", |name| Ok(text(name)))?,
             workers: top.get("workers", workers)?,

@@ -37,7 +37,7 @@ pub fn settle(runs: &[Run], present: Option<&str>, queues: &[Queue]) -> Option<C
     let present = present.unwrap_or(&runs.last()?.ran_on.name);
     let Some((last, advice)) = evidence.runs.last() else {
         let exists = queues.iter().any(|queue| queue.name == present);
-        return choose(present, "no run has been measured yet".into()).filter(|_| exists);
+        return if exists { choose(present, "no run has been measured yet".into()) } else { None };
     };
     let is_untried =
         |queue: &&String| runs.iter().all(|run| run.ran_on.name != **queue) && evidence.suits(queue);

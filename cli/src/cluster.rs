@@ -186,7 +186,7 @@ impl Args {
             Err(error) => Err(error.into()),
         };
         let may_be_a_pod = self.kubeconfig.is_none() && self.context.is_none();
-        config.or_else(|error| Config::incluster().ok().filter(|_| may_be_a_pod).ok_or(error))
+        if may_be_a_pod { config.or_else(|error| Config::incluster().ok().ok_or(error)) } else { config }
     }
 }
 

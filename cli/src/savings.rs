@@ -122,9 +122,10 @@ pub async fn read(cluster: &Cluster, scope: &Scope) -> Result<Savings> {
         }
     }
     for meta in [managed::<Job>(cluster, scope).await?, managed::<Pod>(cluster, scope).await?].concat() {
-        let advice = meta
-            .stamp(annotation::RECOMMENDATION)
-            .filter(|_| meta.uid.as_ref().is_some_and(|uid| !seen.contains(uid)));
+        if meta.uid.as_ref().is_none_or(|uid| seen.contains(uid)) {
+            continue;
+        }
+        let advice = meta.stamp(annotation::RECOMMENDATION);
         let name = Admission::of(&meta).and_then(|admission| admission.workload).or(meta.name);
         if let Some(advice) = advice {
             // It is older than the runs that its profile has kept.

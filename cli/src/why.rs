@@ -200,8 +200,11 @@ impl Answer<'_> {
         }
         for hint in &self.why.hints {
             writeln!(text, "  {}", hint.text)?;
+            if hint.change != "priority" {
+                continue;
+            }
             // A gang ranks at its lowest member's level.
-            for Target { kind, key, .. } in self.names.tasks(self.own).filter(|_| hint.change == "priority") {
+            for Target { kind, key, .. } in self.names.tasks(self.own) {
                 let task = Named { kind: *kind, name: key.name.to_string() };
                 writeln!(
                     text,

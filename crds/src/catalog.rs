@@ -34,7 +34,7 @@ impl<K: kube::Resource, V> Entry<K, V> {
 
     /// The object, if it can be used.
     pub fn sound(&self) -> Option<&K> {
-        self.object.as_ref().filter(|_| self.verdict.is_ok())
+        if self.verdict.is_ok() { self.object.as_ref() } else { None }
     }
 
     /// The `Ready` condition of an object that cannot be used, else what `judge` makes of it.

@@ -77,7 +77,7 @@ impl History {
             recency * walltime * if run.cpus == cpus { 1.0 } else { OTHER_SIZE }
         };
         // A walltime that can be believed is evidence too, which tells where no run is like this one.
-        let believed = stated.filter(|_| !self.has_overrun);
+        let believed = if self.has_overrun { None } else { stated };
         let total =
             self.by_runtime.iter().map(weigh).sum::<f64>() + believed.map_or(0.0, |_| STATED_WALLTIME);
         let top = believed.unwrap_or(longest);

@@ -62,7 +62,7 @@ pub struct PodDetail {
     /// Until it has a node.
     pub tolerations: Option<Vec<Toleration>>,
     pub backfilled: bool,
-    /// If it replaces a lost member of a gang, when the time that that was admitted for runs out.
+    /// If it replaces a lost member of a gang, when the lost pod's walltime ends.
     pub ends_by: Option<Timestamp>,
     pub active_deadline_sec: Option<i64>,
     pub ended_by_deadline: bool,
@@ -149,7 +149,7 @@ impl Record {
                 .collect(),
             finalizers: meta.finalizers.clone().unwrap_or_default(),
             deleting: meta.deletion_timestamp.is_some(),
-            usage: text(annotation::USAGE).filter(|_| admission.job_uid.is_none()),
+            usage: if admission.job_uid.is_none() { text(annotation::USAGE) } else { None },
             advised_on: text(annotation::ADVISED_ON),
             cost: meta.annotation(annotation::COST).and_then(|cost| cost.parse().ok()),
             counted: meta.stamp(annotation::COUNTED),

@@ -22,7 +22,7 @@ impl Allowance {
             Some(Charge::new(charge.limit, self.0[charge.limit.0 as usize]))
                 .filter(|rest| (1..charge.amount).contains(&rest.amount))
         };
-        charges.iter().filter(|_| within_reach).filter_map(rest).collect()
+        if within_reach { charges.iter().filter_map(rest).collect() } else { Vec::new() }
     }
 
     pub fn take(&mut self, charges: &[Charge]) {

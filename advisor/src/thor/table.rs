@@ -48,7 +48,7 @@ pub fn read(text: &str) -> Result<Export, ExportError> {
         }
         scopes.add(name, figures);
     }
-    match numbers.marks.into_iter().find_map(|mark| mark.doubtful.filter(|_| mark.groups)) {
+    match numbers.marks.into_iter().filter(|mark| mark.groups).find_map(|mark| mark.doubtful) {
         Some(cell) => Err(ExportError::Broken(ambiguous(&cell))),
         None => scopes.finish(),
     }
@@ -67,7 +67,10 @@ impl Header {
             row.iter().enumerate().filter_map(|(at, cell)| Some((at, Statistic::named(cell)?))).collect();
         let width = row.iter().enumerate().filter(|(_, cell)| !cell.trim().is_empty()).last()?.0 + 1;
         let is_header = !statistics.is_empty() || column("id").and(column("type")).is_some();
-        Some(Self { width, scope: column("name").filter(|_| is_header)?, statistics })
+        if !is_header {
+            return None;
+        }
+        Some(Self { width, scope: column("name")?, statistics })
     }
 }
 

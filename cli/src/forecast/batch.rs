@@ -81,7 +81,7 @@ pub fn answer(args: &Args, mut model: Model) -> Result<Answer> {
     let takes = Seconds(last.0 + args.runtime.0);
     let from_now = SignedDuration::from_secs(takes.0 + args.after.unwrap_or_default().0);
     let now = jiff::Timestamp::from_second(jiff::Timestamp::now().as_second())?;
-    let at = now.checked_add(from_now).ok().filter(|_| model.is_live);
+    let at = if model.is_live { now.checked_add(from_now).ok() } else { None };
     let text = format!(
         "The batch would start {}, and finish {} after it is submitted{}.\n",
         if begins.0 == 0 { "at once".into() } else { format!("after {}", walltime::format(begins)) },

@@ -74,8 +74,10 @@ impl Model {
             model.repeat_waiting_jobs();
         }
         let (admitted, schedule) = model.simulate(true)?;
-        let ends = admitted.scenario.started(&schedule).map(|(job, start)| start + job.runtime);
-        if let Some(last) = ends.max().filter(|_| !self.is_live) {
+        let last_end = admitted.scenario.started(&schedule).map(|(job, start)| start + job.runtime).max();
+        if !self.is_live
+            && let Some(last) = last_end
+        {
             model.horizon = model.horizon.min(last - model.start).max(Seconds(1));
         }
         let outcome = model.outcome(admitted, &schedule);
@@ -93,12 +95,12 @@ impl Model {
         ensure!(admitted.projects.capacity() > 0.0, "no pool has a node that can be used");
         let scenario = &mut admitted.scenario;
         (scenario.until, scenario.depth) = to_horizon.then_some((self.start + self.horizon, DEPTH)).unzip();
-        for (claim, project) in
-            scenario.projects.iter_mut().zip(&admitted.projects.all).filter(|_| self.is_live)
-        {
-            let share = self.site.catalog.shares.get(&project.name).and_then(|entry| entry.sound());
-            claim.average =
-                share.and_then(|share| share.status.as_ref()).map_or(0.0, |status| status.average_usage);
+        if self.is_live {
+            for (claim, project) in scenario.projects.iter_mut().zip(&admitted.projects.all) {
+                let share = self.site.catalog.shares.get(&project.name).and_then(|entry| entry.sound());
+                claim.average =
+                    share.and_then(|share| share.status.as_ref()).map_or(0.0, |status| status.average_usage);
+            }
         }
         let registry = Registry::default();
         let policy = |id: &String| match &self.policy {
@@ -239,15 +241,13 @@ impl Model {
             };
             let runtime = job.runtime.max(Seconds(self.site.accounting.window.0 / GRAIN.1));
             filled += part.max(units / limit) * f64::from(times) * runtime.0 as f64;
+            let own_walltime = if job.runtime == runtime { job.walltime } else { None };
             copies.push(TracedJob {
                 id: JobName::parse(&format!("made-up-{}", self.trace.jobs.len() + copies.len())),
                 pods: job.pods * times,
                 runtime,
-                walltime: job
-                    .walltime
-                    .filter(|_| job.runtime == runtime)
-                    .or((!is_counted).then_some(runtime)),
-                queue: job.queue.filter(|_| is_counted),
+                walltime: own_walltime.or((!is_counted).then_some(runtime)),
+                queue: if is_counted { job.queue } else { None },
                 sweep: None,
                 ..job.clone()
             });

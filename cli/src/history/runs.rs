@@ -45,7 +45,7 @@ pub fn gather(jobs: &[Job], pods: &[Pod], profiles: &[JobProfile]) -> (Vec<Run>,
         let stamps =
             Admission::of(&pod.metadata).zip(pod.metadata.stamp::<AttemptStamp>(annotation::ATTEMPT));
         let Some((admission, attempt)) = stamps else { continue };
-        let job = by_uid.get(&admission.job_uid).copied().filter(|_| admission.job_uid.is_some());
+        let job = if admission.job_uid.is_some() { by_uid.get(&admission.job_uid).copied() } else { None };
         attempts.entry(attempt.id.clone()).or_default().push(Member { pod, admission, attempt, job });
     }
     let (mut runs, mut told) = (Vec::new(), HashSet::new());

@@ -128,11 +128,13 @@ pub fn run(args: &Args, cluster: &cluster::Args) -> Result<String> {
                 .extend(advised.err().map(|error| Skipped { name: listed.wuid, reason: error.to_string() }));
         }
     }
-    if let Some(Skipped { name, reason }) = skipped.first().filter(|_| all.is_empty()) {
+    if all.is_empty()
+        && let Some(Skipped { name, reason }) = skipped.first()
+    {
         bail!("none of the {} workunits can be advised on; {name}: {reason}", skipped.len());
     }
     if let Some(job) = &args.annotate {
-        let run = last.filter(|_| all.len() == 1).ok_or_else(|| usage("--annotate takes one run"))?;
+        let (Some(run), 1) = (last, all.len()) else { return Err(usage("--annotate takes one run")) };
         cluster.run(async |cluster| annotate(job, run, &queues, cluster).await)?;
         eprintln!("{job} annotated");
     }
@@ -190,11 +192,11 @@ fn ran_on<'q>(
     let names = queues.iter().map(|queue| queue.name.as_str()).collect::<Vec<_>>().join(", ");
     let only = |fits: &dyn Fn(&Queue) -> bool| {
         let fitting: Vec<_> = queues.iter().filter(|queue| fits(queue)).collect();
-        fitting.first().copied().filter(|_| fitting.len() == 1)
+        if let [queue] = fitting[..] { Some(queue) } else { None }
     };
     // NumSlaves is workers × channels, and nearly always there is one channel.
     let could_have = |queue: &Queue| slaves.is_none_or(|slaves| slaves % queue.workers == 0);
-    let workers = usage.workers.filter(|_| usage.can_spill).or(*slaves);
+    let workers = if usage.can_spill { usage.workers.or(*slaves) } else { *slaves };
     let queue = match named.or(usage.ran_on.as_deref()) {
         Some(name) => only(&|queue| queue.name == name)
             .with_context(|| format!("--ran-on {name}: no such queue; the queues are {names}"))?,
@@ -202,7 +204,9 @@ fn ran_on<'q>(
             || format!("cannot tell which queue it ran on; give --ran-on with one of {names}"),
         )?,
     };
-    if let Some(slaves) = slaves.filter(|_| !could_have(queue)) {
+    if let Some(slaves) = slaves
+        && !could_have(queue)
+    {
         bail!(
             "its NumSlaves is {slaves}, so it cannot have run on {}, which has {} workers",
             queue.name,

@@ -43,12 +43,12 @@ impl SiteArgs {
             let unknown = "the machine's size is not known; give --capacity, or --manifests with Nodes";
             self.capacity.or(trace.max_procs).context(unknown)
         };
-        let site = match (&self.manifests, trace.cluster.as_ref().filter(|_| self.capacity.is_none())) {
-            (None, Some(own)) => {
+        let site = match (&self.manifests, &trace.cluster) {
+            (None, Some(own)) if self.capacity.is_none() => {
                 Site::read(own, cpus).with_context(|| format!("the cluster in {}", input::name(path)))?
             }
             (Some(path), _) => Site::read(&input::text(path)?, cpus).context(input::name(path))?,
-            (None, None) => Site::read("", cpus)?,
+            (None, _) => Site::read("", cpus)?,
         };
         if self.capacity.is_some() && !site.cpus_only {
             return Err(usage(

@@ -158,14 +158,15 @@ impl<'a> Desk<'a> {
         let catalog = &self.site.catalog;
         let queue =
             queue_of(catalog, job.queue.map(|number| self.trace.queues.values[number as usize].as_str()))?;
-        let only_pool = self.pools.keys().next().filter(|_| self.pools.len() == 1).map(String::as_str);
+        let only_pool =
+            if self.pools.len() == 1 { self.pools.keys().next().map(String::as_str) } else { None };
         // On other manifests than its own, a job's pool may not exist.
         let own_pool = job
             .pool
             .map(|number| self.trace.pools.values[number as usize].as_str())
             .filter(|name| catalog.pools.contains_key(*name));
         // A job that names a pool and no queue is in none.
-        let queue = queue.filter(|_| own_pool.is_none() || job.queue.is_some());
+        let queue = if own_pool.is_some() && job.queue.is_none() { None } else { queue };
         let name = own_pool
             .or(queue.map(|(queue, _)| queue.spec.pool.as_str()))
             .or(only_pool)

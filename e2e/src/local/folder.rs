@@ -25,7 +25,9 @@ impl Folder {
         fs::create_dir_all(dir).with_context(|| format!("cannot make {}", dir.display()))?;
         let root = dir.canonicalize()?;
         let taken = PARTS.iter().chain(&["kubeconfig"]).find(|part| root.join(part).exists());
-        if let Some(part) = taken.filter(|_| !root.join(MARKER).exists()) {
+        if let Some(part) = taken
+            && !root.join(MARKER).exists()
+        {
             anyhow::bail!(
                 "{} exists and is not thorq-local's; give --dir a new folder",
                 root.join(part).display()

@@ -52,7 +52,7 @@ pub struct PodTerms {
 /// A pod set that wants room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct WaitingPods {
-    /// Those of each.
+    /// The terms of each pod.
     pub terms: PodTerms,
     /// How many there are.
     pub count: u32,

@@ -122,9 +122,10 @@ impl<'a> RunPods<'a> {
         lost.sort_by_key(|lost| Reverse((lost.left_at.is_none(), lost.left_at)));
 
         let size = |member: &&Member| member.pod.needs.requests.get(CPU).copied();
-        let (Some(template), true) = (self.members.iter().max_by_key(size), self.stamp.gang > 1) else {
+        if self.stamp.gang <= 1 {
             return lost;
-        };
+        }
+        let Some(template) = self.members.iter().max_by_key(size) else { return lost };
         let new_seats = (0u32..).map(|nth| SeatId(stable_hash((self.stamp.planned, nth))));
         let new_seats = new_seats.filter(|seat| !self.seats.contains_key(seat));
         for (requests, seat) in self.requests_of_unknown_members(template).into_iter().zip(new_seats) {

@@ -76,7 +76,9 @@ pub fn advise(cache: &Cache, task: &Record, now: Timestamp) -> Verdict {
     if let (Source::Requests, Outcome::Succeeded, Err(why)) = (source, outcome, sampled) {
         advice.reason = format!("{why}: {}", advice.reason);
     }
-    if let Some(had) = killed_at.filter(|_| outcome == Outcome::Succeeded) {
+    if let Some(had) = killed_at
+        && outcome == Outcome::Succeeded
+    {
         advice.reason += &format!("; one try ran out of memory with {had}");
     }
     Verdict {
@@ -95,8 +97,11 @@ fn time_on_nodes(task: &Record, runs: &[&PodRun], places: u32, now: Timestamp) -
     let spans: Vec<_> = runs.iter().map(|run| span(run.worked.unwrap_or((run.started, end)))).collect();
     let Some(longest) = spans.iter().copied().reduce(f64::max) else {
         // Its pods are gone, or it never had a node. The Job's own times include its wait.
-        let started =
-            task.job().filter(|_| task.task.ending == Some(Ending::Succeeded)).and_then(|job| job.started);
+        let started = if task.task.ending == Some(Ending::Succeeded) {
+            task.job().and_then(|job| job.started)
+        } else {
+            None
+        };
         return (Duration::from_secs_f64(started.map_or(0.0, |started| span((started, end)))), 1.0);
     };
     (Duration::from_secs_f64(longest), (spans.iter().sum::<f64>() / longest / f64::from(places)).max(1.0))

@@ -66,7 +66,9 @@ fn announce(record: &Record, edit: &PriorityEdit, now: Timestamp, actions: &mut 
     let (Some(at), Some(from), Some(level)) = (recent(edit, now), edit.from, edit.level) else { return };
     let mut message =
         format!("Priority of {} changed from {from} to {level} by {}", record.target, author(edit));
-    if let Some(group) = record.task.group.as_ref().filter(|_| edit.inherited) {
+    if edit.inherited
+        && let Some(group) = &record.task.group
+    {
         message += &format!(", through TaskGroup {group}");
     }
     actions.notices.push(Notice::new(&record.target, "TaskPriorityChanged", at, message));

@@ -51,9 +51,10 @@ impl Entry {
         let (mut model, mut advice) = (verdict.run.clone(), verdict.advice.clone());
         model.outcome = verdict.killed_at.map_or(model.outcome, Outcome::OutOfMemory);
         model.compact(MOST_SUBGRAPHS, &queues);
-        let mut places = 0..MOST_ESTIMATES;
+        let mut seen = 0;
         advice.estimates.retain(|each| {
-            places.next().is_some()
+            seen += 1;
+            seen <= MOST_ESTIMATES
                 || each.queue == advice.ran_on
                 || Some(&each.queue) == advice.recommended.as_ref()
         });

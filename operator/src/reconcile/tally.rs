@@ -35,7 +35,10 @@ pub fn count(cache: &Cache, group: &TaskGroup) -> TaskGroupStatus {
         let mut counted = listed.get(&*task.target.uid).copied().or(mark);
         // A usage report that comes late changes the cost.
         let cost = task.advised_on.as_ref().map(|_| task.cost.unwrap_or(0.0));
-        if let Some((ending, cost)) = task.task.ending.zip(cost).filter(|_| cost != counted && room > 0) {
+        if cost != counted
+            && room > 0
+            && let Some((ending, cost)) = task.task.ending.zip(cost)
+        {
             let total = if ending == Ending::Failed { &mut status.failed } else { &mut status.succeeded };
             *total += i32::from(counted.is_none());
             // Rounded only so far as hides the noise of floats: many small costs must add up.

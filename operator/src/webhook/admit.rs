@@ -26,8 +26,11 @@ pub fn admit(job: &Submission, catalog: &Catalog, review: &Review) -> Result<Adm
     admitted.or_else(|refusal| {
         let is_ruled_out =
             catalog.default_queue().is_some_and(|(_, terms)| out_of_range(&terms.queue, review).is_some());
-        let others = catalog.sound_queues().filter(|_| named == Some(AUTO) && is_ruled_out);
-        let plain = others
+        if named != Some(AUTO) || !is_ruled_out {
+            return Err(refusal);
+        }
+        let plain = catalog
+            .sound_queues()
             .filter(|(_, terms)| terms.queue.resources.is_empty())
             .filter_map(|(_, terms)| to(&terms.queue.name));
         plain.max_by_key(|each| (each.queue.memory, each.queue.milli_cpus)).ok_or(refusal)
@@ -63,7 +66,7 @@ fn admit_to(
     // What is asked for the pod as a whole is open to the work container.
     own_requests.extend(requests::of_container(&job.pod.resources));
     let sized = auto || job.flag(annotation::RESIZE)? || own_requests.is_empty();
-    if let Some(problem) = out_of_range(&terms.queue, review).filter(|_| sized) {
+    if sized && let Some(problem) = out_of_range(&terms.queue, review) {
         return Err(Refusal(format!(
             "{problem}; use another queue, or give the container requests of its own"
         )));

@@ -63,8 +63,11 @@ impl Webhook {
             let submission = Submission::of_pod(&pod.metadata, &pod.spec).filter(Submission::opts_in);
             let endless = ["ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"];
             let owner = controller(&pod.metadata).filter(|owner| endless.contains(&owner.kind.as_str()));
-            review.warnings.extend(owner.map(|owner| never_ends(&owner.kind)));
-            let Some(submission) = submission.filter(|_| owner.is_none()) else { return Ok(hand_over(pod)) };
+            if let Some(owner) = owner {
+                review.warnings.push(never_ends(&owner.kind));
+                return Ok(hand_over(pod));
+            }
+            let Some(submission) = submission else { return Ok(hand_over(pod)) };
             let stamps = self.judge(&submission, review).await?;
             stamps.write(&mut pod.metadata);
             (stamps.admission, stamps.pool)
@@ -136,7 +139,9 @@ impl Webhook {
     }
 
     async fn judge(&self, job: &Submission<'_>, review: &mut Review) -> Result<Stamps, Refusal> {
-        if let Some(workload) = job.workload().filter(|_| job.label(label::QUEUE) == Some(AUTO)) {
+        if job.label(label::QUEUE) == Some(AUTO)
+            && let Some(workload) = job.workload()
+        {
             review.profiled_queue = self.profiled_queue(review, &workload).await?;
         }
         review.ranges = self.cache.read().ranges_beside(&review.key).cloned().collect();
@@ -204,7 +209,10 @@ impl Webhook {
     /// A retry pod of some other controller gets the terms of its running gang, whatever has become
     /// of their queue.
     fn terms_of_gang(&self, pod: &Submission, review: &Review) -> Option<Admission> {
-        let gang = pod.label(label::GANG).filter(|_| pod.job.is_none() && controller(pod.meta).is_some())?;
+        if pod.job.is_some() || controller(pod.meta).is_none() {
+            return None;
+        }
+        let gang = pod.label(label::GANG)?;
         let cache = self.cache.read();
         let mate = cache.records().find(|mate| {
             mate.is_task()

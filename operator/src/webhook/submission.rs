@@ -120,7 +120,10 @@ impl<'a> Submission<'a> {
 
     /// Reads "LimitRanger plugin set: cpu, memory request for container a; cpu limit for container a".
     fn limit_range_defaults(&self, kind: &str, container: &str) -> Vec<&'a str> {
-        let note = self.meta.annotation("kubernetes.io/limit-ranger").filter(|_| self.job.is_none());
+        if self.job.is_some() {
+            return Vec::new();
+        }
+        let note = self.meta.annotation("kubernetes.io/limit-ranger");
         let clauses = note.and_then(|note| note.split_once(": ")).map_or("", |(_, clauses)| clauses);
         let ending = format!(" {kind} for container {container}");
         clauses
