@@ -2,7 +2,7 @@
 
 use crate::overrun::Timing;
 
-/// A run begins when its gang is bound, and is over when none of its pods is left on a node.
+/// A run begins when its gang is bound, and is over when each of its pods has ended or is being deleted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Run {
     /// The first is 1.
