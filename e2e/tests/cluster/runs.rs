@@ -67,17 +67,17 @@ fn a_gang_runs_again_whole_after_a_loss_or_a_suspension_and_its_runs_outlive_a_r
 
 #[test]
 fn a_gang_whose_binding_is_refused_for_a_while_ends_up_whole() {
-    let site = site("refused", &[8; 4]);
+    let site = site("unbindable", &[8; 4]);
     site.apply(
         "{apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicy, metadata: {name: refused}, spec: {
            matchConstraints: {resourceRules: [{apiGroups: [''], apiVersions: [v1], resources: [pods/binding], operations: [CREATE]}]},
-           validations: [{expression: \"request.namespace != 'refused' || !request.name.startsWith('gang-2-')\"}]}}\n---
+           validations: [{expression: \"request.namespace != 'unbindable' || !request.name.startsWith('gang-2-')\"}]}}\n---
          {apiVersion: admissionregistration.k8s.io/v1, kind: ValidatingAdmissionPolicyBinding, metadata: {name: refused},
           spec: {policyName: refused, validationActions: [Deny]}}",
     )
     .unwrap();
     let trial = json!({"apiVersion": "v1", "kind": "Binding", "metadata": {"name": "gang-2-trial"}, "target": {"name": "a"}});
-    let create = ["create", "--raw", "/api/v1/namespaces/refused/pods/gang-2-trial/binding", "-f", "-"];
+    let create = ["create", "--raw", "/api/v1/namespaces/unbindable/pods/gang-2-trial/binding", "-f", "-"];
     wait_until("the policy to be in force", || {
         site.cluster.run("kubectl", &create, &trial.to_string()).is_err_and(|why| why.contains("denied"))
     });
