@@ -146,7 +146,19 @@ impl Trial {
             self.world.submit(wish.at(self.rng.choice(["lowest", "medium", "highest"]).unwrap()));
         }
         if self.rng.u32(..3) == 0 {
-            self.running_pods_of_a_job().iter().for_each(|pod| self.world.api.end_pod(pod, "Succeeded"));
+            self.let_a_job_succeed();
+        }
+    }
+
+    /// A gang's members need each other, so none of them succeeds while one is missing.
+    fn let_a_job_succeed(&mut self) {
+        let pods = self.running_pods_of_a_job();
+        let Some(name) = pods.first().map(|pod| job_of(&self.world.api.pods[pod])) else { return };
+        let job = self.world.controllers.unfinished.iter().find(|job| job.wish.name == name);
+        if job.is_some_and(|job| {
+            job.wish.is_sweep() || pods.len() as u32 == job.wish.completions - job.succeeded
+        }) {
+            pods.iter().for_each(|pod| self.world.api.end_pod(pod, "Succeeded"));
         }
     }
 
