@@ -69,10 +69,12 @@ pub fn main(name: &'static str) -> ExitCode {
     let Cli { command, cluster } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let result = match command {
         Command::Queue(args) => cluster.run(async |cluster| queue::run(&args, cluster).await),
-        Command::Why(args) => cluster.report(async |cluster| why::run(&args, cluster).await),
+        Command::Why(args) => {
+            cluster.run(async |cluster| output::print_coloured(&why::run(&args, cluster).await?))
+        }
         Command::Dashboard(args) => cluster.run(async |cluster| dashboard::run(&args, cluster).await),
         Command::History(args) => cluster.report(async |cluster| history::run(&args, cluster).await),
-        Command::Completion(args) => output::print(&completion::script(&args, Cli::command())),
+        Command::Completion(args) => output::print_coloured(&completion::script(&args, Cli::command())),
         Command::Priority(args) => cluster.report(async |cluster| priority::run(&args, cluster).await),
         Command::Recommend(args) => recommend::run(&args, &cluster).and_then(|text| output::print(&text)),
         Command::Advice(args) => cluster.report(async |cluster| advice::run(&args, cluster).await),
@@ -88,7 +90,7 @@ pub fn main(name: &'static str) -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(Ok(usage)) => usage.exit(),
         Err(Err(error)) => {
-            eprintln!("thorq: {}", format!("{error:#}").replace('\n', " "));
+            output::note(&format!("{error:#}"));
             ExitCode::FAILURE
         }
     }
@@ -96,5 +98,5 @@ pub fn main(name: &'static str) -> ExitCode {
 
 /// An error that exits as wrong usage does.
 fn usage(message: &str) -> anyhow::Error {
-    clap::Error::raw(clap::error::ErrorKind::InvalidValue, format!("{message}\n")).into()
+    clap::Error::raw(clap::error::ErrorKind::InvalidValue, output::brief(message) + "\n").into()
 }

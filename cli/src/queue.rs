@@ -99,23 +99,23 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     loop {
         let (plan, names) = match planner.plan_with_names(cluster, &scope).await {
             Err(error) if shown.is_some() => {
-                eprintln!("thorq: {:#}; trying again", cluster.in_plain_words(error));
+                output::note(&format!("{:#}; trying again", cluster.in_plain_words(error)));
                 if output::is_closed_within(WATCH_EVERY) { return Ok(()) } else { continue }
             }
             read => read?,
         };
         let rows: Vec<_> = plan.jobs.iter().filter_map(|job| Row::new(job, &names)).collect();
         let text = match args.output {
-            Format::Json if args.watch => serde_json::to_string(&rows)? + "\n",
+            Format::Json if args.watch => output::escape(&serde_json::to_string(&rows)?) + "\n",
             Format::Json => output::json(&rows)?,
             Format::Table => table(&plan, &names, args.all_namespaces),
         };
         if !args.watch {
-            return output::print(&text);
+            return output::print_coloured(&text);
         } else if is_live {
-            output::print(&format!("\x1b[H\x1b[2J{text}"))?;
+            output::print_coloured(&format!("\x1b[H\x1b[2J{text}"))?;
         } else if shown.as_ref() != Some(&rows) {
-            output::print(&format!(
+            output::print_coloured(&format!(
                 "{}{text}",
                 if shown.is_some() && args.output == Format::Table { "\n" } else { "" }
             ))?;

@@ -96,7 +96,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     // Not everyone may read it.
     let is_installed = webhooks.get_metadata_opt(SCHEDULER).await.ok().map(|found| found.is_some());
     if is_installed == Some(true) {
-        eprintln!("thorq: it is still installed; a task that is deleted as it ends may now get no advice");
+        output::note("it is still installed; a task that is deleted as it ends may now get no advice");
     }
     if args.output == Format::Json {
         let waiting: Vec<_> =

@@ -176,7 +176,7 @@ impl Answer<'_> {
         )?;
         if let Some(reason) = &self.own.reason {
             let pods = if self.own.position.is_some() { "Reason" } else { "Its next pod" };
-            writeln!(text, "{}{reason}.", heading(pods))?;
+            writeln!(text, "{}{}.", heading(pods), output::escape(reason))?;
         }
         if let Some(other) = &self.why.delays {
             let name = self.name_of(other).unwrap_or_else(|| format!("a job of project {}", other.project));

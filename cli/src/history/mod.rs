@@ -57,7 +57,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
         Err(error) if is_forbidden(&error) => None,
         site => Some(site?),
     };
-    let note = |applies: bool, text: &str| applies.then(|| eprintln!("thorq: {text}"));
+    let note = |applies: bool, text: &str| applies.then(|| crate::output::note(text));
     note(
         runs.is_empty(),
         if since.is_some() { "no job of that time has finished" } else { "no job has finished" },

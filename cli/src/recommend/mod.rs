@@ -91,7 +91,7 @@ pub fn run(args: &Args, cluster: &cluster::Args) -> Result<String> {
     let mut advise = |name: &str, export: Export, target: Option<&str>| {
         let name = export.wuid.clone().unwrap_or(name.into());
         if export.wuid.is_some() && all.iter().any(|earlier: &Advised| earlier.name == name) {
-            eprintln!("thorq: {name} is given again, and counts again in the total");
+            output::note(&format!("{name} is given again, and counts again in the total"));
         }
         let run = Run::new(
             ran_on(args.ran_on.as_deref().or(target), &export, &queues)?.clone(),
@@ -215,9 +215,9 @@ fn ran_on<'q>(
     }
     if let Some(slaves) = slaves.filter(|&slaves| slaves != queue.workers) {
         let (name, channels) = (&queue.name, slaves / queue.workers);
-        eprintln!(
-            "thorq: its NumSlaves is {slaves}, which is right for {name} only if each worker has {channels} channels"
-        );
+        output::note(&format!(
+            "its NumSlaves is {slaves}, which is right for {name} only if each worker has {channels} channels"
+        ));
     }
     Ok(queue)
 }
@@ -233,7 +233,7 @@ async fn annotate(job: &Named, mut run: Run, queues: &[Queue], cluster: &Cluster
         _ => return Err(usage("only a job or a pod can be annotated")),
     };
     if meta.label(label::MANAGED).is_none() {
-        eprintln!("thorq: {job} is not queued by thorq, so it will get no advice");
+        output::note(&format!("{job} is not queued by thorq, so it will get no advice"));
     }
     Ok(())
 }

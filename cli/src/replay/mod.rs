@@ -186,7 +186,10 @@ fn write_schedule(path: &Path, replay: &Replay) -> Result<()> {
     let mut file = csv::Writer::from_path(path)?;
     file.write_record(["job_id", "start_ts"])?;
     for (id, start) in rows {
-        file.write_record([id.to_string(), start.map(|start| start.0.to_string()).unwrap_or_default()])?;
+        file.write_record([
+            output::spreadsheet_cell(&id.to_string()),
+            start.map(|start| start.0.to_string()).unwrap_or_default(),
+        ])?;
     }
     Ok(file.flush()?)
 }

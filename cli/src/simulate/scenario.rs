@@ -14,6 +14,7 @@ use thorq_engine::replay::{Job, Scenario, Sweep};
 use thorq_policy::{Charge, Limit, LimitId, PodSet, ProjectId, ShapeId, UserId};
 
 use super::site::Site;
+use crate::output;
 use crate::trace::{JobName, Trace, TracedJob};
 
 /// A scenario, and what is needed to report on it.
@@ -35,7 +36,7 @@ impl Admitted {
     /// What was left out, and what looks wrong.
     pub fn notes(&self) -> Vec<String> {
         let skipped = self.skipped.iter().map(|(cause, rows)| format!("{rows} skipped: {cause}."));
-        skipped.chain(self.doubts.iter().cloned()).collect()
+        skipped.chain(self.doubts.iter().map(|doubt| output::brief(doubt))).collect()
     }
 }
 

@@ -5,6 +5,7 @@ mod plugins;
 mod public_traces;
 mod scheduling;
 mod shares;
+mod text;
 
 use std::path::PathBuf;
 use std::process::Command;
