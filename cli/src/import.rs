@@ -51,7 +51,7 @@ enum From {
 }
 
 pub fn run(Args { from: From::Hpcc { values, pool, output } }: &Args) -> Result<String> {
-    let queues = queues(&input::text(values)?, pool).context(input::name(values))?;
+    let queues = queues(&input::text(values, input::YAML)?, pool).context(input::name(values))?;
     eprintln!(
         "thorq: raise maxGraphStartupTime and maxWorkerRegistrationMins, or workunits that wait will fail"
     );

@@ -11,7 +11,7 @@ use kube::api::Patch;
 use serde::Serialize;
 use serde_json::json;
 use thorq_advisor::thor::{self, Export};
-use thorq_advisor::{Advice, Queue, Run, Source, recommend, text};
+use thorq_advisor::{Advice, Queue, Run, Source, recommend};
 use thorq_crds::catalog::Entry;
 use thorq_crds::names::{Meta, annotation, label, to_stamp};
 use thorq_crds::{ThorQueue, manifests};
@@ -106,7 +106,7 @@ pub fn run(args: &Args, cluster: &cluster::Args) -> Result<String> {
         let name = input::name(path);
         let text = match esp::is_wuid(&name) && !path.exists() {
             true => args.esp.connect()?.details(&name)?.context(name.clone())?,
-            false => text::decode(input::bytes_up_to(path, thor::MOST_BYTES)?),
+            false => input::text(path, input::EXPORT)?,
         };
         let exports = thor::read(&text).context(name.clone())?;
         exports.into_iter().try_for_each(|export| advise(&name, export, None)).context(name.clone())?;
@@ -168,7 +168,7 @@ fn report(args: &Args, all: &[Advised], skipped: &[Skipped]) -> Result<String> {
 fn read_queues(args: &Args, cluster: &cluster::Args) -> Result<Vec<Queue>> {
     let (entries, place) = match &args.queues {
         Some(path) => {
-            let read = manifests::entries::<ThorQueue, _>(&input::text(path)?, Entry::from);
+            let read = manifests::entries::<ThorQueue, _>(&input::text(path, input::YAML)?, Entry::from);
             (read.with_context(|| input::name(path))?, input::name(path))
         }
         None => (

@@ -105,7 +105,7 @@ pub fn run(args: &Args) -> Result<()> {
 fn load_plugins(paths: &[PathBuf]) -> Result<(Registry, Vec<String>)> {
     let (mut registry, mut ids) = (Registry::default(), Vec::new());
     for path in paths {
-        let added = Plugin::load(&input::bytes(path)?).and_then(|plugin| {
+        let added = Plugin::load(&input::bytes(path, input::MOST_PLUGIN_BYTES)?).and_then(|plugin| {
             ids.push(plugin.info().id.clone());
             registry.add(Arc::new(plugin))
         });

@@ -38,7 +38,7 @@ pub struct SiteArgs {
 impl SiteArgs {
     /// With `as_hpcopt`, SWF rows with no wait time are skipped too.
     pub fn load(&self, path: &Path, as_hpcopt: bool) -> Result<(Trace, Site)> {
-        let trace = Trace::parse(&input::text(path)?, as_hpcopt).context(input::name(path))?;
+        let trace = Trace::parse(&input::text(path, input::TRACE)?, as_hpcopt).context(input::name(path))?;
         let cpus = || {
             let unknown = "the machine's size is not known; give --capacity, or --manifests with Nodes";
             self.capacity.or(trace.max_procs).context(unknown)
@@ -47,7 +47,9 @@ impl SiteArgs {
             (None, Some(own)) if self.capacity.is_none() => {
                 Site::read(own, cpus).with_context(|| format!("the cluster in {}", input::name(path)))?
             }
-            (Some(path), _) => Site::read(&input::text(path)?, cpus).context(input::name(path))?,
+            (Some(path), _) => {
+                Site::read(&input::text(path, input::YAML)?, cpus).context(input::name(path))?
+            }
             (None, _) => Site::read("", cpus)?,
         };
         if self.capacity.is_some() && !site.cpus_only {

@@ -17,6 +17,9 @@ use super::site::Site;
 use crate::output;
 use crate::trace::{JobName, Trace, TracedJob};
 
+/// How many missing resources are named.
+const MOST_NAMED: usize = 20;
+
 /// A scenario, and what is needed to report on it.
 pub struct Admitted {
     pub scenario: Scenario,
@@ -108,6 +111,7 @@ fn doubts(
     let lacking = asked
         .into_iter()
         .filter(|name| !site.cpus_only && site.nodes.iter().all(|node| !node.allocatable.contains_key(*name)))
+        .take(MOST_NAMED)
         .map(|name| format!("No node has the resource {name}."));
     let ignored =
         trace.unknown_fields.iter().map(|name| format!("The field {name} is unknown, and was ignored."));

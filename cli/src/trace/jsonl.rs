@@ -2,17 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
+use serde_json::value::RawValue;
 use thorq_advisor::units::{parse_millis, parse_whole};
 use thorq_crds::requests::{Amounts, CPU};
 
-use super::{JobName, Trace, TracedJob, lines};
+use super::{JobName, LONGEST_ROW, Trace, TracedJob, check_length, lines};
+
+const MOST_UNKNOWN_FIELDS_NAMED: usize = 20;
 
 #[derive(Deserialize)]
-struct Row {
+struct Row<'a> {
     id: Value,
     submit: f64,
     runtime: f64,
@@ -25,10 +28,18 @@ struct Row {
     pool: Option<Value>,
     user: Option<Value>,
     priority: Option<String>,
-    cluster: Option<Vec<Value>>,
+    #[serde(borrow)]
+    cluster: Option<&'a RawValue>,
     /// It is for people.
     #[serde(rename = "name")]
     _name: Option<Value>,
+}
+
+/// Reads a long row with no memory spent on it.
+#[derive(Deserialize)]
+struct ClusterAlone<'a> {
+    #[serde(borrow)]
+    cluster: &'a RawValue,
 }
 
 pub fn parse(text: &str) -> Result<Trace> {
@@ -40,10 +51,18 @@ pub fn parse(text: &str) -> Result<Trace> {
 }
 
 fn read_row(line: &str, trace: &mut Trace) -> Result<()> {
+    if line.len() > LONGEST_ROW {
+        let cluster = serde_json::from_str(line).map_or(0, |row: ClusterAlone| row.cluster.get().len());
+        check_length(line.len() - cluster)?;
+    }
     // serde_json counts lines within the row, which would contradict ours.
     let plain = |error: &dyn ToString| anyhow!(error.to_string().replace(" at line 1 ", " at "));
     let mut json = serde_json::Deserializer::from_str(line);
-    let mut note = |path: serde_ignored::Path| trace.unknown_fields.extend([path.to_string()]);
+    let mut note = |path: serde_ignored::Path| {
+        if trace.unknown_fields.len() < MOST_UNKNOWN_FIELDS_NAMED {
+            trace.unknown_fields.insert(path.to_string());
+        }
+    };
     let row: Row = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&mut json, &mut note))
         .map_err(|error| plain(&error))?;
     json.end().map_err(|error| plain(&error))?;
@@ -78,7 +97,8 @@ fn read_row(line: &str, trace: &mut Trace) -> Result<()> {
     });
     // Where histories have been joined, the last is the latest.
     if let Some(items) = row.cluster {
-        trace.cluster = Some(json!({"items": items}).to_string());
+        ensure!(items.get().starts_with('['), "cluster should be a list of manifests");
+        trace.cluster = Some(format!(r#"{{"items": {items}}}"#));
     }
     Ok(())
 }

@@ -15,6 +15,8 @@ use thorq_policy::{Priority, Seconds, Timestamp};
 
 /// No time in a trace may be larger, so that sums of them cannot overflow. It is 3,000 years.
 const MOST_SECONDS: i64 = 100_000_000_000;
+/// The longest row, but for the nodes in a cluster's history.
+const LONGEST_ROW: usize = 1 << 20;
 const MOST_PODS: i64 = 100_000_000;
 /// Kubernetes' own limit for an indexed Job.
 const MOST_COMPLETIONS: i64 = 100_000;
@@ -189,4 +191,13 @@ impl TracedJob {
 fn lines(text: &str) -> impl Iterator<Item = (usize, &str)> {
     // DOS ends a file with Ctrl-Z.
     (1..).zip(text.trim_end_matches('\x1a').lines().map(str::trim_ascii)).filter(|(_, line)| !line.is_empty())
+}
+
+fn check_length(row_bytes: usize) -> Result<()> {
+    ensure!(
+        row_bytes <= LONGEST_ROW,
+        "it is longer than {} MiB, which is the limit for a row",
+        LONGEST_ROW >> 20
+    );
+    Ok(())
 }

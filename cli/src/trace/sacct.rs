@@ -38,6 +38,7 @@ pub fn parse(text: &str) -> Result<Trace> {
 /// A row's surplus bars are given to the free-text columns in the way that leaves the most other
 /// cells well-formed.
 fn split<'l>(line: &'l str, header: &[String]) -> Result<Vec<&'l str>> {
+    super::check_length(line.len())?;
     let cells: Vec<_> = line.split('|').map(str::trim).collect();
     let is_free = |name: &String| FREE_TEXT.contains(&name.as_str());
     let surplus = match cells.len().checked_sub(header.len()) {

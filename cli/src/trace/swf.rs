@@ -23,6 +23,7 @@ pub fn parse(text: &str, as_hpcopt: bool) -> Result<Trace> {
 }
 
 fn read_row(row: &str, as_hpcopt: bool, trace: &mut Trace) -> Result<()> {
+    super::check_length(row.len())?;
     let (mut words, mut count) = ([""; FIELDS], 0);
     for word in row.split_ascii_whitespace() {
         words[count.min(FIELDS - 1)] = word;

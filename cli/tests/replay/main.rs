@@ -1,6 +1,7 @@
 //! `thorq replay` and `thorq forecast`, run as a user runs them. Traces that are written here are synthetic.
 
 mod formats;
+mod limits;
 mod plugins;
 mod public_traces;
 mod scheduling;
