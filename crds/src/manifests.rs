@@ -36,66 +36,97 @@ const KINDS: [&str; 6] = ["Node", "WorkerPool", "ThorQueue", "ProjectShare", "Ta
 pub enum ManifestError {
     #[error(transparent)]
     Yaml(#[from] yaml::YamlError),
-    #[error("there is no kind {0}; use one of: {kinds}", kinds = KINDS.join(", "))]
-    UnknownKind(String),
+    #[error("the object {0} has no kind; give it one of: {kinds}", kinds = KINDS.join(", "))]
+    NoKind(String),
+    #[error("the object {name}: there is no kind {kind:?}; use one of: {kinds}", kinds = KINDS.join(", "))]
+    UnknownKind { kind: String, name: String },
     #[error("{kind} {name}: {cause}")]
     Malformed { kind: String, name: String, cause: String },
 }
 
-/// The objects of kind `K` in `text`: YAML documents, or a list as `kubectl get -o yaml` prints it.
-/// A field of the spec that `K` does not have is an error, as it is for `kubectl apply`.
-pub fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(text: &str) -> Result<Vec<K>, ManifestError> {
-    let objects: Vec<_> = yaml::documents(text)?
-        .into_iter()
-        .flat_map(|mut document| match document.get_mut("items") {
-            Some(Value::Array(items)) => std::mem::take(items),
-            _ => vec![document],
-        })
-        .collect();
-    for object in &objects {
-        let kind = object["kind"].as_str().unwrap_or_default();
-        let meant_for_us = object["apiVersion"].as_str().is_some_and(|version| version.starts_with(PREFIX))
-            || KINDS.iter().any(|known| known.eq_ignore_ascii_case(kind));
-        if meant_for_us && !KINDS.contains(&kind) {
-            return Err(ManifestError::UnknownKind(format!("{kind:?}")));
+/// The objects in a user's file.
+pub struct Manifests(Vec<Value>);
+
+impl Manifests {
+    /// Reads YAML documents, or a list as `kubectl get -o yaml` prints it.
+    pub fn parse(text: &str) -> Result<Self, ManifestError> {
+        let objects: Vec<_> = yaml::documents(text)?.into_iter().flat_map(items_of).collect();
+        // Some other file, of which the caller will say that it lacks what is wanted.
+        if objects.iter().all(|object| object["kind"].is_null() && object["metadata"].is_null()) {
+            return Ok(Self(Vec::new()));
         }
+        for (object, number) in objects.iter().zip(1..) {
+            let name = object["metadata"]["name"].as_str().map_or(format!("number {number}"), str::to_owned);
+            let Some(kind) = object["kind"].as_str().filter(|kind| !kind.is_empty()) else {
+                return Err(ManifestError::NoKind(name));
+            };
+            let is_meant_for_us =
+                object["apiVersion"].as_str().is_some_and(|version| version.starts_with(PREFIX))
+                    || KINDS.iter().any(|known| known.eq_ignore_ascii_case(kind))
+                    || object["status"]["allocatable"].is_object();
+            if is_meant_for_us && !KINDS.contains(&kind) {
+                return Err(ManifestError::UnknownKind { kind: kind.into(), name });
+            }
+        }
+        Ok(Self(objects))
     }
-    let parse = |object: Value| {
-        let name = object["metadata"]["name"].as_str();
-        let malformed = |cause: String| ManifestError::Malformed {
-            kind: K::kind(&()).into(),
-            name: name.unwrap_or("with no name").into(),
-            cause,
-        };
-        name.ok_or_else(|| malformed("metadata.name is required".into()))?;
-        let mut unknown = None;
-        let mut note = |path: serde_ignored::Path| {
-            unknown = unknown
-                .take()
-                .or(Some(path.to_string().replace(".?", "")).filter(|at| at.starts_with("spec.")));
-        };
-        let parsed = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(&object, &mut note));
-        match (parsed, unknown) {
-            (_, Some(path)) => Err(malformed(format!("unknown field {path}"))),
-            (parsed, None) => parsed.map_err(|error| malformed(error.to_string())),
+
+    /// The objects of kind `K`. A field of the spec that `K` does not have is an error, as it is for
+    /// `kubectl apply`.
+    pub fn read<K: Resource<DynamicType = ()> + DeserializeOwned>(&self) -> Result<Vec<K>, ManifestError> {
+        self.0.iter().filter(|object| object["kind"] == *K::kind(&())).map(typed).collect()
+    }
+
+    /// As [`Manifests::read`], by name. Unlike on a cluster, one that is malformed is an error.
+    pub fn entries<K: Resource<DynamicType = ()> + DeserializeOwned, V>(
+        &self,
+        judge: fn(DeserializeGuard<K>) -> Entry<K, V>,
+    ) -> Result<BTreeMap<String, Entry<K, V>>, ManifestError> {
+        let mut entries = BTreeMap::new();
+        for entry in self.read::<K>()?.into_iter().map(|object| judge(DeserializeGuard(Ok(object)))) {
+            let name = entry.metadata.name.clone().unwrap_or_default();
+            let twice = entries.contains_key(&name).then(|| "it appears twice".into());
+            if let Some(cause) = entry.verdict.as_ref().err().cloned().or(twice) {
+                return Err(ManifestError::Malformed { kind: K::kind(&()).into(), name, cause });
+            }
+            entries.insert(name, entry);
         }
-    };
-    objects.into_iter().filter(|object| object["kind"] == *K::kind(&())).map(parse).collect()
+        Ok(entries)
+    }
 }
 
-/// As [`read`], by name. Unlike on a cluster, one that is malformed is an error.
-pub fn entries<K: Resource<DynamicType = ()> + DeserializeOwned, V>(
-    text: &str,
-    judge: fn(DeserializeGuard<K>) -> Entry<K, V>,
-) -> Result<BTreeMap<String, Entry<K, V>>, ManifestError> {
-    let mut entries = BTreeMap::new();
-    for entry in read::<K>(text)?.into_iter().map(|object| judge(DeserializeGuard(Ok(object)))) {
-        let name = entry.metadata.name.clone().unwrap_or_default();
-        let twice = entries.contains_key(&name).then(|| "it appears twice".into());
-        if let Some(cause) = entry.verdict.as_ref().err().cloned().or(twice) {
-            return Err(ManifestError::Malformed { kind: K::kind(&()).into(), name, cause });
-        }
-        entries.insert(name, entry);
+/// The objects of a list, or else the document itself.
+fn items_of(mut document: Value) -> Vec<Value> {
+    if let Value::Array(items) = document {
+        return items.into_iter().flat_map(items_of).collect();
     }
-    Ok(entries)
+    let Some(Value::Array(mut items)) = document.get_mut("items").map(Value::take) else {
+        return vec![document];
+    };
+    // The API server's own lists, such as a NodeList, do not repeat the kind in each item.
+    let kind = document["kind"].as_str().and_then(|kind| kind.strip_suffix("List")).unwrap_or_default();
+    for item in items.iter_mut().filter_map(Value::as_object_mut) {
+        item.entry("kind").or_insert_with(|| kind.into());
+    }
+    items.into_iter().flat_map(items_of).collect()
+}
+
+fn typed<K: Resource<DynamicType = ()> + DeserializeOwned>(object: &Value) -> Result<K, ManifestError> {
+    let name = object["metadata"]["name"].as_str();
+    let malformed = |cause: String| ManifestError::Malformed {
+        kind: K::kind(&()).into(),
+        name: name.unwrap_or("with no name").into(),
+        cause,
+    };
+    name.ok_or_else(|| malformed("metadata.name is required".into()))?;
+    let mut unknown = None;
+    let mut note = |path: serde_ignored::Path| {
+        unknown =
+            unknown.take().or(Some(path.to_string().replace(".?", "")).filter(|at| at.starts_with("spec.")));
+    };
+    let parsed = serde_path_to_error::deserialize(serde_ignored::Deserializer::new(object, &mut note));
+    match (parsed, unknown) {
+        (_, Some(path)) => Err(malformed(format!("unknown field {path}"))),
+        (parsed, None) => parsed.map_err(|error| malformed(error.to_string())),
+    }
 }

@@ -39,7 +39,7 @@ fn a_malformed_queue_names_its_field() {
     let problem = queue("q", json!({"worker": {"cpus": 1, "memory": "99Ei"}})).1.verdict.unwrap_err();
     assert!(problem.starts_with("spec.worker.memory: "), "{problem}");
     let typo = "{kind: ThorQueue, metadata: {name: q}, spec: {workers: 1, worker: {cpus: 1}, cost: {workerhour: 1}}}";
-    let problem = manifests::read::<ThorQueue>(typo).unwrap_err().to_string();
+    let problem = manifests::Manifests::parse(typo).unwrap().read::<ThorQueue>().unwrap_err().to_string();
     assert_eq!(problem, "ThorQueue q: unknown field spec.cost.workerhour");
 }
 

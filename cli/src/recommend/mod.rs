@@ -168,7 +168,8 @@ fn report(args: &Args, all: &[Advised], skipped: &[Skipped]) -> Result<String> {
 fn read_queues(args: &Args, cluster: &cluster::Args) -> Result<Vec<Queue>> {
     let (entries, place) = match &args.queues {
         Some(path) => {
-            let read = manifests::entries::<ThorQueue, _>(&input::text(path, input::YAML)?, Entry::from);
+            let read = manifests::Manifests::parse(&input::text(path, input::YAML)?)
+                .and_then(|objects| objects.entries::<ThorQueue, _>(Entry::from));
             (read.with_context(|| input::name(path))?, input::name(path))
         }
         None => (

@@ -5,10 +5,11 @@ use k8s_openapi::api::core::v1::Node;
 use kube::core::DeserializeGuard;
 use serde_json::json;
 use thorq_crds::catalog::{Catalog, Entry};
+use thorq_crds::manifests::Manifests;
 use thorq_crds::placement::NodeFacts;
 use thorq_crds::projects::{Accounting, Projects};
 use thorq_crds::requests::CPU;
-use thorq_crds::{ProjectShare, ProjectShareSpec, WorkerPool, manifests, names, pool_nodes};
+use thorq_crds::{ProjectShare, ProjectShareSpec, WorkerPool, names, pool_nodes};
 use thorq_policy::Seconds;
 
 #[derive(Clone)]
@@ -47,12 +48,13 @@ impl Site {
 
     /// Reads manifests. If they have no node, there is one of `cpus` CPUs.
     pub fn read(manifests: &str, cpus: impl FnOnce() -> Result<u32>) -> Result<Self> {
+        let objects = Manifests::parse(manifests)?;
         let mut catalog = Catalog {
-            queues: manifests::entries(manifests, Entry::from)?,
-            pools: manifests::entries(manifests, Entry::from)?,
-            shares: manifests::entries(manifests, Entry::from)?,
+            queues: objects.entries(Entry::from)?,
+            pools: objects.entries(Entry::from)?,
+            shares: objects.entries(Entry::from)?,
         };
-        let mut nodes = manifests::read::<Node>(manifests)?;
+        let mut nodes = objects.read::<Node>()?;
         let declared = nodes.len() + catalog.queues.len() + catalog.pools.len() + catalog.shares.len();
         ensure!(
             declared > 0 || manifests.is_empty(),

@@ -121,3 +121,19 @@ fn what_looks_like_a_mistake_is_pointed_out_and_no_input_is_overwritten() {
     }
     desk.fails("trace --capacity 4 --schedule ./trace", 2, "would be overwritten");
 }
+
+#[test]
+fn no_object_of_the_manifests_is_dropped_in_silence() {
+    let desk = Desk::with(jobs(&[(0, 9, 8, ""), (0, 9, 8, "")]));
+    let node = |head: &str, name: &str| {
+        format!("{{{head} metadata: {{name: {name}}}, status: {{allocatable: {{cpu: 8}}}}}}")
+    };
+    for (head, words) in
+        [("", "the object b has no kind"), ("kind: Nodes,", "the object b: there is no kind")]
+    {
+        desk.write("nodes", format!("---\n{}\n---\n{}", node("kind: Node,", "a"), node(head, "b")));
+        desk.fails("trace --manifests nodes", 1, words);
+    }
+    desk.write("nodes", format!("{{kind: NodeList, items: [{}, {}]}}", node("", "a"), node("", "y")));
+    assert_eq!(desk.starts("trace --manifests nodes"), [0, 0]);
+}

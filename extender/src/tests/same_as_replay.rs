@@ -14,12 +14,13 @@ use super::stand_ins::{BEGINNING, Replica, Wish};
 use super::workloads::{seeded, site, starts_of, submitted, wayward_jobs};
 
 fn scenario(jobs: &[(i64, Wish)], site: &str) -> Scenario {
+    let site = manifests::Manifests::parse(site).unwrap();
     let catalog = Catalog {
-        queues: manifests::entries(site, Entry::from).unwrap(),
-        pools: manifests::entries(site, Entry::from).unwrap(),
-        shares: manifests::entries(site, Entry::from).unwrap(),
+        queues: site.entries(Entry::from).unwrap(),
+        pools: site.entries(Entry::from).unwrap(),
+        shares: site.entries(Entry::from).unwrap(),
     };
-    let nodes: Vec<_> = manifests::read(site).unwrap().iter().map(NodeFacts::of).collect();
+    let nodes: Vec<_> = site.read().unwrap().iter().map(NodeFacts::of).collect();
     let mut pools = pool_nodes::by_pool(&catalog, nodes.iter());
     let projects =
         Projects::new(&catalog, &pools, &Accounting { window: Replica::WINDOW, ..Accounting::default() });
