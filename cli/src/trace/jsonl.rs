@@ -21,8 +21,8 @@ struct Row<'a> {
     runtime: f64,
     requests: BTreeMap<String, Quantity>,
     walltime: Option<f64>,
-    pods: Option<i64>,
-    completions: Option<i64>,
+    pods: Option<f64>,
+    completions: Option<f64>,
     project: Option<Value>,
     queue: Option<Value>,
     pool: Option<Value>,
@@ -80,7 +80,7 @@ fn read_row(line: &str, trace: &mut Trace) -> Result<()> {
         row.submit.floor() as i64,
         whole(row.runtime),
         row.walltime.map(whole),
-        row.pods.unwrap_or(1),
+        count("pods", row.pods)?.unwrap_or(1),
     )?;
     let job = TracedJob {
         demand: trace.demands.number(&requests),
@@ -91,7 +91,7 @@ fn read_row(line: &str, trace: &mut Trace) -> Result<()> {
         priority: row.priority.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
         ..job
     };
-    trace.jobs.push(match row.completions {
+    trace.jobs.push(match count("completions", row.completions)? {
         Some(completions) => job.into_sweep(completions)?,
         None => job,
     });
@@ -107,7 +107,15 @@ fn name(field: &str, value: Option<Value>) -> Result<Option<String>> {
     match value {
         None | Some(Value::Null) => Ok(None),
         Some(Value::String(text)) => Ok(Some(text).filter(|text| !text.is_empty())),
-        Some(Value::Number(number)) => Ok(Some(number.to_string())),
+        Some(Value::Number(number)) => Ok(Some(number.to_string().trim_end_matches(".0").into())),
         Some(other) => bail!("{field} is {other}, and should be a string or a number"),
+    }
+}
+
+/// pandas writes a whole number as `2.0` if its column has a gap.
+fn count(field: &str, number: Option<f64>) -> Result<Option<i64>> {
+    match number {
+        Some(number) if number.fract() != 0.0 => bail!("{field} is {number}, and should be a whole number"),
+        _ => Ok(number.map(|number| number as i64)),
     }
 }

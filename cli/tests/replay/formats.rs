@@ -137,3 +137,11 @@ fn no_object_of_the_manifests_is_dropped_in_silence() {
     desk.write("nodes", format!("{{kind: NodeList, items: [{}, {}]}}", node("", "a"), node("", "y")));
     assert_eq!(desk.starts("trace --manifests nodes"), [0, 0]);
 }
+
+#[test]
+fn a_whole_number_may_be_written_with_a_fraction() {
+    let row = r#"{"id": 1.0, "submit": 0, "runtime": 9.0, "pods": 2.0, "completions": null, "requests": {"cpu": 2.0}}"#;
+    let desk = Desk::with(format!("{row}\n{}", row.replace("1.0", "2.0")));
+    assert_eq!(desk.schedule("trace --capacity 7"), "job_id,start_ts\n1,0\n2,9\n");
+    Desk::with(jobs(&[(0, 9, 1, "pods: 2.5")])).fails("trace --capacity 7", 1, "pods is 2.5");
+}
