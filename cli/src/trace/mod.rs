@@ -1,5 +1,6 @@
 //! Reads traces of jobs, telling their formats apart by content.
 
+mod foreign;
 mod jsonl;
 mod sacct;
 mod swf;
@@ -106,13 +107,13 @@ impl<T: Eq + Hash + Clone> Numbering<T> {
 impl Trace {
     /// With `as_hpcopt`, SWF rows with no wait time are skipped too.
     pub fn parse(text: &str, as_hpcopt: bool) -> Result<Self> {
+        if let Some(objection) = foreign::objection(text) {
+            bail!(objection);
+        }
         let first = lines(text).map(|(_, line)| line).find(|line| !line.starts_with('#'));
         let mut trace = match first {
             None => bail!("it is empty"),
             Some(line) if line.starts_with('{') => jsonl::parse(text)?,
-            Some(line) if line.starts_with('[') => {
-                bail!("it is a JSON list; write one object to a line, as jq -c '.[]' does")
-            }
             Some(line) if line.contains('|') && !line.starts_with(';') => sacct::parse(text)?,
             Some(line) if !line.starts_with(|first: char| first == ';' || first.is_ascii_digit()) => {
                 bail!("it is not SWF, the output of sacct -P with its | separators, or JSON Lines")

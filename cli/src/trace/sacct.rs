@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{JobName, Trace, TracedJob, lines};
 
-const ADVICE: &str =
+pub const ADVICE: &str =
     "use sacct -P -X -o JobID,User,Account,Submit,Start,End,Elapsed,Timelimit,NCPUS, without -n";
 /// Columns whose text may itself have a `|`, which sacct does not escape.
 const FREE_TEXT: [&str; 7] =

@@ -145,3 +145,17 @@ fn a_whole_number_may_be_written_with_a_fraction() {
     assert_eq!(desk.schedule("trace --capacity 7"), "job_id,start_ts\n1,0\n2,9\n");
     Desk::with(jobs(&[(0, 9, 1, "pods: 2.5")])).fails("trace --capacity 7", 1, "pods is 2.5");
 }
+
+#[test]
+fn a_format_that_is_not_read_is_named_with_what_to_use() {
+    for (trace, words) in [
+        (r#"{"jobs": [{"job_id": 1}]}"#, "sacct --json, which thorq does not read; use sacct -P"),
+        ("{\n  \"meta\": {},\n  \"jobs\": []\n}", "sacct --json"),
+        ("{\n  \"id\": 1\n}", "jq -c"),
+        ("; a heading\n03/04/2025 09:00:00;Q;7.server;queue=a|b", "PBS or Torque accounting log"),
+        ("\"JOB_FINISH\" \"10.1\" 1700000000", "LSF"),
+        (&format!("# Version\nall.q{}", ":0".repeat(44)), "Grid Engine"),
+    ] {
+        Desk::with(trace).fails("trace --capacity 4", 1, words);
+    }
+}
