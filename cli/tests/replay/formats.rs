@@ -159,3 +159,14 @@ fn a_format_that_is_not_read_is_named_with_what_to_use() {
         Desk::with(trace).fails("trace --capacity 4", 1, words);
     }
 }
+
+#[test]
+fn the_parts_of_an_swf_job_are_one_job() {
+    let row = |id, submit, runtime, status| {
+        format!("{id} {submit} 0 {runtime} 8 -1 -1 8 200 -1 {status} 1 1 -1 1 -1 -1 -1\n")
+    };
+    let (parts, next) = (row(1, 0, 60, 2) + &row(1, -1, 40, 3), row(2, 1, 10, 1));
+    for job in [row(1, 0, 100, 1) + &parts, parts.clone(), row(1, 0, 100, 2)] {
+        assert_eq!(Desk::with(job + &next).starts("trace --capacity 8"), [0, 100]);
+    }
+}
