@@ -1,0 +1,77 @@
+//! Slurm's `sacct -P` output, read by its header row.
+
+mod rows;
+mod values;
+
+use anyhow::{Context, Result, ensure};
+
+use self::rows::{Row, split};
+use self::values::{count, duration, time};
+use super::{JobName, Trace, TracedJob, lines};
+
+pub const ADVICE: &str =
+    "use sacct -P -X -o JobID,User,Account,Submit,Start,End,Elapsed,Timelimit,NCPUS, without -n";
+
+pub fn parse(text: &str) -> Result<Trace> {
+    let mut lines = lines(text).filter(|(_, line)| !line.starts_with('#'));
+    let (_, heading) = lines.next().unwrap_or_default();
+    let header: Vec<_> = heading.split('|').map(|name| name.trim().to_lowercase()).collect();
+    let has = |names: &[&str]| names.iter().any(|name| header.iter().any(|each| each == name));
+    ensure!(
+        has(&["jobid", "jobidraw"]),
+        "it looks like sacct's output, but has no header row with JobID; {ADVICE}"
+    );
+    ensure!(has(&["submit"]), "it has no column Submit; {ADVICE}");
+    ensure!(
+        has(&["elapsedraw", "elapsed"]) || has(&["start"]) && has(&["end"]),
+        "it has no column Elapsed; {ADVICE}"
+    );
+    ensure!(has(&["alloccpus", "ncpus", "reqcpus"]), "it has no column NCPUS; {ADVICE}");
+
+    let mut trace = Trace::of_hpc_machine();
+    // Outputs that were joined have the header again.
+    for (number, line) in lines.filter(|(_, line)| *line != heading) {
+        let read = split(line, &header).and_then(|cells| Row { header: &header, cells }.read(&mut trace));
+        read.with_context(|| format!("line {number}"))?;
+    }
+    Ok(trace)
+}
+
+impl Row<'_> {
+    fn read(&self, trace: &mut Trace) -> Result<()> {
+        let id = self.known("jobid").or(self.known("jobidraw")).context("it has no JobID")?;
+        if id.contains('.') {
+            trace.skip("a step of a job, not a job");
+            return Ok(());
+        }
+        let (submit, start, end) =
+            (self.value("submit", time)?, self.value("start", time)?, self.value("end", time)?);
+        let elapsed = self.value("elapsedraw", count)?.or(self.value("elapsed", duration)?);
+        let runtime = elapsed.or(end.zip(start).map(|(end, start)| end - start));
+        let sizes =
+            [self.value("alloccpus", count)?, self.value("ncpus", count)?, self.value("reqcpus", count)?];
+        let unfinished = self.cell("start").is_some() && start.is_none()
+            || self.cell("end").is_some() && end.is_none()
+            || self.cell("state").is_some_and(|state| ["PENDING", "RUNNING", "SUSPENDED"].contains(&state))
+            || sizes[0].or(sizes[1]) == Some(0);
+        let cpus = sizes.into_iter().flatten().find(|&cpus| cpus > 0);
+        if unfinished {
+            trace.skip("never started, or not yet ended");
+            return Ok(());
+        }
+        let (submit, runtime) = (submit.context("it has no Submit")?, runtime.context("it has no Elapsed")?);
+        let cpus = cpus.context("it has no number of CPUs")?;
+        let minutes = self.value("timelimitraw", count)?.map(|minutes| minutes.saturating_mul(60));
+        let job = TracedJob::new(
+            JobName::parse(id),
+            submit,
+            runtime,
+            minutes.or(self.value("timelimit", duration)?),
+            cpus,
+        )?;
+        let user = self.known("user").or(self.known("uid")).map(|name| trace.users.number(name));
+        let project = self.known("account").map(|name| trace.projects.number(name));
+        trace.jobs.push(TracedJob { user, project, ..job });
+        Ok(())
+    }
+}
