@@ -1,7 +1,5 @@
 use std::io::Write;
 
-use serde_json::json;
-
 use crate::{Desk, jobs};
 
 const SWF: &str = "; MaxProcs: 4\n\
@@ -52,30 +50,6 @@ fn metrics_are_as_worked_by_hand_and_every_skipped_row_is_reported() {
     {
         assert!(table.contains(words), "{table}");
     }
-}
-
-#[test]
-fn sacct_is_read_by_its_header() {
-    let desk = Desk::with(
-        "User|JobName|NCPUS|JobID|Timelimit|Elapsed|Submit|Start|\n\
-         a|x|3|7_10|1-00:00:00|01:40|1970-01-01T00:00:00|1970-01-01T00:00:00|\n\
-         |batch|3|7_10.batch||01:40|1970-01-01T00:00:00|1970-01-01T00:00:00|\n\
-         b|has|a bar|4|7_9|UNLIMITED|00:00:50|1970-01-01T00:00:10|1970-01-01T00:09:00|\n\
-         b|x|1|8|00:10:00|00:00:00|1970-01-01T00:00:20|Unknown|\n",
-    );
-    assert_eq!(desk.schedule("trace --capacity 4"), "job_id,start_ts\n7_9,100\n7_10,0\n");
-    let skipped = json!({"a step of a job, not a job": 1, "never started, or not yet ended": 1});
-    assert_eq!(desk.results("trace --capacity 4")[0]["skipped"], skipped);
-}
-
-#[test]
-fn sacct_may_have_bars_in_several_columns_of_a_row() {
-    let desk = Desk::with(
-        "Constraints|JobID|JobName|NCPUS|Elapsed|SubmitLine|Submit\n\
-         a|b|1|x|y|4|01:40|env | sort | uniq|1970-01-01T00:00:05\n\
-         |2|x|4|00:10|true|1970-01-01T00:00:06\n",
-    );
-    assert_eq!(desk.starts("trace --capacity 4"), [5, 105]);
 }
 
 #[test]

@@ -4,6 +4,7 @@ mod formats;
 mod limits;
 mod plugins;
 mod public_traces;
+mod sacct;
 mod scheduling;
 mod shares;
 mod text;

@@ -5,17 +5,21 @@ mod values;
 
 use anyhow::{Context, Result, ensure};
 
-use self::rows::{Row, split};
+use self::rows::Row;
 use self::values::{count, duration, time};
-use super::{JobName, Trace, TracedJob, lines};
+use super::{JobName, Trace, TracedJob, check_length, lines};
 
 pub const ADVICE: &str =
     "use sacct -P -X -o JobID,User,Account,Submit,Start,End,Elapsed,Timelimit,NCPUS, without -n";
+/// sacct has about 120.
+const MOST_COLUMNS: usize = 500;
 
 pub fn parse(text: &str) -> Result<Trace> {
-    let mut lines = lines(text).filter(|(_, line)| !line.starts_with('#'));
-    let (_, heading) = lines.next().unwrap_or_default();
+    let mut lines = lines(text);
+    let (_, heading) = lines.find(|(_, line)| !line.starts_with('#')).unwrap_or_default();
+    check_length(heading.len()).context("its first line")?;
     let header: Vec<_> = heading.split('|').map(|name| name.trim().to_lowercase()).collect();
+    ensure!(header.len() <= MOST_COLUMNS, "it has more than {MOST_COLUMNS} columns, which is the limit");
     let has = |names: &[&str]| names.iter().any(|name| header.iter().any(|each| each == name));
     ensure!(
         has(&["jobid", "jobidraw"]),
@@ -30,10 +34,7 @@ pub fn parse(text: &str) -> Result<Trace> {
 
     let mut trace = Trace::of_hpc_machine();
     // Outputs that were joined have the header again.
-    for (number, line) in lines.filter(|(_, line)| *line != heading) {
-        let read = split(line, &header).and_then(|cells| Row { header: &header, cells }.read(&mut trace));
-        read.with_context(|| format!("line {number}"))?;
-    }
+    rows::for_each(lines.filter(|(_, line)| *line != heading), &header, |row| row.read(&mut trace))?;
     Ok(trace)
 }
 

@@ -1,0 +1,61 @@
+//! Slurm's accounting.
+
+use serde_json::json;
+
+use crate::Desk;
+
+#[test]
+fn sacct_is_read_by_its_header() {
+    let desk = Desk::with(
+        "User|JobName|NCPUS|JobID|Timelimit|Elapsed|Submit|Start|\n\
+         a|x|3|7_10|1-00:00:00|01:40|1970-01-01T00:00:00|1970-01-01T00:00:00|\n\
+         |batch|3|7_10.batch||01:40|1970-01-01T00:00:00|1970-01-01T00:00:00|\n\
+         b|has|a bar|4|7_9|UNLIMITED|00:00:50|1970-01-01T00:00:10|1970-01-01T00:09:00|\n\
+         b|x|1|8|00:10:00|00:00:00|1970-01-01T00:00:20|Unknown|\n",
+    );
+    assert_eq!(desk.schedule("trace --capacity 4"), "job_id,start_ts\n7_9,100\n7_10,0\n");
+    let skipped = json!({"a step of a job, not a job": 1, "never started, or not yet ended": 1});
+    assert_eq!(desk.results("trace --capacity 4")[0]["skipped"], skipped);
+}
+
+#[test]
+fn sacct_may_have_bars_in_several_columns_of_a_row() {
+    let desk = Desk::with(
+        "Constraints|JobID|JobName|NCPUS|Elapsed|SubmitLine|Submit\n\
+         a|b|1|x|y|4|01:40|env | sort | uniq|1970-01-01T00:00:05\n\
+         |2|x|4|00:10|true|1970-01-01T00:00:06\n",
+    );
+    assert_eq!(desk.starts("trace --capacity 4"), [5, 105]);
+}
+
+#[test]
+fn free_text_may_have_line_breaks_and_begin_with_a_hash() {
+    for trace in [
+        "JobID|Submit|SubmitLine|Elapsed|NCPUS\n1|0|cd work\n# build\nmake | tee log|00:10|4\n2|0|run|00:10|4\n",
+        "JobID|Submit|SubmitLine|Elapsed|NCPUS\n1|0|a | b | c\nd|00:10|4\n2|0|e\nf|00:10|4\n",
+        "JobID|Submit|Elapsed|NCPUS|SubmitLine\n1|0|00:10|4|cd work\nmake | tee log\n2|0|00:10|4|run\nmore\n",
+        "# saved by hand\nJobName|JobID|Submit|Elapsed|NCPUS\none\ntwo|1|0|00:10|4\n# note\n#2 again|2|0|00:10|4\n",
+        "JobID|Submit|Elapsed|NCPUS\n1|0|00:10|4\n#3|0|00:10|4\n2|0|00:10|4\n",
+    ] {
+        assert_eq!(
+            Desk::with(trace).schedule("trace --capacity 4"),
+            "job_id,start_ts\n1,0\n2,10\n",
+            "{trace}"
+        );
+    }
+}
+
+#[test]
+fn a_row_that_is_cut_short_is_not_taken_for_free_text() {
+    for (rows, words) in [
+        ("1|0|a\n2|0|b|00:10|4\n", "line 2: it has 3 fields"),
+        ("1|0|a|00:10|4\n2|0|b\n", "line 3: it has 3 fields"),
+        ("1|0|a|00:10|4\n2|never|b|00:10|4\n", "line 3: cannot read \"never\""),
+    ] {
+        Desk::with(format!("JobID|Submit|JobName|Elapsed|NCPUS\n{rows}")).fails(
+            "trace --capacity 4",
+            1,
+            words,
+        );
+    }
+}
