@@ -59,3 +59,23 @@ fn a_row_that_is_cut_short_is_not_taken_for_free_text() {
         );
     }
 }
+
+#[test]
+fn a_job_that_was_cancelled_while_it_waited_is_skipped_whichever_columns_say_so() {
+    for (column, ran, waited) in [
+        ("NodeList", "n1", "None assigned"),
+        ("AllocTRES", "cpu=4", ""),
+        ("State", "COMPLETED", "CANCELLED by 7"),
+    ] {
+        let trace =
+            format!("JobID|Submit|Start|End|AllocCPUS|{column}\n1|0|0|0|4|{ran}\n2|0|60|60|4|{waited}\n");
+        assert_eq!(Desk::with(trace).schedule("trace --capacity 4"), "job_id,start_ts\n1,0\n", "{column}");
+    }
+}
+
+#[test]
+fn a_job_arrives_when_it_is_eligible() {
+    let desk = Desk::with("JobID|Submit|Eligible|Elapsed|NCPUS\n1|0|Unknown|00:10|4\n2|0|500|00:10|4\n");
+    assert_eq!(desk.starts("trace --capacity 4"), [0, 500]);
+    assert_eq!(desk.results("trace --capacity 4")[0]["metrics"]["max_wait_sec"], 0.0);
+}

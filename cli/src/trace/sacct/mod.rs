@@ -48,31 +48,52 @@ impl Row<'_> {
         let (submit, start, end) =
             (self.value("submit", time)?, self.value("start", time)?, self.value("end", time)?);
         let elapsed = self.value("elapsedraw", count)?.or(self.value("elapsed", duration)?);
-        let runtime = elapsed.or(end.zip(start).map(|(end, start)| end - start));
-        let sizes =
-            [self.value("alloccpus", count)?, self.value("ncpus", count)?, self.value("reqcpus", count)?];
-        let unfinished = self.cell("start").is_some() && start.is_none()
-            || self.cell("end").is_some() && end.is_none()
-            || self.cell("state").is_some_and(|state| ["PENDING", "RUNNING", "SUSPENDED"].contains(&state))
-            || sizes[0].or(sizes[1]) == Some(0);
-        let cpus = sizes.into_iter().flatten().find(|&cpus| cpus > 0);
-        if unfinished {
+        let runtime = elapsed.or(end.zip(start).map(|(end, start)| end.saturating_sub(start)));
+        let allocated = self.value("alloccpus", count)?.or(self.value("ncpus", count)?);
+        if allocated == Some(0) || self.never_started(runtime) || self.has_not_ended() {
             trace.skip("never started, or not yet ended");
             return Ok(());
         }
         let (submit, runtime) = (submit.context("it has no Submit")?, runtime.context("it has no Elapsed")?);
-        let cpus = cpus.context("it has no number of CPUs")?;
+        // Until then it waited for another job, a date or its user, and not for the machine.
+        let eligible = self.value("eligible", time)?.map(|eligible| eligible.min(start.unwrap_or(eligible)));
+        let arrival = submit.max(eligible.unwrap_or(submit));
+        let cpus = allocated.or(self.value("reqcpus", count)?).context("it has no number of CPUs")?;
         let minutes = self.value("timelimitraw", count)?.map(|minutes| minutes.saturating_mul(60));
-        let job = TracedJob::new(
-            JobName::parse(id),
-            submit,
-            runtime,
-            minutes.or(self.value("timelimit", duration)?),
-            cpus,
-        )?;
+        let walltime = minutes.or(self.value("timelimit", duration)?);
+        let job = TracedJob::new(JobName::parse(id), arrival, runtime, walltime, cpus)?;
         let user = self.known("user").or(self.known("uid")).map(|name| trace.users.number(name));
         let project = self.known("account").map(|name| trace.projects.number(name));
         trace.jobs.push(TracedJob { user, project, ..job });
         Ok(())
+    }
+
+    /// Whether the output has this column, and this row has nothing in it.
+    fn lacks(&self, column: &str) -> bool {
+        self.cell(column).is_some() && self.known(column).is_none()
+    }
+
+    /// sacct may cut a state short, and end it with `+`.
+    fn has_state(&self, beginnings: &[&str]) -> bool {
+        self.cell("state")
+            .is_some_and(|state| beginnings.iter().any(|beginning| state.starts_with(beginning)))
+    }
+
+    /// Before Slurm 22.05, a job that is cancelled while it waits gets its end for a start, and
+    /// shows the CPUs that it asked for as allocated.
+    fn never_started(&self, runtime: Option<i64>) -> bool {
+        if self.lacks("start") || self.has_state(&["PENDING", "REVOKED"]) {
+            return true;
+        }
+        match self.known("nodelist") {
+            Some(nodes) => nodes.starts_with("None assigned"),
+            None => {
+                runtime == Some(0) && (self.lacks("alloctres") || self.has_state(&["CANCELLED", "DEADLINE"]))
+            }
+        }
+    }
+
+    fn has_not_ended(&self) -> bool {
+        self.lacks("end") || self.has_state(&["RUNNING", "SUSPENDED"])
     }
 }
