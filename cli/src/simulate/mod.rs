@@ -15,7 +15,7 @@ use thorq_crds::weights::Weights;
 use thorq_engine::registry::{Registry, Scheduler};
 use thorq_policy::Seconds;
 
-use crate::trace::Trace;
+use crate::trace::{Selection, Trace};
 use crate::{input, usage};
 
 /// What a trace is run on.
@@ -27,6 +27,9 @@ pub struct SiteArgs {
     /// YAML of the Nodes, WorkerPools, ThorQueues and ProjectShares to use [default: those that thorq history wrote]
     #[arg(long, global = true, value_name = "FILE")]
     pub manifests: Option<PathBuf>,
+    /// Of sacct's output for several Slurm clusters, take the jobs of this one alone
+    #[arg(long = "cluster", global = true, value_name = "NAME")]
+    slurm_cluster: Option<String>,
     /// What projects' usage is averaged over [default: as in their statuses, else 7d]
     #[arg(long, global = true, value_name = "TIME", value_parser = walltime::parse)]
     window: Option<Seconds>,
@@ -38,7 +41,8 @@ pub struct SiteArgs {
 impl SiteArgs {
     /// With `as_hpcopt`, SWF rows with no wait time are skipped too.
     pub fn load(&self, path: &Path, as_hpcopt: bool) -> Result<(Trace, Site)> {
-        let trace = Trace::parse(&input::text(path, input::TRACE)?, as_hpcopt).context(input::name(path))?;
+        let selection = Selection { as_hpcopt, slurm_cluster: self.slurm_cluster.as_deref() };
+        let trace = Trace::parse(&input::text(path, input::TRACE)?, selection).context(input::name(path))?;
         let cpus = || {
             let unknown = "the machine's size is not known; give --capacity, or --manifests with Nodes";
             self.capacity.or(trace.max_procs).context(unknown)

@@ -128,7 +128,19 @@ fn doubts(
         .map(|project| (&project.name, project.feasibility()))
         .filter(|(_, said)| !said.ready);
     let unkept = unkept.map(|(name, said)| format!("Project {name}: {}.", said.message));
-    repeated.into_iter().chain(free).chain(lacking).chain(ignored).chain(strays).chain(unkept).collect()
+    let merged = (trace.slurm_clusters.len() > 1).then(|| {
+        let names = trace.slurm_cluster_names();
+        format!("The jobs of several clusters were merged ({names}): --cluster NAME takes those of one.")
+    });
+    merged
+        .into_iter()
+        .chain(repeated)
+        .chain(free)
+        .chain(lacking)
+        .chain(ignored)
+        .chain(strays)
+        .chain(unkept)
+        .collect()
 }
 
 struct Desk<'a> {

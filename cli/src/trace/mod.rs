@@ -41,6 +41,17 @@ pub struct Trace {
     /// How many rows were left out, by cause.
     pub skipped: BTreeMap<&'static str, u64>,
     pub unknown_fields: BTreeSet<String>,
+    /// The Slurm clusters that its rows name.
+    pub slurm_clusters: BTreeSet<String>,
+}
+
+/// Which rows are to be read.
+#[derive(Clone, Copy)]
+pub struct Selection<'a> {
+    /// SWF rows with no wait time are skipped, as HPCOpt skips them.
+    pub as_hpcopt: bool,
+    /// Rows of other Slurm clusters are skipped.
+    pub slurm_cluster: Option<&'a str>,
 }
 
 #[derive(Clone)]
@@ -105,8 +116,7 @@ impl<T: Eq + Hash + Clone> Numbering<T> {
 }
 
 impl Trace {
-    /// With `as_hpcopt`, SWF rows with no wait time are skipped too.
-    pub fn parse(text: &str, as_hpcopt: bool) -> Result<Self> {
+    pub fn parse(text: &str, selection: Selection) -> Result<Self> {
         if let Some(objection) = foreign::objection(text) {
             bail!(objection);
         }
@@ -114,14 +124,29 @@ impl Trace {
         let mut trace = match first {
             None => bail!("it is empty"),
             Some(line) if line.starts_with('{') => jsonl::parse(text)?,
-            Some(line) if line.contains('|') && !line.starts_with(';') => sacct::parse(text)?,
+            Some(line) if line.contains('|') && !line.starts_with(';') => {
+                sacct::parse(text, selection.slurm_cluster)?
+            }
             Some(line) if !line.starts_with(|first: char| first == ';' || first.is_ascii_digit()) => {
                 bail!("it is not SWF, the output of sacct -P with its | separators, or JSON Lines")
             }
-            Some(_) => swf::parse(text, as_hpcopt)?,
+            Some(_) => swf::parse(text, selection.as_hpcopt)?,
         };
+        if let Some(chosen) = selection.slurm_cluster {
+            ensure!(
+                !trace.slurm_clusters.is_empty(),
+                "--cluster needs sacct's output with the column Cluster"
+            );
+            let all = trace.slurm_cluster_names();
+            trace.slurm_clusters.retain(|name| name == chosen);
+            ensure!(!trace.slurm_clusters.is_empty(), "it has no job of the cluster {chosen}; it has {all}");
+        }
         trace.jobs.sort_by(|a, b| (a.submit, &a.id).cmp(&(b.submit, &b.id)));
         Ok(trace)
+    }
+
+    pub fn slurm_cluster_names(&self) -> String {
+        self.slurm_clusters.iter().map(String::as_str).collect::<Vec<_>>().join(", ")
     }
 
     /// Adds jobs, each after those that are submitted at the same time.

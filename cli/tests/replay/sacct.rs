@@ -79,3 +79,13 @@ fn a_job_arrives_when_it_is_eligible() {
     assert_eq!(desk.starts("trace --capacity 4"), [0, 500]);
     assert_eq!(desk.results("trace --capacity 4")[0]["metrics"]["max_wait_sec"], 0.0);
 }
+
+#[test]
+fn jobs_of_several_clusters_are_pointed_out_and_one_cluster_can_be_chosen() {
+    let desk = Desk::with("JobID|Cluster|Submit|Elapsed|NCPUS\n1|north|0|00:10|4\n2|south|0|00:10|4\n");
+    let notes = desk.replay("trace --capacity 4").out;
+    assert!(notes.contains("(north, south): --cluster NAME"), "{notes}");
+    assert_eq!(desk.schedule("trace --capacity 4 --cluster south"), "job_id,start_ts\n2,0\n");
+    assert!(!desk.replay("trace --capacity 4 --cluster south").out.contains("merged"));
+    desk.fails("trace --capacity 4 --cluster east", 1, "it has north, south");
+}

@@ -14,7 +14,8 @@ pub const ADVICE: &str =
 /// sacct has about 120.
 const MOST_COLUMNS: usize = 500;
 
-pub fn parse(text: &str) -> Result<Trace> {
+/// With a `cluster`, the rows of others are skipped.
+pub fn parse(text: &str, cluster: Option<&str>) -> Result<Trace> {
     let mut lines = lines(text);
     let (_, heading) = lines.find(|(_, line)| !line.starts_with('#')).unwrap_or_default();
     check_length(heading.len()).context("its first line")?;
@@ -34,7 +35,18 @@ pub fn parse(text: &str) -> Result<Trace> {
 
     let mut trace = Trace::of_hpc_machine();
     // Outputs that were joined have the header again.
-    rows::for_each(lines.filter(|(_, line)| *line != heading), &header, |row| row.read(&mut trace))?;
+    rows::for_each(lines.filter(|(_, line)| *line != heading), &header, |row| {
+        if let Some(own) = row.known("cluster") {
+            if !trace.slurm_clusters.contains(own) {
+                trace.slurm_clusters.insert(own.into());
+            }
+            if cluster.is_some_and(|chosen| chosen != own) {
+                trace.skip("of another cluster");
+                return Ok(());
+            }
+        }
+        row.read(&mut trace)
+    })?;
     Ok(trace)
 }
 
