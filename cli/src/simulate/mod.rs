@@ -1,5 +1,6 @@
 //! What `replay` and `forecast` have in common: from a trace and manifests to the engine's scenario.
 
+mod doubts;
 mod live;
 mod scenario;
 mod site;

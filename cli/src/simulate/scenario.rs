@@ -1,6 +1,6 @@
 //! Admits a trace's jobs to a site, as the webhook would.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result};
 use thorq_crds::catalog::Catalog;
@@ -13,12 +13,10 @@ use thorq_crds::{QueueTerms, ThorQueue, names, walltime};
 use thorq_engine::replay::{Job, Scenario, Sweep};
 use thorq_policy::{Charge, Limit, LimitId, PodSet, ProjectId, ShapeId, UserId};
 
-use super::site::Site;
+use super::doubts::doubts;
+use super::site::{Site, project_of};
 use crate::output;
 use crate::trace::{JobName, Trace, TracedJob};
-
-/// How many missing resources are named.
-const MOST_NAMED: usize = 20;
 
 /// A scenario, and what is needed to report on it.
 pub struct Admitted {
@@ -90,57 +88,6 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
         desk.scenario.jobs.iter().filter(|job| trace.is_hpc && job.stated.is_none()).count();
     let (doubts, scenario) = (doubts(&trace, site, &projects, &desk.scenario, &ids), desk.scenario);
     Ok(Admitted { scenario, projects, ids, policies, skipped, runtime_as_estimate, doubts })
-}
-
-fn doubts(
-    trace: &Trace,
-    site: &Site,
-    projects: &Projects,
-    scenario: &Scenario,
-    ids: &[JobName],
-) -> Vec<String> {
-    let mut sorted: Vec<_> = ids.iter().collect();
-    sorted.sort_unstable();
-    let repeats: Vec<_> = sorted.windows(2).filter(|pair| pair[0] == pair[1]).collect();
-    let repeated = repeats.first().map(|first| {
-        format!("{} with the id of an earlier job, such as {}: all were replayed.", repeats.len(), first[0])
-    });
-    let free = scenario.jobs.iter().filter(|job| job.cpus.0 == 0).count();
-    let free = (free > 0).then(|| format!("{free} with no cpu in their requests: they take none."));
-    let asked: BTreeSet<_> = trace.demands.values.iter().flat_map(Amounts::keys).collect();
-    let lacking = asked
-        .into_iter()
-        .filter(|name| !site.cpus_only && site.nodes.iter().all(|node| !node.allocatable.contains_key(*name)))
-        .take(MOST_NAMED)
-        .map(|name| format!("No node has the resource {name}."));
-    let ignored =
-        trace.unknown_fields.iter().map(|name| format!("The field {name} is unknown, and was ignored."));
-    let is_stray = |name: &&String| {
-        projects.all.len() > 1 && project_of(projects, name) == ProjectId(0) && *name != names::DEFAULT
-    };
-    let strays: Vec<_> = trace.projects.values.iter().filter(is_stray).collect();
-    let strays = strays.first().map(|first| {
-        format!("{} projects have no ProjectShare, such as {first}: they count as default.", strays.len())
-    });
-    let unkept = projects
-        .all
-        .iter()
-        .map(|project| (&project.name, project.feasibility()))
-        .filter(|(_, said)| !said.ready);
-    let unkept = unkept.map(|(name, said)| format!("Project {name}: {}.", said.message));
-    let merged = (trace.slurm_clusters.len() > 1).then(|| {
-        let names = trace.slurm_cluster_names();
-        format!("The jobs of several clusters were merged ({names}): --cluster NAME takes those of one.")
-    });
-    merged
-        .into_iter()
-        .chain(repeated)
-        .chain(free)
-        .chain(lacking)
-        .chain(ignored)
-        .chain(strays)
-        .chain(unkept)
-        .collect()
 }
 
 struct Desk<'a> {
@@ -290,9 +237,4 @@ fn queue_of<'c>(catalog: &'c Catalog, name: Option<&str>) -> Result<Option<(&'c 
     };
     let queue = catalog.sound_queues().find(|(_, terms)| terms.queue.name == name);
     queue.map(Some).with_context(|| format!("its queue {name} is not in the manifests"))
-}
-
-/// A trace may give a project's name, or one of its namespaces.
-fn project_of(projects: &Projects, name: &str) -> ProjectId {
-    projects.named(name).unwrap_or_else(|| projects.of_namespace(name))
 }

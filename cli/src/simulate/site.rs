@@ -10,7 +10,7 @@ use thorq_crds::placement::NodeFacts;
 use thorq_crds::projects::{Accounting, Projects};
 use thorq_crds::requests::CPU;
 use thorq_crds::{ProjectShare, ProjectShareSpec, WorkerPool, names, pool_nodes};
-use thorq_policy::Seconds;
+use thorq_policy::{ProjectId, Seconds};
 
 #[derive(Clone)]
 pub struct Site {
@@ -96,4 +96,9 @@ impl Site {
         }
         Ok(Self { cpus_only, ..Self::new(catalog, nodes) })
     }
+}
+
+/// A trace may give a project's name, or one of its namespaces.
+pub fn project_of(projects: &Projects, name: &str) -> ProjectId {
+    projects.named(name).unwrap_or_else(|| projects.of_namespace(name))
 }
