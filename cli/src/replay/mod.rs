@@ -24,7 +24,7 @@ use crate::{input, usage};
 #[command(after_help = "Examples:
   thorq replay examples/replay/trace.jsonl --manifests examples/replay/cluster.yaml --policy all
   thorq replay KTH-SP2-1996-2.1-cln.swf.gz --policy EASY_BACKFILL,ADAPTIVE_BACKFILL --report report.html
-  sacct -P -X -a -S 2025-01-01 -o JobID,User,Submit,Start,End,Elapsed,Timelimit,NCPUS | thorq replay - --capacity 512")]
+  sacct -P -X -a -S 2025-01-01 -o JobID,User,Submit,Eligible,Start,End,Elapsed,Timelimit,NCPUS,AllocTRES,State | thorq replay - --capacity 512")]
 pub struct Args {
     /// SWF, `sacct -P` output or thorq's JSON Lines; plain or gzip; - for standard input
     trace: PathBuf,

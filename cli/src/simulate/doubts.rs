@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use thorq_crds::names;
 use thorq_crds::projects::Projects;
-use thorq_crds::requests::Amounts;
+use thorq_crds::requests::{self, Amounts};
 use thorq_engine::replay::Scenario;
 use thorq_policy::ProjectId;
 
@@ -30,6 +30,9 @@ pub fn doubts(
     let free = scenario.jobs.iter().filter(|job| job.cpus.0 == 0).count();
     let free = (free > 0).then(|| format!("{free} with no cpu in their requests: they take none."));
     let asked: BTreeSet<_> = trace.demands.values.iter().flat_map(Amounts::keys).collect();
+    let uncounted = asked.iter().find(|name| site.cpus_only && requests::is_extended(name)).map(|name| {
+        format!("Jobs ask for {name}, which is not counted: only CPUs are, unless --manifests has Nodes.")
+    });
     let lacking = asked
         .into_iter()
         .filter(|name| !site.cpus_only && site.nodes.iter().all(|node| !node.allocatable.contains_key(*name)))
@@ -58,6 +61,7 @@ pub fn doubts(
         .into_iter()
         .chain(repeated)
         .chain(free)
+        .chain(uncounted)
         .chain(lacking)
         .chain(ignored)
         .chain(strays)

@@ -16,7 +16,7 @@ use thorq_policy::{Charge, Limit, LimitId, PodSet, ProjectId, ShapeId, UserId};
 use super::doubts::doubts;
 use super::site::{Site, project_of};
 use crate::output;
-use crate::trace::{JobName, Trace, TracedJob};
+use crate::trace::{GPU, JobName, Trace, TracedJob};
 
 /// A scenario, and what is needed to report on it.
 pub struct Admitted {
@@ -42,6 +42,9 @@ impl Admitted {
 }
 
 pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
+    if trace.is_hpc {
+        fit_to_nodes(&mut trace.demands.values, site);
+    }
     let mut pools = pool_nodes::by_pool(&site.catalog, site.nodes.iter());
     pools.retain(|name, nodes| !nodes.names.is_empty() && site.catalog.pool(name).is_some());
     let projects = Projects::new(&site.catalog, &pools, &site.accounting);
@@ -90,14 +93,32 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
     Ok(Admitted { scenario, projects, ids, policies, skipped, runtime_as_estimate, doubts })
 }
 
+/// Slurm records every job's memory, which counts only if the nodes state theirs; and it does not say
+/// who made a GPU.
+fn fit_to_nodes(demands: &mut [Amounts], site: &Site) {
+    let offered = || site.nodes.iter().flat_map(|node| node.allocatable.keys());
+    let has_memory = offered().any(|name| name == requests::MEMORY);
+    let gpu = offered().filter(|name| name.ends_with("/gpu")).min_by_key(|name| *name != GPU);
+    for demand in demands {
+        if !has_memory {
+            demand.remove(requests::MEMORY);
+        }
+        if let Some(name) = gpu
+            && let Some(count) = demand.remove(GPU)
+        {
+            demand.insert(name.clone(), count);
+        }
+    }
+}
+
 struct Desk<'a> {
     trace: &'a Trace,
     site: &'a Site,
     projects: &'a Projects,
     pools: BTreeMap<String, PoolNodes>,
     scenario: Scenario,
-    /// By (pool, demand), with how many such pods the empty pool holds.
-    shapes: HashMap<(usize, u32), (ShapeId, u64)>,
+    /// By (pool, requests), with how many such pods the empty pool holds.
+    shapes: HashMap<(usize, Amounts), (ShapeId, u64)>,
     limits: HashMap<String, LimitId>,
 }
 
@@ -169,9 +190,9 @@ impl<'a> Desk<'a> {
     }
 
     fn shape(&mut self, pool: usize, demand: u32, rules: &NodeRules) -> (ShapeId, u64) {
-        *self.shapes.entry((pool, demand)).or_insert_with(|| {
-            let mut requests: Amounts = self.trace.demands.values[demand as usize].clone();
-            requests.retain(|name, _| !self.site.cpus_only || name == requests::CPU);
+        let mut requests: Amounts = self.trace.demands.values[demand as usize].clone();
+        requests.retain(|name, _| !self.site.cpus_only || name == requests::CPU);
+        *self.shapes.entry((pool, requests.clone())).or_insert_with(|| {
             let snapshot = &mut self.scenario.pools[pool];
             if !self.trace.is_hpc
                 && self.site.nodes.iter().all(|node| node.allocatable.contains_key(requests::PODS))

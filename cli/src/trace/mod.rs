@@ -22,6 +22,9 @@ const MOST_PODS: i64 = 100_000_000;
 /// Kubernetes' own limit for an indexed Job.
 const MOST_COMPLETIONS: i64 = 100_000;
 
+/// What an HPC machine's GPUs are called, unless the nodes have another name for them.
+pub const GPU: &str = "nvidia.com/gpu";
+
 #[derive(Clone, Default)]
 pub struct Trace {
     pub jobs: Vec<TracedJob>,
@@ -35,8 +38,8 @@ pub struct Trace {
     pub max_procs: Option<u32>,
     /// The manifests of the cluster that it was recorded on, if it has them.
     pub cluster: Option<String>,
-    /// It comes from an HPC machine: a job is so many processes of one CPU each, walltimes were
-    /// enforced, and queue names mean nothing here.
+    /// It comes from an HPC machine: a job's pods are only a way to spread it over nodes, walltimes
+    /// were enforced, and queue names mean nothing here.
     pub is_hpc: bool,
     /// How many rows were left out, by cause.
     pub skipped: BTreeMap<&'static str, u64>,

@@ -58,6 +58,8 @@ fn a_row_that_is_cut_short_is_not_taken_for_free_text() {
             words,
         );
     }
+    let desk = Desk::with("JobID|Submit|Elapsed|NCPUS|JobName\n1|0|00:10|4|a\n2|0|00:10\n");
+    desk.fails("trace --capacity 4", 1, "line 3: it has 3 fields");
 }
 
 #[test]
@@ -71,6 +73,8 @@ fn a_job_that_was_cancelled_while_it_waited_is_skipped_whichever_columns_say_so(
             format!("JobID|Submit|Start|End|AllocCPUS|{column}\n1|0|0|0|4|{ran}\n2|0|60|60|4|{waited}\n");
         assert_eq!(Desk::with(trace).schedule("trace --capacity 4"), "job_id,start_ts\n1,0\n", "{column}");
     }
+    let desk = Desk::with("JobID|Submit|Start|End|AllocCPUS\n1|0|0|9|4\n2|0|60|60|4\n");
+    assert_eq!(desk.schedule("trace --capacity 4"), "job_id,start_ts\n1,0\n");
 }
 
 #[test]
@@ -88,4 +92,27 @@ fn jobs_of_several_clusters_are_pointed_out_and_one_cluster_can_be_chosen() {
     assert_eq!(desk.schedule("trace --capacity 4 --cluster south"), "job_id,start_ts\n2,0\n");
     assert!(!desk.replay("trace --capacity 4 --cluster south").out.contains("merged"));
     desk.fails("trace --capacity 4 --cluster east", 1, "it has north, south");
+}
+
+#[test]
+fn gpus_and_memory_count_on_nodes_that_have_them() {
+    for (column, had, node, second_start) in [
+        ("AllocTRES", "billing=4,cpu=4,gres/gpu=4,mem=1G,node=1", "nvidia.com/gpu: 6", 10),
+        ("AllocTRES", "cpu=4,gres/gpu=3,gres/gpu:a100=3,node=1", "nvidia.com/gpu: 6", 0),
+        ("ReqTRES", "cpu=4,gres/gpu:a100=2,gres/gpu:v100=3,node=2", "amd.com/gpu: 6", 10),
+        ("ReqGRES", "gpu:a100,gpu:k80:3(IDX:0,2-3)", "nvidia.com/gpu: 6", 10),
+        ("AllocGRES", "gpu:k80:4", "nvidia.com/gpu: 6", 10),
+        ("AllocTRES", "cpu=4,mem=62.50G,node=1", "memory: 100Gi", 10),
+        ("AllocTRES", "cpu=4,mem=51200,node=1", "memory: 100Gi", 0),
+    ] {
+        let desk = Desk::with(format!(
+            "JobID|Submit|Elapsed|NCPUS|{column}\n1|0|00:10|4|{had}\n2|0|00:10|4|{had}\n"
+        ));
+        desk.write(
+            "node",
+            format!("{{kind: Node, metadata: {{name: a}}, status: {{allocatable: {{cpu: 32, {node}}}}}}}"),
+        );
+        assert_eq!(desk.starts("trace --manifests node"), [0, second_start], "{had}");
+        assert_eq!(desk.replay("trace --capacity 8").out.contains("is not counted"), had.contains("gpu"));
+    }
 }

@@ -4,13 +4,14 @@ mod rows;
 mod values;
 
 use anyhow::{Context, Result, ensure};
+use thorq_crds::requests::{Amounts, CPU, MEMORY};
 
 use self::rows::Row;
-use self::values::{count, duration, time};
-use super::{JobName, Trace, TracedJob, check_length, lines};
+use self::values::{Tres, count, duration, gpus_in_gres, time, tres};
+use super::{GPU, JobName, Trace, TracedJob, check_length, lines};
 
-pub const ADVICE: &str =
-    "use sacct -P -X -o JobID,User,Account,Submit,Start,End,Elapsed,Timelimit,NCPUS, without -n";
+pub const ADVICE: &str = "use sacct -P -X -a -S 2026-01-01 \
+    -o JobID,User,Account,Submit,Eligible,Start,End,Elapsed,Timelimit,NCPUS,AllocTRES,State, without -n";
 /// sacct has about 120.
 const MOST_COLUMNS: usize = 500;
 
@@ -73,11 +74,25 @@ impl Row<'_> {
         let cpus = allocated.or(self.value("reqcpus", count)?).context("it has no number of CPUs")?;
         let minutes = self.value("timelimitraw", count)?.map(|minutes| minutes.saturating_mul(60));
         let walltime = minutes.or(self.value("timelimit", duration)?);
-        let job = TracedJob::new(JobName::parse(id), arrival, runtime, walltime, cpus)?;
+        let had = self.resources()?;
+        let pods = pod_count(cpus, &had);
+        let job = TracedJob::new(JobName::parse(id), arrival, runtime, walltime, pods)?;
+        let totals = [(CPU, cpus.saturating_mul(1000)), (MEMORY, had.memory), (GPU, had.gpus)];
+        let each = totals.into_iter().filter(|(_, total)| *total >= pods);
+        let demand = trace
+            .demands
+            .number(&each.map(|(name, total)| (name.to_owned(), total / pods)).collect::<Amounts>());
         let user = self.known("user").or(self.known("uid")).map(|name| trace.users.number(name));
         let project = self.known("account").map(|name| trace.projects.number(name));
-        trace.jobs.push(TracedJob { user, project, ..job });
+        trace.jobs.push(TracedJob { demand, user, project, ..job });
         Ok(())
+    }
+
+    fn resources(&self) -> Result<Tres> {
+        let listed = self.value("alloctres", tres)?.or(self.value("reqtres", tres)?).unwrap_or_default();
+        let gpus = listed.gpus.max(self.value("allocgres", gpus_in_gres)?.unwrap_or(0));
+        let nodes = listed.nodes.or(self.value("allocnodes", count)?).or(self.cell("nnodes").and_then(count));
+        Ok(Tres { gpus, nodes, ..listed })
     }
 
     /// Whether the output has this column, and this row has nothing in it.
@@ -107,5 +122,14 @@ impl Row<'_> {
 
     fn has_not_ended(&self) -> bool {
         self.lacks("end") || self.has_state(&["RUNNING", "SUSPENDED"])
+    }
+}
+
+/// A job of CPUs alone may be spread in any way. GPUs stay together as they were on its nodes.
+fn pod_count(cpus: i64, had: &Tres) -> i64 {
+    match had.nodes {
+        _ if had.gpus <= 0 => cpus,
+        Some(nodes @ 1..) if had.gpus % nodes == 0 => nodes,
+        _ => had.gpus,
     }
 }

@@ -174,7 +174,7 @@ impl<'a> Row<'a> {
         self.cell(name).filter(|text| !is_blank(text))
     }
 
-    pub fn value(&self, name: &str, read: fn(&str) -> Option<i64>) -> Result<Option<i64>> {
+    pub fn value<T>(&self, name: &str, read: fn(&str) -> Option<T>) -> Result<Option<T>> {
         self.known(name)
             .map(|text| read(text).with_context(|| format!("cannot read {text:?} in the column {name}")))
             .transpose()
