@@ -181,7 +181,9 @@ fn trace_name(path: &Path) -> String {
 }
 
 fn write_schedule(path: &Path, replay: &Replay) -> Result<()> {
-    let mut rows: Vec<_> = replay.admitted.ids.iter().zip(&replay.runs[0].schedule.starts).collect();
+    let starts = &replay.runs[0].schedule.starts;
+    let mut rows: Vec<_> = replay.admitted.ids.iter().zip(starts).collect();
+    rows.extend(replay.admitted.component_ids.iter().map(|(id, place)| (id, &starts[*place])));
     rows.sort();
     let mut file = csv::Writer::from_path(path)?;
     file.write_record(["job_id", "start_ts"])?;

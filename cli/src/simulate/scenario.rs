@@ -11,7 +11,10 @@ use thorq_crds::requests::{self, Amounts};
 use thorq_crds::weights::thousandths;
 use thorq_crds::{QueueTerms, ThorQueue, names, walltime};
 use thorq_engine::replay::{Job, Scenario, Sweep};
-use thorq_policy::{Charge, Limit, LimitId, PodSet, ProjectId, ShapeId, UserId};
+use thorq_policy::{
+    Charge, Limit, LimitId, NEVER_TS, PodSet, ProjectId, QueuedJob, ShapeId, Snapshot, UserId,
+    earliest_start_for,
+};
 
 use super::doubts::doubts;
 use super::site::{Site, project_of};
@@ -24,6 +27,8 @@ pub struct Admitted {
     pub projects: Projects,
     /// The id of each of its jobs.
     pub ids: Vec<JobName>,
+    /// The ids of heterogeneous jobs' further components, each with its job's place.
+    pub component_ids: Vec<(JobName, usize)>,
     /// The policy that each of its pools names.
     pub policies: Vec<String>,
     pub skipped: BTreeMap<&'static str, u64>,
@@ -72,15 +77,14 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
         scenario,
         shapes: HashMap::new(),
         limits: HashMap::new(),
+        routes: BTreeMap::new(),
     };
-    let (mut ids, mut routes) = (Vec::with_capacity(jobs.len()), BTreeMap::new());
+    let (mut ids, mut component_ids) = (Vec::with_capacity(jobs.len()), Vec::new());
     for traced in jobs {
-        let key = (traced.queue, traced.pool, traced.project, traced.demand);
-        if let std::collections::btree_map::Entry::Vacant(new) = routes.entry(key) {
-            new.insert(desk.route(&traced).with_context(|| format!("job {}", traced.id))?);
-        }
-        match routes[&key].as_ref().map_err(|cause| *cause).and_then(|route| desk.job(&traced, route)) {
+        match desk.admit(&traced).with_context(|| format!("job {}", traced.id))? {
             Ok(job) => {
+                component_ids
+                    .extend(traced.components.into_iter().map(|component| (component.id, ids.len())));
                 desk.scenario.jobs.push(job);
                 ids.push(traced.id);
             }
@@ -90,7 +94,7 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
     let runtime_as_estimate =
         desk.scenario.jobs.iter().filter(|job| trace.is_hpc && job.stated.is_none()).count();
     let (doubts, scenario) = (doubts(&trace, site, &projects, &desk.scenario, &ids), desk.scenario);
-    Ok(Admitted { scenario, projects, ids, policies, skipped, runtime_as_estimate, doubts })
+    Ok(Admitted { scenario, projects, ids, component_ids, policies, skipped, runtime_as_estimate, doubts })
 }
 
 /// Slurm records every job's memory, which counts only if the nodes state theirs; and it does not say
@@ -120,9 +124,12 @@ struct Desk<'a> {
     /// By (pool, requests), with how many such pods the empty pool holds.
     shapes: HashMap<(usize, Amounts), (ShapeId, u64)>,
     limits: HashMap<String, LimitId>,
+    /// By queue, pool and project, and by demand.
+    routes: BTreeMap<([Option<u32>; 3], u32), OrSkipped<Route<'a>>>,
 }
 
 /// Where jobs of one queue, project and demand go.
+#[derive(Clone, Copy)]
 struct Route<'a> {
     pool: usize,
     shape: ShapeId,
@@ -131,15 +138,37 @@ struct Route<'a> {
     queue_limit: Option<LimitId>,
     project: ProjectId,
     project_limit: Option<LimitId>,
-    /// Of one pod.
-    units: f64,
 }
 
 /// Or why the job is left out.
 type OrSkipped<T> = Result<T, &'static str>;
 
 impl<'a> Desk<'a> {
-    fn route(&mut self, job: &TracedJob) -> Result<OrSkipped<Route<'a>>> {
+    fn admit(&mut self, traced: &TracedJob) -> Result<OrSkipped<Job>> {
+        let route = match self.route(traced, traced.demand)? {
+            Ok(route) => route,
+            Err(cause) => return Ok(Err(cause)),
+        };
+        let mut components = Vec::new();
+        for component in &traced.components {
+            // It differs from the job's own route only in its shape.
+            let own = self.route(traced, component.demand)?.unwrap_or(route);
+            components.push(PodSet::new(own.shape, component.pods));
+        }
+        Ok(self.job(traced, &route, components))
+    }
+
+    fn route(&mut self, job: &TracedJob, demand: u32) -> Result<OrSkipped<Route<'a>>> {
+        let key = ([job.queue, job.pool, job.project], demand);
+        if let Some(known) = self.routes.get(&key) {
+            return Ok(*known);
+        }
+        let route = self.find_route(job, demand)?;
+        self.routes.insert(key, route);
+        Ok(route)
+    }
+
+    fn find_route(&mut self, job: &TracedJob, demand: u32) -> Result<OrSkipped<Route<'a>>> {
         let catalog = &self.site.catalog;
         let queue =
             queue_of(catalog, job.queue.map(|number| self.trace.queues.values[number as usize].as_str()))?;
@@ -167,8 +196,7 @@ impl<'a> Desk<'a> {
         if declared.spec.excluding_keyword(&project.share).is_some() {
             return Ok(Err("its pool excludes its project"));
         }
-        let (shape, room) = self.shape(pool, job.demand, &declared.spec.rules());
-        let units = self.scenario.pool_terms[pool].units(self.scenario.pools[pool].shape(shape));
+        let (shape, room) = self.shape(pool, demand, &declared.spec.rules());
         let mut limit = |name: String, amount: u64| {
             let limits = &mut self.scenario.limits;
             *self.limits.entry(name).or_insert_with_key(|name| {
@@ -186,7 +214,7 @@ impl<'a> Desk<'a> {
             .map(|most| limit(format!("project {}", project.name), thousandths(most)));
         self.scenario.project_limits[id.0 as usize] = project_limit;
         let terms = queue.map(|(_, terms)| terms);
-        Ok(Ok(Route { pool, shape, room, terms, queue_limit, project: id, project_limit, units }))
+        Ok(Ok(Route { pool, shape, room, terms, queue_limit, project: id, project_limit }))
     }
 
     fn shape(&mut self, pool: usize, demand: u32, rules: &NodeRules) -> (ShapeId, u64) {
@@ -211,15 +239,21 @@ impl<'a> Desk<'a> {
         })
     }
 
-    fn job(&self, traced: &TracedJob, route: &Route) -> OrSkipped<Job> {
-        let pods = u64::from(traced.pods);
-        let units = route.units * pods as f64;
+    fn job(&self, traced: &TracedJob, route: &Route, components: Vec<PodSet>) -> OrSkipped<Job> {
+        let (snapshot, pool_terms) =
+            (&self.scenario.pools[route.pool], &self.scenario.pool_terms[route.pool]);
+        let sets = [PodSet::new(route.shape, traced.pods)].into_iter().chain(components.iter().copied());
+        let pods = sets.clone().fold(0, |sum: u32, set| sum.saturating_add(set.count));
+        let units =
+            sets.clone().map(|set| pool_terms.units(snapshot.shape(set.shape)) * f64::from(set.count)).sum();
         let of_project = route.project_limit.map(|limit| Charge::new(limit, thousandths(units)));
         let mut charges = route.queue_limit.map(|limit| Charge::new(limit, 1)).into_iter().chain(of_project);
         let queue = route.terms.map(|terms| &terms.queue);
-        if pods > route.room {
+        if u64::from(traced.pods) > route.room
+            || !components.is_empty() && !fit_together(sets.clone(), snapshot)
+        {
             return Err("wider than the machine");
-        } else if queue.is_some_and(|queue| traced.pods > queue.max_pods()) {
+        } else if queue.is_some_and(|queue| pods > queue.max_pods()) {
             return Err("more pods than its queue allows");
         } else if queue
             .and_then(|queue| queue.max_walltime_sec)
@@ -229,7 +263,6 @@ impl<'a> Desk<'a> {
         } else if charges.any(|charge| charge.amount > self.scenario.limits[charge.limit.0 as usize].left) {
             return Err("larger than its project's limit");
         }
-        let set = PodSet::new(route.shape, traced.pods);
         let most_pods = queue.map_or(u32::MAX, |queue| queue.max_pods());
         let queue_default = route.terms.map_or(walltime::DEFAULT, |terms| terms.default_walltime);
         Ok(Job {
@@ -238,8 +271,8 @@ impl<'a> Desk<'a> {
             stated: traced.walltime,
             default_walltime: if self.trace.is_hpc { traced.runtime } else { queue_default },
             pool: route.pool as u32,
-            pods: set,
-            cpus: self.scenario.pools[route.pool].cpus_of([set]),
+            pods: sets.clone().collect(),
+            cpus: snapshot.cpus_of(sets),
             priority: traced.priority,
             project: route.project,
             units,
@@ -249,6 +282,12 @@ impl<'a> Desk<'a> {
             sweep: traced.sweep.map(|sweep| Sweep { parallelism: sweep.parallelism.min(most_pods), ..sweep }),
         })
     }
+}
+
+fn fit_together(sets: impl Iterator<Item = PodSet>, empty: &Snapshot) -> bool {
+    let mut job = QueuedJob::default();
+    job.pods = sets.collect();
+    earliest_start_for(empty, &job) != NEVER_TS
 }
 
 /// Where the manifests declare no queue at all, a job's queue is only a name.

@@ -75,6 +75,16 @@ pub struct TracedJob {
     pub is_running: bool,
     /// If its pods start one by one. `pods` is then 1.
     pub sweep: Option<Sweep>,
+    /// The further components of one of Slurm's heterogeneous jobs. They start with it.
+    pub components: Box<[Component]>,
+}
+
+/// Pods of another size than their job's first ones, and with an id of their own.
+#[derive(Clone)]
+pub struct Component {
+    pub id: JobName,
+    pub pods: u32,
+    pub demand: u32,
 }
 
 /// A job's id: a number, or a name such as Slurm's `12_3`. Names sort by the numbers in them.
@@ -198,7 +208,17 @@ impl TracedJob {
             priority,
             is_running,
             sweep: None,
+            components: Box::default(),
         })
+    }
+
+    /// Makes `other` a further component. The whole job runs for as long as its longest component.
+    fn join(&mut self, other: Self) {
+        self.submit = self.submit.max(other.submit);
+        self.runtime = self.runtime.max(other.runtime);
+        self.walltime = self.walltime.zip(other.walltime).map(|(own, others)| own.max(others));
+        let component = Component { id: other.id, pods: other.pods, demand: other.demand };
+        self.components = std::mem::take(&mut self.components).into_iter().chain([component]).collect();
     }
 
     /// Makes it a sweep of `completions` pods in all, of which at most its present number run at once.

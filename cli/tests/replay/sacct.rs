@@ -116,3 +116,13 @@ fn gpus_and_memory_count_on_nodes_that_have_them() {
         assert_eq!(desk.replay("trace --capacity 8").out.contains("is not counted"), had.contains("gpu"));
     }
 }
+
+#[test]
+fn the_components_of_a_heterogeneous_job_start_together() {
+    let desk = Desk::with(
+        "JobID|Submit|Elapsed|NCPUS|AllocTRES\n1|0|01:00|8|cpu=8\n2+0|5|00:10|4|cpu=4\n2+1|5|00:20|12|cpu=12,gres/gpu=2\n\
+         3+0|6|00:10|9|cpu=9\n3+1|6|00:10|9|cpu=9\n4|7|01:00|16|cpu=16\n",
+    );
+    assert_eq!(desk.schedule("trace --capacity 16"), "job_id,start_ts\n1,0\n2+0,60\n2+1,60\n4,80\n");
+    assert_eq!(desk.results("trace --capacity 16")[0]["skipped"], json!({"wider than the machine": 1}));
+}

@@ -21,7 +21,7 @@ impl Backlog {
     }
 
     fn line(&mut self, job: &Job) -> &mut (usize, VecDeque<JobId>) {
-        self.lines.entry((job.project, job.priority, job.pool, job.pods.shape)).or_default()
+        self.lines.entry((job.project, job.priority, job.pool, job.pods[0].shape)).or_default()
     }
 
     /// Takes in a job, and says whether the policy is to see it now.

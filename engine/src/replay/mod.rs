@@ -7,6 +7,7 @@ mod simulation;
 
 pub use metrics::{Metrics, percentile, slowdown};
 pub use simulation::replay;
+use smallvec::SmallVec;
 use thorq_policy::{
     Limit, LimitId, MilliCpus, PodSet, Priority, ProjectId, Seconds, Snapshot, Timestamp, UserId,
 };
@@ -55,7 +56,7 @@ pub struct Job {
     /// Its place in [`Scenario::pools`].
     pub pool: u32,
     /// Its gang; of a sweep, one pod.
-    pub pods: PodSet,
+    pub pods: SmallVec<[PodSet; 1]>,
     /// Their CPUs.
     pub cpus: MilliCpus,
     /// Their compute units.

@@ -1,7 +1,6 @@
 //! A scenario in the terms of the engine's state.
 
-use smallvec::smallvec;
-use thorq_policy::{EstimateSource, NodeSet, Shape, ShapeId, UserId};
+use thorq_policy::{EstimateSource, NodeSet, PodSet, Shape, ShapeId, UserId};
 
 use super::Scenario;
 use crate::job::{
@@ -69,9 +68,10 @@ impl<'a> Setup<'a> {
     pub fn observation(&self, id: JobId) -> Observation {
         let (job, is_recorded) = (&self.scenario.jobs[id.0 as usize], self.scenario.walltimes_as_recorded);
         let user = job.user.unwrap_or(NOBODY);
+        let pod_count = job.pods.iter().map(|set| set.count).sum();
         let (gang, at_once, to_come) = match job.sweep {
             Some(sweep) => (Gang::Sweep, sweep.parallelism, sweep.completions - sweep.parallelism),
-            None => (Gang::OfOneOwner(job.pods.count), job.pods.count, 0),
+            None => (Gang::OfOneOwner(pod_count), pod_count, 0),
         };
         let terms = JobTerms {
             pool: Some(PoolId(job.pool)),
@@ -89,8 +89,8 @@ impl<'a> Setup<'a> {
             None if is_recorded => EstimateSource::Runtime,
             None => EstimateSource::Default,
         };
-        let pod = PodTerms {
-            shape: ShapeId(self.first_shapes[job.pool as usize] + job.pods.shape.0),
+        let pod = |shape: ShapeId| PodTerms {
+            shape: ShapeId(self.first_shapes[job.pool as usize] + shape.0),
             queue: QueueId::default(),
             walltime: Walltime {
                 length: job.stated.unwrap_or(job.default_walltime),
@@ -99,7 +99,11 @@ impl<'a> Setup<'a> {
             },
             submitted: Submission { at: job.submit, order: id.0 * self.widest },
         };
-        let waiting = smallvec![WaitingPods { terms: pod, count: at_once, exist: true }];
+        let waiting_set = |set: &PodSet| {
+            let count = if job.sweep.is_some() { at_once } else { set.count };
+            WaitingPods { terms: pod(set.shape), count, exist: true }
+        };
+        let waiting = job.pods.iter().map(waiting_set).collect();
         let pods = Pods { waiting, wanted: at_once, to_come, ..Pods::default() };
         Observation { terms, pods, run: None, runs: 0, stopped_run: 0 }
     }

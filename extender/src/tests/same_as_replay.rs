@@ -53,7 +53,7 @@ fn scenario(jobs: &[(i64, Wish)], site: &str) -> Scenario {
             stated: wish.walltime.map(Seconds),
             default_walltime: Seconds(3600),
             pool: pool as u32,
-            pods,
+            pods: [pods].into(),
             cpus: snapshot.cpus_of([pods]),
             units: f64::from(wish.cpus * pods.count),
             is_running: false,
@@ -81,7 +81,7 @@ proptest! {
             let mut world = submitted(&jobs, &id);
             world.run_to_the_end();
             for ((_, wish), (job, place)) in jobs.iter().zip(scenario.jobs.iter().zip(0..)) {
-                let mut replayed = vec![schedule.starts[place].unwrap().0; job.pods.count as usize];
+                let mut replayed = vec![schedule.starts[place].unwrap().0; job.pods[0].count as usize];
                 replayed.extend(schedule.later_starts.iter().filter(|(of, _)| *of == place).map(|(_, at)| at.0));
                 prop_assert_eq!(starts_of(&world, &wish.name), replayed, "{} under {}", wish.name, id);
             }

@@ -3,6 +3,8 @@
 mod rows;
 mod values;
 
+use std::collections::{HashMap, HashSet};
+
 use anyhow::{Context, Result, ensure};
 use thorq_crds::requests::{Amounts, CPU, MEMORY};
 
@@ -14,6 +16,8 @@ pub const ADVICE: &str = "use sacct -P -X -a -S 2026-01-01 \
     -o JobID,User,Account,Submit,Eligible,Start,End,Elapsed,Timelimit,NCPUS,AllocTRES,State, without -n";
 /// sacct has about 120.
 const MOST_COLUMNS: usize = 500;
+/// Slurm's own limit for a heterogeneous job.
+const MOST_COMPONENTS: usize = 128;
 
 /// With a `cluster`, the rows of others are skipped.
 pub fn parse(text: &str, cluster: Option<&str>) -> Result<Trace> {
@@ -35,6 +39,8 @@ pub fn parse(text: &str, cluster: Option<&str>) -> Result<Trace> {
     ensure!(has(&["alloccpus", "ncpus", "reqcpus"]), "it has no column NCPUS; {ADVICE}");
 
     let mut trace = Trace::of_hpc_machine();
+    // By its cluster and its id, the place of each heterogeneous job and the components seen of it.
+    let mut heterogeneous: HashMap<[String; 2], (usize, HashSet<String>)> = HashMap::new();
     // Outputs that were joined have the header again.
     rows::for_each(lines.filter(|(_, line)| *line != heading), &header, |row| {
         if let Some(own) = row.known("cluster") {
@@ -46,17 +52,36 @@ pub fn parse(text: &str, cluster: Option<&str>) -> Result<Trace> {
                 return Ok(());
             }
         }
-        row.read(&mut trace)
+        let Some(job) = row.job(&mut trace)? else { return Ok(()) };
+        if let Some((id, component)) = row.cell("jobid").and_then(|id| id.split_once('+')) {
+            let key = [row.cell("cluster").unwrap_or_default(), id].map(str::to_owned);
+            let (place, seen) = heterogeneous.entry(key).or_insert((trace.jobs.len(), HashSet::new()));
+            // A job that was requeued is listed again.
+            if !seen.insert(component.into()) {
+                (*place, *seen) = (trace.jobs.len(), [component.into()].into());
+            }
+            if let Some(first) = trace.jobs.get_mut(*place) {
+                ensure!(
+                    first.components.len() + 1 < MOST_COMPONENTS,
+                    "job {id} has more than {MOST_COMPONENTS} components"
+                );
+                first.join(job);
+                return Ok(());
+            }
+        }
+        trace.jobs.push(job);
+        Ok(())
     })?;
     Ok(trace)
 }
 
 impl Row<'_> {
-    fn read(&self, trace: &mut Trace) -> Result<()> {
+    /// None if the row is skipped.
+    fn job(&self, trace: &mut Trace) -> Result<Option<TracedJob>> {
         let id = self.known("jobid").or(self.known("jobidraw")).context("it has no JobID")?;
         if id.contains('.') {
             trace.skip("a step of a job, not a job");
-            return Ok(());
+            return Ok(None);
         }
         let (submit, start, end) =
             (self.value("submit", time)?, self.value("start", time)?, self.value("end", time)?);
@@ -65,7 +90,7 @@ impl Row<'_> {
         let allocated = self.value("alloccpus", count)?.or(self.value("ncpus", count)?);
         if allocated == Some(0) || self.never_started(runtime) || self.has_not_ended() {
             trace.skip("never started, or not yet ended");
-            return Ok(());
+            return Ok(None);
         }
         let (submit, runtime) = (submit.context("it has no Submit")?, runtime.context("it has no Elapsed")?);
         // Until then it waited for another job, a date or its user, and not for the machine.
@@ -84,13 +109,13 @@ impl Row<'_> {
             .number(&each.map(|(name, total)| (name.to_owned(), total / pods)).collect::<Amounts>());
         let user = self.known("user").or(self.known("uid")).map(|name| trace.users.number(name));
         let project = self.known("account").map(|name| trace.projects.number(name));
-        trace.jobs.push(TracedJob { demand, user, project, ..job });
-        Ok(())
+        Ok(Some(TracedJob { demand, user, project, ..job }))
     }
 
     fn resources(&self) -> Result<Tres> {
         let listed = self.value("alloctres", tres)?.or(self.value("reqtres", tres)?).unwrap_or_default();
-        let gpus = listed.gpus.max(self.value("allocgres", gpus_in_gres)?.unwrap_or(0));
+        let in_gres = self.known("allocgres").or(self.known("reqgres")).map_or(0, gpus_in_gres);
+        let gpus = listed.gpus.max(in_gres);
         let nodes = listed.nodes.or(self.value("allocnodes", count)?).or(self.cell("nnodes").and_then(count));
         Ok(Tres { gpus, nodes, ..listed })
     }
@@ -115,7 +140,10 @@ impl Row<'_> {
         match self.known("nodelist") {
             Some(nodes) => nodes.starts_with("None assigned"),
             None => {
-                runtime == Some(0) && (self.lacks("alloctres") || self.has_state(&["CANCELLED", "DEADLINE"]))
+                // With nothing to tell by, a job that took no time is likelier not to have run.
+                let is_untold = self.cell("state").is_none() && self.known("alloctres").is_none();
+                runtime == Some(0)
+                    && (is_untold || self.lacks("alloctres") || self.has_state(&["CANCELLED", "DEADLINE"]))
             }
         }
     }
