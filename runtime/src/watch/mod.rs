@@ -1,16 +1,16 @@
 //! Watches, as plain streams of changes.
 
 mod feed;
+mod retry;
 
 use std::collections::HashSet;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 pub use feed::{Feed, merged, tagged};
-use futures::stream::{self, BoxStream, Stream, StreamExt};
+use futures::stream::{self, BoxStream, StreamExt};
 use kube::core::{DeserializeGuard, ObjectMeta};
-use kube::runtime::WatchStreamExt;
-use kube::runtime::watcher::{Config, Event, watcher};
+use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
@@ -93,19 +93,7 @@ pub fn watch<K: Watched, T: Send + 'static>(
             std::mem::take(&mut synced).then_some(Change::Broke).into_iter().collect()
         }
     };
-    // A watcher that resumes where it broke does not say when it has caught up, so a new one starts.
-    let watchers = stream::repeat_with(move || up_to_an_error(watcher(api.clone(), config.clone()).boxed()));
-    watchers.flatten().default_backoff().map(changes).flat_map(stream::iter).boxed()
-}
-
-/// The error is its last item.
-fn up_to_an_error<T, E>(items: BoxStream<'_, Result<T, E>>) -> impl Stream<Item = Result<T, E>> {
-    stream::unfold(Some(items), |items| async {
-        let mut items = items?;
-        let item = items.next().await?;
-        let rest = item.is_ok().then_some(items);
-        Some((item, rest))
-    })
+    retry::for_ever(api, config).map(changes).flat_map(stream::iter).boxed()
 }
 
 /// Watches all objects of one of thorq's kinds, of which a malformed one must not stop the rest.
