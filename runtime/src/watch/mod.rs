@@ -1,6 +1,7 @@
 //! Watches, as plain streams of changes.
 
 mod feed;
+mod readable;
 mod retry;
 
 use std::collections::HashSet;
@@ -13,6 +14,8 @@ use kube::core::{DeserializeGuard, ObjectMeta};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
+
+use self::readable::Readable;
 
 /// Names an object of a known kind. The namespace of a cluster-scoped one is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -59,7 +62,8 @@ pub trait Watched: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug
 impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + 'static> Watched for K {}
 
 /// Watches for ever. Each object goes through `keep` as it arrives, so that only what is needed
-/// stays in memory; one for which that gives `None` counts as gone.
+/// stays in memory; one for which that gives `None` counts as gone. One that cannot be read stays as it
+/// was last reported.
 pub fn watch<K: Watched, T: Send + 'static>(
     api: Api<K>,
     config: Config,
@@ -67,12 +71,18 @@ pub fn watch<K: Watched, T: Send + 'static>(
 ) -> BoxStream<'static, Change<T>> {
     // After a break the watcher lists afresh, and does not say what was deleted meanwhile.
     let (mut known, mut unconfirmed, mut synced) = (HashSet::new(), HashSet::new(), false);
-    let changes = move |event: Result<Event<K>, _>| match event {
+    let changes = move |event: Result<Event<Readable<K>>, String>| match event {
         Ok(Event::Apply(object) | Event::InitApply(object)) => {
             let key = Key::of(object.meta());
             unconfirmed.remove(&key);
             known.insert(key.clone());
-            vec![Change::Set(key, keep(object))]
+            match object {
+                Readable::Sound(object) => vec![Change::Set(key, keep(object))],
+                Readable::Malformed(_, error) => {
+                    tracing::warn!(kind = %K::kind(&()), name = %key, error, "cannot read an object, so it is passed over");
+                    Vec::new()
+                }
+            }
         }
         Ok(Event::Delete(object)) => {
             let key = Key::of(object.meta());
@@ -93,7 +103,7 @@ pub fn watch<K: Watched, T: Send + 'static>(
             std::mem::take(&mut synced).then_some(Change::Broke).into_iter().collect()
         }
     };
-    retry::for_ever(api, config).map(changes).flat_map(stream::iter).boxed()
+    retry::for_ever(Readable::api(api), config).map(changes).flat_map(stream::iter).boxed()
 }
 
 /// Watches all objects of one of thorq's kinds, of which a malformed one must not stop the rest.
