@@ -13,6 +13,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No operator leads, so jobs get no advice, and may be refused.
+      - alert: ThorqNeededWatchDown
+        expr: thorq_watch_up{needed="true"} == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: thorq cannot watch {{ $labels.resource }}, which it needs. Its log says why.
+      - alert: ThorqMinorWatchDown
+        expr: thorq_watch_up{needed="false"} == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: thorq cannot watch {{ $labels.resource }}, and goes on with what it last saw.
       - alert: ThorqCertificateNotKept
         expr: thorq_certificate_kept == 0
         for: 10m

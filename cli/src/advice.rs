@@ -98,7 +98,7 @@ async fn on_object<K: Watched<Scope = NamespaceResourceScope>>(
             Some(Change::Set(_, Some(Some(advice)))) => return Ok(Ok(advice)),
             Some(Change::Set(_, Some(None))) => exists = true,
             Some(Change::Synced) if exists => {}
-            Some(Change::Broke) => {}
+            Some(Change::Broke(_)) => {}
             _ => return Ok(Err(Gone { uid: object.meta().uid.clone() })),
         }
     }

@@ -10,7 +10,7 @@ use thorq_crds::TaskGroup;
 use thorq_crds::task::PriorityEdit;
 use thorq_policy::Priority;
 use thorq_runtime::catalog::{self, Declaration, Declared};
-use thorq_runtime::watch::{Feed, Key, managed, merged, tagged, watch};
+use thorq_runtime::watch::{Feed, Key, Need, Source, managed, merged, watch};
 use thorq_runtime::write::{Kind, Target};
 
 use crate::limit_range::Range;
@@ -31,10 +31,14 @@ pub enum Update {
 pub fn updates(client: &Client) -> BoxStream<'static, Feed<Update>> {
     let jobs = watch(Api::all(client.clone()), managed(), |job| Record::of_job(job).map(Arc::new));
     let pods = watch(Api::all(client.clone()), managed(), |pod| Record::of_pod(pod).map(Arc::new));
-    let mut watches = catalog::watches(client, Update::Declared);
-    watches.push(tagged(jobs, |key, job| Update::Work((Kind::Job, key), job)));
-    watches.push(tagged(pods, |key, pod| Update::Work((Kind::Pod, key), pod)));
-    watches.push(tagged(watch(Api::all(client.clone()), Default::default(), Range::of), Update::Range));
+    let ranges = watch(Api::all(client.clone()), Default::default(), Range::of);
+    // A task whose group was not known would be let go before it had been counted.
+    let mut watches = catalog::watches(client, Need::Needed, Update::Declared);
+    watches.extend([
+        Source::new("jobs", Need::Needed, jobs, |key, job| Update::Work((Kind::Job, key), job)),
+        Source::new("pods", Need::Needed, pods, |key, pod| Update::Work((Kind::Pod, key), pod)),
+        Source::new("limitranges", Need::Minor, ranges, Update::Range),
+    ]);
     merged(watches)
 }
 

@@ -77,8 +77,12 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
 
     let mut updates = cache::updates(&client);
     let sync = async {
-        while let Some(Feed::Update(update)) = updates.next().await {
-            cache.write().apply(update);
+        while let Some(news) = updates.next().await {
+            match news {
+                Feed::Update(update) => drop(cache.write().apply(update)),
+                Feed::Broke(_) => {}
+                Feed::Synced => break,
+            }
         }
     };
     tokio::select! {

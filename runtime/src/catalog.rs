@@ -2,14 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use futures::stream::{BoxStream, StreamExt};
 use k8s_openapi::api::core::v1::ResourceQuota;
 use kube::core::DeserializeGuard;
 use kube::{Api, Client};
 use thorq_crds::catalog::{Catalog, Entry};
 use thorq_crds::{ProjectShare, QueueTerms, TaskGroup, ThorQueue, WorkerPool};
 
-use crate::watch::{Feed, Key, Watched, tagged, watch, watch_guarded};
+use crate::watch::{Key, Need, Source, Watched, watch, watch_guarded};
 
 /// What users declare, as against the work that they submit.
 #[derive(Default)]
@@ -33,19 +32,20 @@ pub enum Declaration {
     Quota(Key, Option<()>),
 }
 
-/// The watches that feed [`Declared`], ready to be [`merged`](crate::watch::merged).
-pub fn watches<U: 'static>(
-    client: &Client,
-    tag: fn(Box<Declaration>) -> U,
-) -> Vec<BoxStream<'static, Feed<U>>> {
+/// The watches that feed [`Declared`]. `groups` says whether the caller needs the task groups.
+pub fn watches<U: 'static>(client: &Client, groups: Need, tag: fn(Box<Declaration>) -> U) -> Vec<Source<U>> {
+    let queues = watch_guarded::<ThorQueue, _>(client, Entry::from);
+    let pools = watch_guarded::<WorkerPool, _>(client, Entry::from);
+    let shares = watch_guarded::<ProjectShare, _>(client, Entry::from);
+    let quotas = watch(Api::all(client.clone()), Default::default(), limits_pods);
     let all = [
-        tagged(watch_guarded::<ThorQueue, _>(client, Entry::from), Declaration::Queue),
-        tagged(watch_guarded::<WorkerPool, _>(client, Entry::from), Declaration::Pool),
-        tagged(watch_guarded::<ProjectShare, _>(client, Entry::from), Declaration::Share),
-        tagged(watch_guarded(client, Entry::plain), Declaration::Group),
-        tagged(watch(Api::all(client.clone()), Default::default(), limits_pods), Declaration::Quota),
+        Source::new("thorqueues", Need::Needed, queues, Declaration::Queue),
+        Source::new("workerpools", Need::Needed, pools, Declaration::Pool),
+        Source::new("projectshares", Need::Needed, shares, Declaration::Share),
+        Source::new("taskgroups", groups, watch_guarded(client, Entry::plain), Declaration::Group),
+        Source::new("resourcequotas", Need::Minor, quotas, Declaration::Quota),
     ];
-    all.map(|each| each.map(move |change| change.map(Box::new).map(tag)).boxed()).into()
+    all.map(|source| source.map(move |change| tag(Box::new(change)))).into()
 }
 
 /// All objects of a cluster-scoped kind as they are now, by name.

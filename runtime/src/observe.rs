@@ -15,6 +15,8 @@ use tracing_subscriber::{EnvFilter, Layer, fmt, layer};
 use warp::Filter;
 use warp::http::StatusCode;
 
+use crate::watch::feed::WATCH_UP;
+
 /// A metric's labels.
 pub type Labels<const N: usize> = [(&'static str, String); N];
 /// Counts by `N` labels.
@@ -63,6 +65,7 @@ impl Args {
     pub async fn start(&self, register: fn(&mut Registry)) -> Result<Ready> {
         let (mut registry, errors) = (Registry::with_prefix("thorq"), Counts::default());
         registry.register("errors", "Warnings and errors that were logged", errors.clone());
+        registry.register("watch_up", "1 for each watch that has synced", WATCH_UP.clone());
         register(&mut registry);
         let log = fmt::layer().with_ansi(false).with_writer(std::io::stderr);
         let log =

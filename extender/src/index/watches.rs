@@ -7,7 +7,7 @@ use thorq_crds::names::label;
 use thorq_crds::placement::NodeFacts;
 use thorq_engine::history::History;
 use thorq_runtime::catalog::{self, Declaration};
-use thorq_runtime::watch::{Feed, Key, managed, merged, tagged, watch, watch_guarded};
+use thorq_runtime::watch::{Feed, Key, Need, Source, managed, merged, watch, watch_guarded};
 
 use super::histories::history_of;
 use super::plugins::{self, Modules};
@@ -31,13 +31,14 @@ pub fn updates(client: &Client, namespace: &str) -> BoxStream<'static, Feed<Upda
     let nodes = watch(Api::all(client.clone()), Config::default(), |node| Some(NodeFacts::of(&node)));
     let pods = watch(Api::all(client.clone()), Config::default(), move |pod| reader.read(pod));
     let jobs = watch(Api::all(client.clone()), managed(), |job| JobRecord::read(job).map(Box::new));
-    let mut watches = catalog::watches(client, Update::Declared);
+    // A group's priority also reaches its tasks' labels, only later.
+    let mut watches = catalog::watches(client, Need::Minor, Update::Declared);
     watches.extend([
-        tagged(plugins, Update::Plugins),
-        tagged(profiles, Update::Profile),
-        tagged(nodes, Update::Node),
-        tagged(pods, Update::Pod),
-        tagged(jobs, Update::Job),
+        Source::new("configmaps", Need::Minor, plugins, Update::Plugins),
+        Source::new("jobprofiles", Need::Minor, profiles, Update::Profile),
+        Source::new("nodes", Need::Needed, nodes, Update::Node),
+        Source::new("pods", Need::Needed, pods, Update::Pod),
+        Source::new("jobs", Need::Needed, jobs, Update::Job),
     ]);
     merged(watches)
 }

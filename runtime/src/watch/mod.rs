@@ -1,6 +1,6 @@
 //! Watches, as plain streams of changes.
 
-mod feed;
+pub(crate) mod feed;
 mod readable;
 mod retry;
 
@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
-pub use feed::{Feed, merged, tagged};
+pub use feed::{Feed, Need, Outage, Source, merged};
 use futures::stream::{self, BoxStream, StreamExt};
 use kube::core::{DeserializeGuard, ObjectMeta};
 use kube::runtime::watcher::{Config, Event};
@@ -52,8 +52,8 @@ pub enum Change<T> {
     Set(Key, Option<T>),
     /// Every object that exists has been reported. It comes at the start, and after each break.
     Synced,
-    /// The watch has broken, so changes go unreported until it has synced again.
-    Broke,
+    /// The watch has broken, or has failed to start, for this cause. Changes go unreported until it has synced.
+    Broke(String),
 }
 
 /// A kind that can be watched.
@@ -70,7 +70,7 @@ pub fn watch<K: Watched, T: Send + 'static>(
     mut keep: impl FnMut(K) -> Option<T> + Send + 'static,
 ) -> BoxStream<'static, Change<T>> {
     // After a break the watcher lists afresh, and does not say what was deleted meanwhile.
-    let (mut known, mut unconfirmed, mut synced) = (HashSet::new(), HashSet::new(), false);
+    let (mut known, mut unconfirmed) = (HashSet::new(), HashSet::new());
     let changes = move |event: Result<Event<Readable<K>>, String>| match event {
         Ok(Event::Apply(object) | Event::InitApply(object)) => {
             let key = Key::of(object.meta());
@@ -91,16 +91,15 @@ pub fn watch<K: Watched, T: Send + 'static>(
         }
         Ok(Event::Init) => {
             unconfirmed.extend(known.drain());
-            std::mem::take(&mut synced).then_some(Change::Broke).into_iter().collect()
+            Vec::new()
         }
         Ok(Event::InitDone) => {
-            synced = true;
             let gone = std::mem::take(&mut unconfirmed).into_iter().map(|key| Change::Set(key, None));
             gone.chain([Change::Synced]).collect()
         }
         Err(error) => {
             tracing::warn!(kind = %K::kind(&()), %error, "a watch broke, and will be resumed");
-            std::mem::take(&mut synced).then_some(Change::Broke).into_iter().collect()
+            vec![Change::Broke(error)]
         }
     };
     retry::for_ever(Readable::api(api), config).map(changes).flat_map(stream::iter).boxed()
