@@ -70,6 +70,9 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
                 Ok(answer.text()?)
             };
         }
+        if let Some(outage) = why.outage {
+            bail!("the planner has not seen {job}, and no job starts, because {outage}");
+        }
         tokio::time::sleep(Duration::from_millis(100)).await;
     }
     bail!("{job} has no pod that runs or waits; kubectl describe may say why")

@@ -14,6 +14,8 @@ pub const NAME: &str = "thorq-api";
 pub const NAMESPACE: &str = "thorq.dev/namespace";
 /// The status of the answer of a replica that does not plan: Misdirected Request.
 pub const STANDING_BY: u16 = 421;
+/// That of a leader that cannot plan, because a watch that it needs has never synced: Failed Dependency.
+pub const WATCH_DOWN: u16 = 424;
 
 /// The path on the API server that passes `question` on to thorq in `namespace`.
 pub fn path(namespace: &str, question: &str) -> String {
@@ -33,6 +35,9 @@ pub struct Plan {
     pub now: Timestamp,
     /// Where the simulation stopped, if its time ran out.
     pub known_until: Option<Timestamp>,
+    /// Why nothing starts, if a watch that the planner needs is down. The plan may then be out of date.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outage: Option<String>,
     /// By name.
     pub pools: Vec<Pool>,
     /// By pool; the running ones first, then the waiting ones in rank order, and last the held ones.
@@ -138,6 +143,9 @@ pub enum SpanKind {
 pub struct Why {
     /// The instant that it shows.
     pub now: Timestamp,
+    /// As [`Plan::outage`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outage: Option<String>,
     /// The job, with its whole reason. None if the task neither waits nor runs.
     pub job: Option<Job>,
     /// The job whose reservation it would delay.

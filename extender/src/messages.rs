@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use thorq_runtime::watch::Outage;
 use thorq_runtime::write::Target;
 use tokio::sync::oneshot;
 
@@ -15,8 +16,8 @@ pub enum Message {
     Update(Update),
     /// The index holds all that exists.
     Synced,
-    /// A watch has broken, so the index may be out of date until it has synced again.
-    Stale,
+    /// A needed watch is down, so the index may be out of date until it has synced again.
+    Stale(Outage),
     /// Whether the kube-scheduler beside us holds the lease.
     Leading(bool),
     Filter {
@@ -30,8 +31,9 @@ pub enum Message {
         reply: BindReply,
     },
     Wrote(PodWrite, Outcome),
-    /// Asks for a copy of the state, and how long that took. A planner that is not active does not answer.
-    CopyState(oneshot::Sender<(StateCopy, Duration)>),
+    /// Asks for a copy of the state, and how long that took. A planner that stands by does not answer, and
+    /// one that cannot take over says why.
+    CopyState(oneshot::Sender<Result<(StateCopy, Duration), Outage>>),
 }
 
 /// The answer to `filter`.

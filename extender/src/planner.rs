@@ -9,6 +9,7 @@ use thorq_crds::projects::Accounting;
 use thorq_engine::cycle::MovingPod;
 use thorq_engine::registry::Scheduler;
 use thorq_engine::state::{Event, State};
+use thorq_runtime::watch::Outage;
 use thorq_runtime::write::Target;
 
 use crate::executor::Executor;
@@ -30,6 +31,8 @@ pub struct Planner {
     executor: Executor,
     reporter: Reporter,
     watches: Watches,
+    /// Why the watches have not synced, if one has failed.
+    outage: Option<Outage>,
     /// The kube-scheduler beside us holds the lease.
     is_leading: bool,
     /// The time of the last message or step.
@@ -75,10 +78,11 @@ impl Planner {
             }
             Message::Synced => {
                 tracing::info!("the index has synced");
-                self.watches = Watches::Synced;
+                (self.watches, self.outage) = (Watches::Synced, None);
             }
-            Message::Stale => {
-                tracing::info!("the planner waits for its index to sync again");
+            Message::Stale(outage) => {
+                tracing::info!(%outage, "the planner waits for its index to sync again");
+                self.outage = Some(outage);
                 self.watches = if was_active { Watches::Stale } else { Watches::Unsynced };
             }
             Message::Leading(is_leading) => self.is_leading = is_leading,
@@ -89,10 +93,15 @@ impl Planner {
             Message::Wrote(write, outcome) => self.executor.wrote(&mut self.index, write, outcome, now),
             Message::CopyState(reply) if was_active => {
                 let began = Instant::now();
-                let _ = reply.send((self.copy_state(now), began.elapsed()));
+                let _ = reply.send(Ok((self.copy_state(now), began.elapsed())));
             }
-            Message::CopyState(_) => {}
+            Message::CopyState(reply) => {
+                if let (true, Some(outage)) = (self.is_leading, &self.outage) {
+                    let _ = reply.send(Err(outage.clone()));
+                }
+            }
         }
+        METRICS.active.set(self.may_decide().into());
         match (was_active, self.is_active()) {
             (false, true) => self.take_over(now),
             (true, false) => self.stand_by(now),
@@ -102,14 +111,12 @@ impl Planner {
 
     fn take_over(&mut self, now: Timestamp) {
         tracing::info!("the planner is active");
-        METRICS.active.set(1);
         self.index.start_afresh(now);
         self.executor.adopt(&mut self.index, now);
     }
 
     fn stand_by(&mut self, now: Timestamp) {
         tracing::info!("the planner stands by: its kube-scheduler does not hold the lease");
-        METRICS.active.set(0);
         METRICS.clear();
         self.index.start_afresh(now);
         self.executor.resign(&mut self.index);
@@ -159,7 +166,7 @@ impl Planner {
     pub fn copy_state(&mut self, now: Timestamp) -> StateCopy {
         self.tell_engine(now);
         self.state.enter_changed_jobs(instant(now));
-        StateCopy::of(&self.state, &self.index, now)
+        StateCopy { outage: self.outage.clone(), ..StateCopy::of(&self.state, &self.index, now) }
     }
 
     /// Passes on all that the index and the executor have learned.

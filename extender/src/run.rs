@@ -57,7 +57,7 @@ pub async fn run(args: Args) -> Result<()> {
 
     let updates = index::updates(&client, &args.namespace).map(move |update| match update {
         Feed::Update(update) => Message::Update(update),
-        Feed::Broke(_) => Message::Stale,
+        Feed::Broke(outage) => Message::Stale(outage),
         Feed::Synced => {
             ready.set();
             Message::Synced

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use thorq_engine::job::{JobId, Phase};
 use thorq_engine::state::State;
+use thorq_runtime::watch::Outage;
 
 use crate::index::{Index, JobDetails, Lacking};
 use crate::report::Reason;
@@ -18,6 +19,8 @@ pub struct StateCopy {
     pub lacking: Vec<Lacking>,
     /// The projects' names, by their ids.
     pub projects: Vec<String>,
+    /// The needed watch that is down. Nothing starts meanwhile.
+    pub outage: Option<Outage>,
 }
 
 pub struct CopiedJob {
@@ -43,6 +46,7 @@ impl StateCopy {
             jobs: jobs.collect(),
             lacking: index.layout.lacking.clone(),
             projects: index.layout.projects.all.iter().map(|project| project.name.clone()).collect(),
+            outage: None,
         }
     }
 }

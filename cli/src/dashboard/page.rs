@@ -73,6 +73,7 @@ fn pools(plan: &Plan, names: &Names) -> Markup {
     let strays = jobs_of(&|name| plan.pools.iter().all(|pool| pool.name != name));
     html! {
         p { "As of " (plan.now.strftime("%F %T UTC")) ". The future assumes that each job takes its walltime, and that no other arrives." }
+        @if let Some(outage) = &plan.outage { p.trouble { "No job starts, because " (outage) } }
         @if let Some(until) = plan.known_until {
             p.trouble { "The queue is too deep to simulate in full: starts after " (until.strftime("%F %T UTC")) " are unknown." }
         }

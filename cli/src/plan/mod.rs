@@ -2,9 +2,11 @@
 
 mod names;
 
-use std::time::{Duration, Instant};
+use std::iter::{repeat, repeat_n};
+use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use backon::Retryable;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::{Api, ResourceExt};
 pub use names::Names;
@@ -47,32 +49,34 @@ impl Planner {
         self.ask(&format!("why/{uid}")).await
     }
 
-    /// The proxy picks a replica at random, and only the one that plans answers.
+    /// The proxy picks a replica at random, and only the one that plans answers. So it asks again: at
+    /// first at once, and then for as long as a standby may take to lead.
     async fn ask<T: DeserializeOwned>(&self, question: &str) -> Result<T> {
-        let path = api::path(&self.namespace, question);
-        let (began, mut trouble) = (Instant::now(), String::from("it took too long"));
-        for tries in 0.. {
-            let asked = self.client.request_text(http::Request::get(&path).body(Vec::new())?);
-            trouble = match tokio::time::timeout(PATIENCE, asked).await {
-                Ok(Ok(text)) => {
-                    return serde_json::from_str(&text)
-                        .context("cannot read the planner's answer; is this command older than thorq?");
+        let request = http::Request::get(api::path(&self.namespace, question)).body(Vec::new())?;
+        let pauses = repeat_n(Duration::ZERO, 10).chain(repeat(Duration::from_millis(200)));
+        let may_pass = |code| [api::STANDING_BY, 429].contains(&code) || code >= 500;
+        let mut trouble = String::from("it took too long");
+        let asked = (|| self.client.request_text(request.clone()))
+            .retry(pauses)
+            .when(|error| matches!(error, kube::Error::Api(status) if may_pass(status.code)))
+            .notify(|error, _| match error {
+                kube::Error::Api(status) if status.code != api::STANDING_BY => {
+                    trouble.clone_from(&status.message)
                 }
-                Ok(Err(kube::Error::Api(status))) if status.code == api::STANDING_BY => {
-                    "no replica leads".into()
-                }
-                Ok(Err(kube::Error::Api(status))) if status.code == 429 || status.code >= 500 => {
-                    status.message
-                }
-                Ok(Err(error)) => return Err(error.into()),
-                Err(_) => trouble,
-            };
-            if began.elapsed() > PATIENCE {
-                break;
+                _ => trouble = "no replica leads".into(),
+            });
+        match tokio::time::timeout(PATIENCE, asked).await {
+            Ok(Ok(text)) => serde_json::from_str(&text)
+                .context("cannot read the planner's answer; is this command older than thorq?"),
+            Ok(Err(kube::Error::Api(status))) if status.code == api::WATCH_DOWN => {
+                bail!("no job starts, because {}", status.message)
             }
-            tokio::time::sleep(Duration::from_millis(if tries < 10 { 0 } else { 200 })).await;
+            Ok(Err(error)) => Err(error.into()),
+            Err(_) => bail!(
+                "thorq's planner does not answer ({trouble}); see kubectl -n {} get pods",
+                self.namespace
+            ),
         }
-        bail!("thorq's planner does not answer ({trouble}); see kubectl -n {} get pods", self.namespace)
     }
 }
 

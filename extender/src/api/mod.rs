@@ -6,6 +6,7 @@ mod why;
 use std::sync::mpsc as blocking;
 use std::time::{Duration, Instant};
 
+use thorq_runtime::watch::Outage;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
 use warp::Filter;
@@ -28,7 +29,7 @@ struct Request {
     /// The UID of the task that is asked about, or None for the whole plan.
     task: Option<String>,
     /// A replica that stands by drops it.
-    reply: oneshot::Sender<Bytes>,
+    reply: oneshot::Sender<Result<Bytes, Outage>>,
 }
 
 pub async fn serve(listener: TcpListener, planner: mpsc::Sender<Message>) {
@@ -47,8 +48,13 @@ async fn ask(desk: blocking::SyncSender<Request>, task: Option<String>) -> Respo
             .into_response();
     }
     match answer.await {
-        Ok(json) => warp::reply::with_header(Response::new(json.into()), "content-type", "application/json")
-            .into_response(),
+        Ok(Err(outage)) => {
+            warp::reply::with_status(outage.to_string(), StatusCode::FAILED_DEPENDENCY).into_response()
+        }
+        Ok(Ok(json)) => {
+            warp::reply::with_header(Response::new(json.into()), "content-type", "application/json")
+                .into_response()
+        }
         _ => warp::reply::with_status("this replica stands by", StatusCode::MISDIRECTED_REQUEST)
             .into_response(),
     }
@@ -66,7 +72,14 @@ fn answer(requests: &blocking::Receiver<Request>, planner: &mpsc::Sender<Message
         let round: Vec<_> = [first].into_iter().chain(requests.try_iter().take(MOST_WAITING)).collect();
         let (reply, copy) = oneshot::channel();
         let _ = planner.blocking_send(Message::CopyState(reply));
-        let Ok((copy, took)) = copy.blocking_recv() else { continue };
+        let (copy, took) = match copy.blocking_recv() {
+            Ok(Ok(copied)) => copied,
+            Ok(Err(outage)) => {
+                round.into_iter().for_each(|request| drop(request.reply.send(Err(outage.clone()))));
+                continue;
+            }
+            Err(_) => continue,
+        };
         not_before = Instant::now() + (took * REST).max(LEAST_REST);
         // A fault in one round must not leave the API dead while the planner lives.
         let _ = std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| answer_round(copy, round)));
@@ -85,7 +98,7 @@ fn answer_round(copy: StateCopy, round: Vec<Request>) {
             Some(uid) => to_json(&answers.why(&uid, &go_on)),
             None => whole.get_or_insert_with(|| to_json(&answers.plan)).clone(),
         };
-        let _ = reply.send(json);
+        let _ = reply.send(Ok(json));
     }
 }
 

@@ -11,6 +11,7 @@ use thorq_engine::explain::Obstacle;
 use thorq_engine::job::{self as engine, JobId, Phase, PoolId};
 use thorq_engine::state;
 use thorq_policy::{self as policy, Placement, Snapshot};
+use thorq_runtime::watch::Outage;
 use thorq_runtime::write::Kind;
 
 use crate::index::{instant, submission_time, time};
@@ -59,7 +60,13 @@ impl Answers {
         let jobs = std::mem::take(&mut copy.jobs);
         let mut findings: Findings = jobs.into_iter().map(|job| (job.id, Finding::new(job, &copy))).collect();
         (0..copy.lacking.len() as u32).for_each(|pool| note_the_present(&copy, PoolId(pool), &mut findings));
-        let expected = expected_starts(copy.state.clone(), now, |_, _| go_on());
+        let expected = match &copy.outage {
+            Some(outage) => {
+                note_outage(outage, &mut findings);
+                ExpectedStarts::default()
+            }
+            None => expected_starts(copy.state.clone(), now, |_, _| go_on()),
+        };
         note_the_future(&copy, &expected, &mut findings);
 
         let (mut jobs, mut in_order) = (Vec::new(), Vec::new());
@@ -76,7 +83,9 @@ impl Answers {
             }
         }
         let pools = copy.state.pools().iter().map(describe_pool).collect();
-        let plan = Plan { now: copy.now, known_until: expected.stopped_at.and_then(time), pools, jobs };
+        let (known_until, outage) =
+            (expected.stopped_at.and_then(time), copy.outage.as_ref().map(Outage::to_string));
+        let plan = Plan { now: copy.now, known_until, outage, pools, jobs };
         Self { plan, copy, findings: in_order }
     }
 }
@@ -146,6 +155,13 @@ fn note_the_present(copy: &StateCopy, id: PoolId, findings: &mut Findings) {
             finding.reason =
                 Some(Reason::of_obstacle(obstacle, wait.queued, pool, &copy.lacking[id.0 as usize]));
         }
+    }
+}
+
+/// It is the reason of every job that the policy could otherwise start.
+fn note_outage(outage: &Outage, findings: &mut Findings) {
+    for finding in findings.values_mut().filter(|finding| finding.rank.is_some()) {
+        (finding.reason, finding.delays) = (Some(Reason::WatchDown(outage.clone())), None);
     }
 }
 

@@ -21,7 +21,7 @@ impl Answers {
     pub fn why(&self, uid: &str, go_on: &dyn Fn() -> bool) -> Why {
         let has_task = |finding: &Finding| finding.job.details.tasks.iter().any(|task| *task.uid == *uid);
         let Some(row) = self.findings.iter().position(has_task) else {
-            return Why { now: self.plan.now, ..Why::default() };
+            return Why { now: self.plan.now, outage: self.plan.outage.clone(), ..Why::default() };
         };
         let (finding, mut job) = (&self.findings[row], self.brief(row));
         job.reason = finding.reason.as_ref().map(Reason::to_string).or(job.reason);
@@ -30,7 +30,7 @@ impl Answers {
         }
         let delays = self.findings.iter().position(|other| Some(other.job.id) == finding.delays);
         let mut found = Vec::new();
-        if finding.reason.is_some() {
+        if finding.reason.is_some() && self.copy.outage.is_none() {
             found =
                 hints(&self.copy.state, instant(self.copy.now), finding.job.id, finding.next_start, go_on);
         }
@@ -41,6 +41,7 @@ impl Answers {
         };
         Why {
             now: self.plan.now,
+            outage: self.plan.outage.clone(),
             job: Some(job),
             delays: delays.map(|row| self.brief(row)),
             ahead: self.ahead_of(row),

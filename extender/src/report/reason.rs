@@ -11,6 +11,7 @@ use thorq_engine::job::Blocker;
 use thorq_engine::state::Pool;
 use thorq_policy::{self as policy, LimitId, QueuedJob, ShapeId, Snapshot};
 use thorq_runtime::catalog::Declared;
+use thorq_runtime::watch::Outage;
 
 use crate::index::{JobDetails, Lacking};
 
@@ -18,6 +19,7 @@ const AUTOSCALING: &str = ". An autoscaler sees it only if the pool's autoscalin
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Reason {
+    WatchDown(Outage),
     Suspended,
     Paused { queue: String },
     PoolMissing { pool: String },
@@ -119,6 +121,7 @@ impl Reason {
     pub fn summary(&self) -> String {
         match self {
             Self::Paused { .. } | Self::PoolMissing { .. } | Self::Limit(_) => self.to_string(),
+            Self::WatchDown(outage) => format!("Nothing starts: thorq cannot watch {}", outage.resource),
             Self::Suspended => "It is suspended".into(),
             Self::LimitTooLow(limit) => format!("It is too large for {limit}"),
             Self::LimitKept(limit) => format!("A job ahead waits for {limit}"),
@@ -206,6 +209,7 @@ fn no_node_fits(job: &QueuedJob, pool: &str, snapshot: &Snapshot, lacking: &Lack
 impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::WatchDown(outage) => write!(f, "No job starts until an administrator mends this: {outage}"),
             Self::Suspended => {
                 write!(f, "It is suspended, and joins the queue again when spec.suspend is false")
             }

@@ -172,7 +172,7 @@ fn it_then_stops_counting_against_its_limits_too() {
 #[test]
 fn nothing_starts_while_a_watch_is_broken() {
     let mut bench = Bench::new(&["n1"]);
-    bench.tell(Message::Stale);
+    bench.tell(Message::Stale(thorq_runtime::watch::Outage { resource: "nodes", cause: "forbidden".into() }));
     bench.submit(&["a"], 8, 60);
     assert_eq!(bench.after(5), NOTHING);
     bench.tell(Message::Leading(false));

@@ -11,7 +11,7 @@ use thorq_crds::projects::Accounting;
 use thorq_crds::{ProjectShare, ThorQueue, WorkerPool};
 use thorq_policy::Seconds;
 use thorq_runtime::catalog::Declaration;
-use thorq_runtime::watch::Key;
+use thorq_runtime::watch::{Key, Outage};
 
 use super::api_server::{ApiServer, Change};
 use crate::index::{Update, history_of};
@@ -53,7 +53,7 @@ impl Replica {
 
     pub fn break_watches(&mut self, until: Timestamp, now: Timestamp) {
         if self.broken_until.replace(until).is_none() {
-            self.planner.handle(Message::Stale, now);
+            self.planner.handle(Message::Stale(Outage { resource: "pods", cause: "it broke".into() }), now);
         }
     }
 
