@@ -109,20 +109,27 @@ impl Entry {
 
     /// Doing it twice changes nothing. It fails if another run is being entered at the same time.
     pub async fn enter(&self, client: &Client) -> kube::Result<()> {
+        match self.write(client).await {
+            // The CRD or the right is gone, or the namespace is being deleted. None of that must hold
+            // up the Job's advice, or its deletion.
+            Err(kube::Error::Api(status)) if [403, 404, 405].contains(&status.code) => {
+                tracing::warn!(profile = %self.key, error = status.message, "a run is left out of its profile");
+                Ok(())
+            }
+            written => written,
+        }
+    }
+
+    async fn write(&self, client: &Client) -> kube::Result<()> {
         let profiles: Api<DeserializeGuard<JobProfile>> =
             Api::namespaced(client.clone(), &self.key.namespace);
         let present = match profiles.get_opt(&self.key.name).await? {
             Some(present) => present.0,
             None => {
                 let new = JobProfile::new(&self.key.name, JobProfileSpec { workload: self.workload.clone() });
-                match Api::namespaced(client.clone(), &self.key.namespace)
+                Ok(Api::namespaced(client.clone(), &self.key.namespace)
                     .create(&Default::default(), &new)
-                    .await
-                {
-                    // The namespace is being deleted, which the Job's finalizer must not hold up.
-                    Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => return Ok(()),
-                    created => Ok(created?),
-                }
+                    .await?)
             }
         };
         let (meta, mut status) = match present {

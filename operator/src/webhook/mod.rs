@@ -149,7 +149,11 @@ impl Webhook {
         let key = profile_key(&review.key, workload);
         let profiles: Api<DeserializeGuard<JobProfile>> =
             Api::namespaced(self.client.clone(), &key.namespace);
-        Ok(profiles.get_opt(&key.name).await?.and_then(|read| read.0.ok()?.status?.recommended_queue))
+        match profiles.get(&key.name).await {
+            // With no profile to be had, the job goes to the default queue.
+            Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => Ok(None),
+            read => Ok(read?.0.ok().and_then(|profile| profile.status?.recommended_queue)),
+        }
     }
 
     async fn job(&self, review: &Review, name: &str) -> Result<Option<Job>, Refusal> {
