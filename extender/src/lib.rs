@@ -5,6 +5,7 @@
 #![expect(missing_docs, reason = "it is a program, and no library")]
 
 pub mod api;
+mod driver;
 mod executor;
 pub mod index;
 mod leadership;
@@ -15,6 +16,7 @@ pub mod records;
 mod report;
 pub mod run;
 mod state_copy;
+mod term;
 #[cfg(test)]
 mod tests;
 mod verbs;

@@ -1,7 +1,6 @@
-//! Wires the extender's parts together, and drives the planner.
+//! Wires the extender's parts together.
 
 use std::net::{Ipv4Addr, SocketAddr};
-use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
@@ -13,8 +12,9 @@ use thorq_crds::weights::Weights;
 use thorq_policy::Seconds;
 use thorq_runtime::watch::Feed;
 use thorq_runtime::{observe, process};
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 
+use crate::driver::Driver;
 use crate::messages::Message;
 use crate::planner::Planner;
 use crate::writer::Writer;
@@ -55,7 +55,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (inbox, messages) = mpsc::channel(1024);
     let (writer, writes) = Writer::new(client.clone(), inbox.clone());
 
-    let updates = index::updates(&client, &args.namespace).map(move |update| match update {
+    let mut news = index::updates(&client, &args.namespace).map(move |update| match update {
         Feed::Update(update) => Message::Update(update),
         Feed::Broke(outage) => Message::Stale(outage),
         Feed::Synced => {
@@ -63,9 +63,9 @@ pub async fn run(args: Args) -> Result<()> {
             Message::Synced
         }
     });
-    let leases = Api::namespaced(client.clone(), &args.namespace);
-    let mut news =
-        futures::stream::select(updates, leadership::follow(leases, &args.lease)?.map(Message::Leading));
+    let (held_until, lease) = watch::channel(Timestamp::MIN);
+    let follow_lease =
+        leadership::follow(Api::namespaced(client.clone(), &args.namespace), &args.lease, held_until)?;
     let serve = verbs::serve(listener, inbox.clone());
     let serve_api = api::serve(api_listener, inbox.clone());
     let follow = async move {
@@ -73,51 +73,15 @@ pub async fn run(args: Args) -> Result<()> {
             && inbox.send(message).await.is_ok()
         {}
     };
+    let planner = Planner::new(Accounting { window: args.window, weights: args.weights });
     let parts = [
         tokio::spawn(follow),
+        tokio::spawn(follow_lease),
         tokio::spawn(serve),
         tokio::spawn(serve_api),
         tokio::spawn(writes),
-        tokio::spawn(drive(
-            Planner::new(Accounting { window: args.window, weights: args.weights }),
-            messages,
-            writer,
-        )),
+        tokio::spawn(Driver::new(planner, messages, lease, writer).run()),
     ];
     futures::future::select_all(parts).await.0?;
     bail!("a part of the extender stopped")
 }
-
-async fn drive(mut planner: Planner, mut messages: mpsc::Receiver<Message>, mut writer: Writer) {
-    let mut batch = Vec::new();
-    let mut not_before = Instant::now();
-    loop {
-        let due =
-            planner.next_step().map(|at| at.duration_since(Timestamp::now()).try_into().unwrap_or_default());
-        let pause =
-            due.unwrap_or(Duration::MAX).clamp(not_before.saturating_duration_since(Instant::now()), IDLE);
-        if pause.is_zero() {
-            batch.extend(std::iter::from_fn(|| messages.try_recv().ok()).take(1024));
-        } else {
-            let _ = tokio::time::timeout(pause, messages.recv_many(&mut batch, 1024)).await;
-        }
-        for message in batch.drain(..) {
-            let was_active = planner.is_active();
-            planner.handle(message, Timestamp::now());
-            if was_active && !planner.is_active() {
-                writer.drop_backlog();
-            }
-        }
-        let began = Instant::now();
-        if began >= not_before {
-            planner.step(Timestamp::now(), writer.room_for_events());
-            // Under a flood of changes, leave most of the time to kube-scheduler's calls.
-            not_before = Instant::now() + (began.elapsed() * 4).min(Duration::from_millis(200));
-        }
-        planner.take_writes().for_each(|write| writer.send(write));
-        tokio::task::yield_now().await;
-    }
-}
-
-/// The longest sleep, which bounds the harm of a jump in the wall clock.
-const IDLE: Duration = Duration::from_secs(60);

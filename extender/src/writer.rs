@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, RandomState};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
@@ -18,10 +18,8 @@ use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSend
 use tokio::time::{sleep, timeout};
 
 use crate::messages::Message;
+use crate::term::Term;
 use crate::writes::{Outcome, PodWrite, Step, Write};
-
-/// A write is carried out only while the planner's term that made it lasts.
-type LeaderToken = Weak<()>;
 
 const LANES: usize = 16;
 const RETRIES: usize = 4;
@@ -33,14 +31,12 @@ const EVENT_GAP: Duration = Duration::from_millis(20);
 
 pub struct Writer {
     /// A pod always takes the same lane, so its writes land in order.
-    lanes: Vec<UnboundedSender<(PodWrite, LeaderToken)>>,
-    /// It is replaced when the planner stands by.
-    term: Arc<()>,
+    lanes: Vec<UnboundedSender<(PodWrite, Term)>>,
     hasher: RandomState,
     pod_writes_due: Arc<AtomicUsize>,
-    events: Sender<Notice>,
+    events: Sender<(Notice, Term)>,
     /// Patches that can wait, and are tried until they succeed: of a status, or of a pod.
-    patient: UnboundedSender<(Target, Value)>,
+    patient: UnboundedSender<(Target, (Value, Term))>,
 }
 
 impl Writer {
@@ -59,33 +55,23 @@ impl Writer {
             lane
         };
         let lanes = (0..LANES).map(lane).collect();
-        let writer = Self {
-            lanes,
-            term: Arc::default(),
-            hasher: RandomState::new(),
-            pod_writes_due: due,
-            events,
-            patient,
-        };
+        let writer = Self { lanes, hasher: RandomState::new(), pod_writes_due: due, events, patient };
         (writer, futures::future::join_all(work).map(drop))
     }
 
-    pub fn send(&self, write: Write) {
+    /// The write is dropped if `term` ends first: it must not overwrite the next leader's.
+    pub fn send(&self, write: Write, term: Term) {
         match write {
             Write::Pod(write) => {
                 self.pod_writes_due.fetch_add(1, Ordering::Relaxed);
-                let _ = self.lanes[self.hasher.hash_one(&write.pod.uid) as usize % LANES]
-                    .send((write, Arc::downgrade(&self.term)));
+                let _ = self.lanes[self.hasher.hash_one(&write.pod.uid) as usize % LANES].send((write, term));
             }
-            Write::Event(notice) => drop(self.events.try_send(notice)),
-            Write::Status(target, status) => drop(self.patient.send((target, json!({"status": status})))),
-            Write::Ungate(pod) => drop(self.patient.send((pod, json!({"spec": lift_gate()})))),
+            Write::Event(notice) => drop(self.events.try_send((notice, term))),
+            Write::Status(target, status) => {
+                drop(self.patient.send((target, (json!({"status": status}), term))))
+            }
+            Write::Ungate(pod) => drop(self.patient.send((pod, (json!({"spec": lift_gate()}), term)))),
         }
-    }
-
-    /// Writes to pods that have not been sent must not overwrite the next leader's plan.
-    pub fn drop_backlog(&mut self) {
-        self.term = Arc::default();
     }
 
     /// How many more events would be written within about a second.
@@ -96,15 +82,12 @@ impl Writer {
 
 async fn write_pods(
     client: Client,
-    mut backlog: UnboundedReceiver<(PodWrite, LeaderToken)>,
+    mut backlog: UnboundedReceiver<(PodWrite, Term)>,
     planner: Sender<Message>,
     due: Arc<AtomicUsize>,
 ) {
     while let Some((write, term)) = backlog.recv().await {
-        let unless_over = || async {
-            if term.strong_count() == 0 { Ok(Written::Overtaken) } else { write_pod(&client, &write).await }
-        };
-        let outcome = persist(unless_over).await;
+        let outcome = persist(&term, || write_pod(&client, &write)).await;
         if let Outcome::Refused(error) | Outcome::Unknown(error) = &outcome {
             tracing::warn!(pod = %write.pod.key, step = ?write.step, error, "cannot write to a pod");
         }
@@ -144,8 +127,8 @@ async fn write_pod(client: &Client, PodWrite { pod, booking, step }: &PodWrite) 
     }
 }
 
-/// Tries again while the failure may pass.
-async fn persist<F: Future<Output = kube::Result<Written>>>(write: impl Fn() -> F) -> Outcome {
+/// Tries again while the failure may pass, and `term` lasts.
+async fn persist<F: Future<Output = kube::Result<Written>>>(term: &Term, write: impl Fn() -> F) -> Outcome {
     let try_once = || async {
         match timeout(PATIENCE, write()).await {
             Ok(Ok(Written::Done)) => Ok(Outcome::Done),
@@ -159,7 +142,8 @@ async fn persist<F: Future<Output = kube::Result<Written>>>(write: impl Fn() -> 
     };
     let mut was_retried = false;
     let backoff = ExponentialBuilder::new().with_min_delay(FIRST_RETRY_AFTER).with_max_times(RETRIES);
-    match try_once.retry(backoff).notify(|_, _| was_retried = true).await {
+    let tries = try_once.retry(backoff).notify(|_, _| was_retried = true);
+    match term.while_it_lasts(tries).await.unwrap_or(Ok(Outcome::Overtaken)) {
         // An earlier try may have been carried out.
         Ok(Outcome::Refused(error)) if was_retried => Outcome::Unknown(error),
         Ok(outcome) => outcome,
@@ -177,11 +161,11 @@ async fn give_way(pod_writes_due: &AtomicUsize) {
     }
 }
 
-async fn write_events(client: Client, mut backlog: Receiver<Notice>, due: Arc<AtomicUsize>) {
-    while let Some(notice) = backlog.recv().await {
+async fn write_events(client: Client, mut backlog: Receiver<(Notice, Term)>, due: Arc<AtomicUsize>) {
+    while let Some((notice, term)) = backlog.recv().await {
         give_way(&due).await;
         let publish = || async { notice.publish(&client, "thorq-extender").await.map(|()| Written::Done) };
-        if let Outcome::Refused(error) | Outcome::Unknown(error) = persist(publish).await {
+        if let Outcome::Refused(error) | Outcome::Unknown(error) = persist(&term, publish).await {
             tracing::warn!(name = %notice.about.key, reason = notice.reason, error, "cannot write an event");
         }
         sleep(EVENT_GAP).await;
@@ -190,7 +174,7 @@ async fn write_events(client: Client, mut backlog: Receiver<Notice>, due: Arc<At
 
 async fn write_patiently(
     client: Client,
-    mut backlog: UnboundedReceiver<(Target, Value)>,
+    mut backlog: UnboundedReceiver<(Target, (Value, Term))>,
     due: Arc<AtomicUsize>,
 ) {
     let mut latest = BTreeMap::new();
@@ -203,16 +187,16 @@ async fn write_patiently(
         }
         give_way(&due).await;
         latest.extend(std::iter::from_fn(|| backlog.try_recv().ok()));
-        for (target, patch) in std::mem::take(&mut latest) {
+        for (target, (patch, term)) in std::mem::take(&mut latest) {
             let write = || async {
                 match target.kind {
                     Kind::Pod => target.patch(&client, patch.clone()).await,
                     _ => target.patch_status(&client, patch.clone()).await,
                 }
             };
-            if let Outcome::Refused(error) | Outcome::Unknown(error) = persist(write).await {
+            if let Outcome::Refused(error) | Outcome::Unknown(error) = persist(&term, write).await {
                 tracing::warn!(%target, error, "a write failed, and will be tried again");
-                latest.insert(target, patch);
+                latest.insert(target, (patch, term));
             }
         }
     }
