@@ -15,10 +15,10 @@ use thorq_crds::names::{GATE, annotation, to_stamp};
 use thorq_runtime::event::Notice;
 use thorq_runtime::write::{self, Kind, Target, Written};
 use tokio::sync::mpsc::{self, Receiver, Sender, UnboundedReceiver, UnboundedSender};
-use tokio::time::{sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::messages::Message;
-use crate::term::Term;
+use crate::term::LeaderTerm;
 use crate::writes::{Outcome, PodWrite, Step, Write};
 
 const LANES: usize = 16;
@@ -31,12 +31,12 @@ const EVENT_GAP: Duration = Duration::from_millis(20);
 
 pub struct Writer {
     /// A pod always takes the same lane, so its writes land in order.
-    lanes: Vec<UnboundedSender<(PodWrite, Term)>>,
+    lanes: Vec<UnboundedSender<(PodWrite, LeaderTerm)>>,
     hasher: RandomState,
     pod_writes_due: Arc<AtomicUsize>,
-    events: Sender<(Notice, Term)>,
+    events: Sender<(Notice, LeaderTerm)>,
     /// Patches that can wait, and are tried until they succeed: of a status, or of a pod.
-    patient: UnboundedSender<(Target, (Value, Term))>,
+    patient: UnboundedSender<(Target, PatientWrite)>,
 }
 
 impl Writer {
@@ -60,7 +60,7 @@ impl Writer {
     }
 
     /// The write is dropped if `term` ends first: it must not overwrite the next leader's.
-    pub fn send(&self, write: Write, term: Term) {
+    pub fn send(&self, write: Write, term: LeaderTerm) {
         match write {
             Write::Pod(write) => {
                 self.pod_writes_due.fetch_add(1, Ordering::Relaxed);
@@ -68,9 +68,11 @@ impl Writer {
             }
             Write::Event(notice) => drop(self.events.try_send((notice, term))),
             Write::Status(target, status) => {
-                drop(self.patient.send((target, (json!({"status": status}), term))))
+                drop(self.patient.send((target, PatientWrite::new(json!({"status": status}), term))))
             }
-            Write::Ungate(pod) => drop(self.patient.send((pod, (json!({"spec": lift_gate()}), term)))),
+            Write::Ungate(pod) => {
+                drop(self.patient.send((pod, PatientWrite::new(json!({"spec": lift_gate()}), term))))
+            }
         }
     }
 
@@ -82,7 +84,7 @@ impl Writer {
 
 async fn write_pods(
     client: Client,
-    mut backlog: UnboundedReceiver<(PodWrite, Term)>,
+    mut backlog: UnboundedReceiver<(PodWrite, LeaderTerm)>,
     planner: Sender<Message>,
     due: Arc<AtomicUsize>,
 ) {
@@ -128,13 +130,16 @@ async fn write_pod(client: &Client, PodWrite { pod, booking, step }: &PodWrite) 
 }
 
 /// Tries again while the failure may pass, and `term` lasts.
-async fn persist<F: Future<Output = kube::Result<Written>>>(term: &Term, write: impl Fn() -> F) -> Outcome {
+async fn persist<F: Future<Output = kube::Result<Written>>>(
+    term: &LeaderTerm,
+    write: impl Fn() -> F,
+) -> Outcome {
     let try_once = || async {
         match timeout(PATIENCE, write()).await {
             Ok(Ok(Written::Done)) => Ok(Outcome::Done),
             Ok(Ok(Written::Overtaken)) => Ok(Outcome::Overtaken),
-            Ok(Err(kube::Error::Api(status))) if status.code < 500 && status.code != 429 => {
-                Ok(Outcome::Refused(status.message))
+            Ok(Err(ref error @ kube::Error::Api(ref status))) if write::is_refusal(error) => {
+                Ok(Outcome::Refused(status.message.clone()))
             }
             Ok(Err(error)) => Err(error.to_string()),
             Err(_) => Err("the API server did not answer".to_owned()),
@@ -161,7 +166,7 @@ async fn give_way(pod_writes_due: &AtomicUsize) {
     }
 }
 
-async fn write_events(client: Client, mut backlog: Receiver<(Notice, Term)>, due: Arc<AtomicUsize>) {
+async fn write_events(client: Client, mut backlog: Receiver<(Notice, LeaderTerm)>, due: Arc<AtomicUsize>) {
     while let Some((notice, term)) = backlog.recv().await {
         give_way(&due).await;
         let publish = || async { notice.publish(&client, "thorq-extender").await.map(|()| Written::Done) };
@@ -172,32 +177,53 @@ async fn write_events(client: Client, mut backlog: Receiver<(Notice, Term)>, due
     }
 }
 
+struct PatientWrite {
+    patch: Value,
+    term: LeaderTerm,
+    refusals: u32,
+    try_at: Instant,
+}
+
+impl PatientWrite {
+    fn new(patch: Value, term: LeaderTerm) -> Self {
+        Self { patch, term, refusals: 0, try_at: Instant::now() }
+    }
+}
+
+/// A later patch of an object replaces one that has not been written yet.
 async fn write_patiently(
     client: Client,
-    mut backlog: UnboundedReceiver<(Target, (Value, Term))>,
+    mut backlog: UnboundedReceiver<(Target, PatientWrite)>,
     due: Arc<AtomicUsize>,
 ) {
-    let mut latest = BTreeMap::new();
+    let mut latest = BTreeMap::<Target, PatientWrite>::new();
     loop {
-        if latest.is_empty() {
-            let Some(first) = backlog.recv().await else { return };
-            latest.extend([first]);
-        } else {
-            sleep(Duration::from_secs(5)).await;
+        let next_try = latest.values().map(|write| write.try_at).min();
+        tokio::select! {
+            Some(first) = backlog.recv() => latest.extend([first]),
+            () = sleep_until(next_try.unwrap_or_else(Instant::now)), if next_try.is_some() => {}
+            else => return,
         }
         give_way(&due).await;
         latest.extend(std::iter::from_fn(|| backlog.try_recv().ok()));
-        for (target, (patch, term)) in std::mem::take(&mut latest) {
-            let write = || async {
+        let ready: Vec<_> = latest.extract_if(.., |_, write| write.try_at <= Instant::now()).collect();
+        for (target, mut write) in ready {
+            let send = || async {
                 match target.kind {
-                    Kind::Pod => target.patch(&client, patch.clone()).await,
-                    _ => target.patch_status(&client, patch.clone()).await,
+                    Kind::Pod => target.patch(&client, write.patch.clone()).await,
+                    _ => target.patch_status(&client, write.patch.clone()).await,
                 }
             };
-            if let Outcome::Refused(error) | Outcome::Unknown(error) = persist(&term, write).await {
-                tracing::warn!(%target, error, "a write failed, and will be tried again");
-                latest.insert(target, (patch, term));
-            }
+            let (error, pause) = match persist(&write.term, send).await {
+                Outcome::Done | Outcome::Overtaken => continue,
+                Outcome::Unknown(error) => (error, Duration::from_secs(5)),
+                Outcome::Refused(error) => {
+                    write.refusals += 1;
+                    (error, write::pause_after_refusals(write.refusals))
+                }
+            };
+            tracing::warn!(%target, error, "a write failed, and will be tried again");
+            latest.insert(target, PatientWrite { try_at: Instant::now() + pause, ..write });
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Writes to the API server.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
@@ -99,6 +100,17 @@ impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{:?} {}", self.kind, self.key.name)
     }
+}
+
+/// Whether the API server understood a request and said no, so that it is little use to ask again soon.
+pub fn is_refusal(error: &kube::Error) -> bool {
+    matches!(error, kube::Error::Api(status) if (400..500).contains(&status.code) && ![408, 409, 429].contains(&status.code))
+}
+
+/// How long to wait before a write that has been refused so many times is tried again. It is never
+/// given up: a right can be granted, or an admission policy lifted, with no change that thorq watches.
+pub fn pause_after_refusals(count: u32) -> Duration {
+    (Duration::from_secs(1) * 2u32.saturating_pow(count)).min(Duration::from_secs(900))
 }
 
 /// Tells a write that was overtaken from one that failed.

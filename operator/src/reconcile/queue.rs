@@ -13,7 +13,7 @@ use kube::Client;
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use parking_lot::RwLock;
 use thorq_runtime::group::tasks_of_group;
-use thorq_runtime::write::{Kind, Written};
+use thorq_runtime::write::{Kind, Written, is_refusal, pause_after_refusals};
 use tokio::time::Instant;
 
 use super::{Actions, decide};
@@ -71,11 +71,18 @@ fn request(requests: &Requests, subject: Subject, delay: Duration) {
     let _ = requests.unbounded_send(ScheduleRequest { message: subject, run_at });
 }
 
+#[derive(Default)]
+struct Failures {
+    refusals: u32,
+    others: u32,
+}
+
 struct Worker {
     client: Client,
     cache: Arc<RwLock<Cache>>,
     requests: Requests,
-    failures: HashMap<Subject, u32>,
+    /// How many times in a row each subject's write has been refused, or has failed in another way.
+    failures: HashMap<Subject, Failures>,
     /// The names of the events that each subject's last reconciliation called for.
     published: HashMap<Subject, Vec<String>>,
 }
@@ -93,8 +100,13 @@ impl Worker {
             Err(error) => {
                 tracing::warn!(kind = ?subject.0, name = %subject.1, %error, "a write failed, and will be tried again");
                 let failures = self.failures.entry(subject.clone()).or_default();
-                *failures += 1;
-                Some(Duration::from_millis(100 << (*failures).min(9)))
+                Some(if is_refusal(&error) {
+                    failures.refusals += 1;
+                    pause_after_refusals(failures.refusals)
+                } else {
+                    failures.others += 1;
+                    Duration::from_millis(100 << failures.others.min(9))
+                })
             }
         };
         if let Some(delay) = delay {
