@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{mpsc, oneshot, watch};
 
 use crate::messages::Message;
 use crate::planner::Planner;
@@ -34,7 +34,19 @@ impl Driver {
         Self { planner, messages, lease, term: None, writer }
     }
 
-    pub async fn run(mut self) {
+    /// Runs it on a thread of its own, so that a long pass or a slow plugin holds up no probe, watch or
+    /// write. The future ends if that thread does.
+    pub fn spawn(self) -> std::io::Result<impl Future<Output = ()>> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
+        let (is_alive, has_ended) = oneshot::channel::<()>();
+        std::thread::Builder::new().name("planner".into()).spawn(move || {
+            runtime.block_on(self.run());
+            drop(is_alive);
+        })?;
+        Ok(async { drop(has_ended.await) })
+    }
+
+    async fn run(mut self) {
         let (mut batch, mut not_before) = (Vec::new(), Instant::now());
         loop {
             self.receive(&mut batch, not_before).await;
@@ -50,7 +62,6 @@ impl Driver {
                 not_before = Instant::now() + (began.elapsed() * 4).min(Duration::from_millis(200));
             }
             self.pass_writes_on();
-            tokio::task::yield_now().await;
         }
     }
 

@@ -80,7 +80,7 @@ pub async fn run(args: Args) -> Result<()> {
         tokio::spawn(serve),
         tokio::spawn(serve_api),
         tokio::spawn(writes),
-        tokio::spawn(Driver::new(planner, messages, lease, writer).run()),
+        tokio::spawn(Driver::new(planner, messages, lease, writer).spawn()?),
     ];
     futures::future::select_all(parts).await.0?;
     bail!("a part of the extender stopped")

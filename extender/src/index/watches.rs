@@ -26,7 +26,9 @@ pub enum Update {
 pub fn updates(client: &Client, namespace: &str) -> BoxStream<'static, Feed<Update>> {
     let mut reader = PodReader::default();
     let config_maps = Api::namespaced(client.clone(), namespace);
-    let plugins = watch(config_maps, Config::default().labels(label::POLICY), |map| Some(plugins::load(map)));
+    let plugins = watch(config_maps, Config::default().labels(label::POLICY), |map| {
+        Some(tokio::task::block_in_place(|| plugins::load(map)))
+    });
     let profiles = watch_guarded(client, |read| read.0.map(history_of).unwrap_or_default());
     let nodes = watch(Api::all(client.clone()), Config::default(), |node| Some(NodeFacts::of(&node)));
     let pods = watch(Api::all(client.clone()), Config::default(), move |pod| reader.read(pod));
