@@ -30,6 +30,11 @@ pub enum Message {
         node: Arc<str>,
         reply: BindReply,
     },
+    /// The `bind` call of this pod is about to come, and only so many more can be held.
+    Crowded {
+        pod: Target,
+        calls_left: usize,
+    },
     Wrote(PodWrite, Outcome),
     /// Asks for a copy of the state, and how long that took. A planner that stands by does not answer, and
     /// one that cannot take over says why.

@@ -81,7 +81,9 @@ impl Planner {
                 (self.watches, self.outage) = (Watches::Synced, None);
             }
             Message::Stale(outage) => {
-                tracing::info!(%outage, "the planner waits for its index to sync again");
+                if self.outage.is_none() {
+                    tracing::info!(%outage, "the planner waits for its index to sync again");
+                }
                 self.outage = Some(outage);
                 self.watches = if was_active { Watches::Stale } else { Watches::Unsynced };
             }
@@ -90,13 +92,16 @@ impl Planner {
             Message::Bind { pod, node, reply } => {
                 self.executor.arrive(&mut self.index, &pod, &node, reply, now)
             }
+            Message::Crowded { pod, calls_left } => self.executor.open_early(&self.index, &pod, calls_left),
             Message::Wrote(write, outcome) => self.executor.wrote(&mut self.index, write, outcome, now),
             Message::CopyState(reply) if was_active => {
                 let began = Instant::now();
                 let _ = reply.send(Ok((self.copy_state(now), began.elapsed())));
             }
             Message::CopyState(reply) => {
-                if let (true, Some(outage)) = (self.is_leading, &self.outage) {
+                if self.is_leading
+                    && let Some(outage) = &self.outage
+                {
                     let _ = reply.send(Err(outage.clone()));
                 }
             }

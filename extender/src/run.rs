@@ -48,9 +48,10 @@ pub struct Args {
 
 pub async fn run(args: Args) -> Result<()> {
     let ready = args.observe.start(metrics::register).await?;
+    let open_files = process::raise_open_file_limit()?;
     // Bind can put any pod on any node, so only the kube-scheduler beside us may reach it.
-    let listener = process::listen((Ipv4Addr::LOCALHOST, args.port).into(), "kube-scheduler").await?;
-    let api_listener = process::listen(args.api_address, "the read-only API").await?;
+    let listener = process::listen((Ipv4Addr::LOCALHOST, args.port).into(), "kube-scheduler")?;
+    let api_listener = process::listen(args.api_address, "the read-only API")?;
     let client = process::client().await?;
     let (inbox, messages) = mpsc::channel(1024);
     let (writer, writes) = Writer::new(client.clone(), inbox.clone());
@@ -66,7 +67,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (held_until, lease) = watch::channel(Timestamp::MIN);
     let follow_lease =
         leadership::follow(Api::namespaced(client.clone(), &args.namespace), &args.lease, held_until)?;
-    let serve = verbs::serve(listener, inbox.clone());
+    let serve = verbs::serve(listener, inbox.clone(), open_files);
     let serve_api = api::serve(api_listener, inbox.clone());
     let follow = async move {
         while let Some(message) = news.next().await

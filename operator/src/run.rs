@@ -71,7 +71,8 @@ fn duration(text: &str) -> Result<Duration> {
 pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
     let mut stop = std::pin::pin!(stop);
     let ready = args.observe.start(metrics::register).await?;
-    let listener = process::listen(args.webhook_address, "the webhook").await?;
+    process::raise_open_file_limit()?;
+    let listener = process::listen(args.webhook_address, "the webhook")?;
     let client = process::client().await?;
     let cache = Arc::new(RwLock::new(Cache::default()));
 

@@ -89,7 +89,7 @@ impl Args {
             )
         };
         let probes = warp::path!("healthz").map(|| StatusCode::OK).or(warp::path!("readyz").map(readiness));
-        let listener = crate::process::listen(self.probe_address, "probes").await?;
+        let listener = crate::process::listen(self.probe_address, "probes")?;
         tokio::spawn(warp::serve(probes.or(warp::path!("metrics").map(metrics))).incoming(listener).run());
         Ok(ready)
     }

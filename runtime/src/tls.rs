@@ -39,22 +39,13 @@ pub async fn serve(
     let acceptor = TlsAcceptor::from(Arc::new(config));
     let (open, mut stop) = (GracefulShutdown::new(), std::pin::pin!(stop));
     loop {
-        let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+        let stream = tokio::select! {
+            stream = crate::process::accept(&listener) => stream,
             () = &mut stop => break,
-        };
-        let stream = match accepted {
-            Ok((stream, _)) => stream,
-            Err(error) => {
-                tracing::warn!(%error, "cannot accept a connection");
-                tokio::time::sleep(Duration::from_millis(100)).await;
-                continue;
-            }
         };
         let (acceptor, service, watcher) = (acceptor.clone(), service.clone(), open.watcher());
         tokio::spawn(async move {
             let connection = async {
-                stream.set_nodelay(true)?;
                 let stream = tokio::time::timeout(Duration::from_secs(10), acceptor.accept(stream)).await??;
                 let builder = auto::Builder::new(TokioExecutor::new());
                 watcher.watch(builder.serve_connection(TokioIo::new(stream), service)).await

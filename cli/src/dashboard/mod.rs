@@ -75,8 +75,7 @@ impl Source {
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     let planner = Planner::find(cluster).await?;
-    let listener =
-        process::listen((Ipv4Addr::LOCALHOST, args.port.unwrap_or(0)).into(), "the dashboard").await?;
+    let listener = process::listen((Ipv4Addr::LOCALHOST, args.port.unwrap_or(0)).into(), "the dashboard")?;
     output::print(&format!("The dashboard is at http://{}/\n", listener.local_addr()?))?;
     let source =
         Arc::new(Mutex::new(Source { cluster: cluster.clone(), planner, savings: None, html: None }));

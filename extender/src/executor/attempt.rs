@@ -30,6 +30,8 @@ pub struct Attempt {
     /// Its pods that are not known to be bound.
     pub pods: BTreeMap<Target, PodProgress>,
     pub stage: Stage,
+    /// The barrier cannot hold all its pods, so it opens for those that have come.
+    pub opens_early: bool,
     /// How many pods do not have the plan written on them yet.
     pub unwritten: usize,
     /// When the last of them got it, or a pod last reached the barrier.
@@ -114,6 +116,7 @@ impl Attempt {
             unwritten: pods.len(),
             pods,
             stage: Stage::Gathering,
+            opens_early: false,
             progressed: now,
             first_arrival: None,
             bind_failure: None,
@@ -136,7 +139,7 @@ impl Attempt {
     pub fn is_gathered(&self) -> bool {
         self.stage == Stage::Gathering
             && self.unwritten == 0
-            && self.pods.values().all(PodProgress::is_at_barrier)
+            && (self.opens_early || self.pods.values().all(PodProgress::is_at_barrier))
     }
 
     /// Why it is given up, if its time is up. While kube-scheduler is working through other pods,

@@ -71,6 +71,18 @@ impl Executor {
         }
     }
 
+    /// Lets the gang of `pod` be bound before all of it has come, if the rest could not be held. Its
+    /// room is booked, so it ends up whole unless kube-scheduler then refuses a pod.
+    pub fn open_early(&mut self, index: &Index, pod: &Target, calls_left: usize) {
+        let Some(own) = attempt_id(index, pod).and_then(|id| self.attempts.get(&id)) else { return };
+        let gang = self.gangs.get(&own.job).unwrap_or(&own.stamp.id).clone();
+        if let Some(attempt) = self.attempts.get_mut(&gang) {
+            let to_come =
+                attempt.pods.iter().filter(|(other, progress)| *other != pod && !progress.is_at_barrier());
+            attempt.opens_early |= to_come.count() > calls_left;
+        }
+    }
+
     /// Holds a `bind` call at the barrier. One for a node that the plan does not hold is dropped,
     /// which refuses it.
     pub fn arrive(

@@ -31,6 +31,22 @@ fn the_barrier_opens_for_the_last_pod_and_only_on_the_planned_node() {
 }
 
 #[test]
+fn a_gang_that_the_barrier_cannot_hold_is_bound_as_it_comes() {
+    let mut bench = Bench::new(&["n1"]);
+    bench.submit(&["a1", "a2", "a3"], 2, 60);
+    bench.submit(&["b"], 4, 60);
+    bench.after(0);
+    bench.tell(Message::Crowded { pod: target("a1"), calls_left: 2 });
+    bench.arrive("a1", "n1");
+    assert_eq!(bench.after(0), NOTHING);
+    bench.tell(Message::Crowded { pod: target("a2"), calls_left: 0 });
+    bench.arrive("a2", "n1");
+    assert_eq!(bench.after(0), ["Bind a1 n1", "Bind a2 n1"]);
+    bench.arrive("a3", "n1");
+    assert_eq!(bench.after(0), ["Bind a3 n1"]);
+}
+
+#[test]
 fn a_call_that_kube_scheduler_gave_up_has_not_arrived() {
     let mut bench = Bench::new(&["n1"]);
     bench.submit(&["a1", "a2"], 4, 60);
