@@ -107,6 +107,19 @@ fn unlike_pods_wait_until_they_have_room_together() {
 }
 
 #[test]
+fn a_long_job_with_no_start_does_not_hide_the_start_of_a_short_one() {
+    let mut pool = Pool::new(&[(8, 0)]);
+    pool.occupy(0, 4, Timestamp(100));
+    pool.occupy(0, 4, Timestamp(200));
+    let (whole, half) = (pool.shape(8, 0), pool.shape(4, 0));
+    let [wide, long, short] = [(whole, 60), (half, HOUR), (half, 60)]
+        .map(|(shape, runtime)| pool.submit_sets(vec![PodSet::new(shape, 1)], runtime).clone());
+    let mut timeline = Timeline::new(&pool.snapshot);
+    timeline.reserve_whole_nodes_for(&wide, Seconds(60));
+    assert_eq!([&long, &short].map(|job| timeline.earliest_start(job)), [NEVER_TS, Timestamp(100)]);
+}
+
+#[test]
 fn a_backfill_does_not_take_the_last_of_a_limit_from_the_reservation() {
     let mut pool = two_busy_nodes();
     pool.snapshot.limits.push(Limit::new("one job", 1));

@@ -8,8 +8,8 @@ use crate::calendar::{Calendar, Window};
 use crate::earliest::{changes_after, first_start};
 use crate::packing::Packer;
 use crate::{
-    Decision, Dispatch, MilliCpus, NEVER_TS, Placement, QueuedJob, Reservation, Seconds, ShapeId, Snapshot,
-    StartReason, Timestamp,
+    Decision, Dispatch, MilliCpus, NEVER_TS, Placement, PodSet, QueuedJob, Reservation, Seconds, ShapeId,
+    Snapshot, StartReason, Timestamp,
 };
 
 /// How many steps of nodes' timelines one decision may look at.
@@ -34,8 +34,8 @@ pub struct Timeline<'a> {
     packer: Packer,
     allowance: Allowance,
     free_cpus: MilliCpus,
-    /// So many pods of a shape, or more, never have room.
-    hopeless: BTreeMap<ShapeId, u32>,
+    /// So many pods of a shape, or more, never have room for so long, or longer.
+    hopeless: BTreeMap<ShapeId, Vec<(u32, Seconds)>>,
     decision: Decision,
 }
 
@@ -181,20 +181,32 @@ impl<'a> Timeline<'a> {
     }
 
     fn search(&mut self, job: &QueuedJob, runtime: Seconds) -> Option<Room> {
-        let hopeless = |shape, count| self.hopeless.get(&shape).is_some_and(|&least| count >= least);
-        let barred = job.pods.iter().any(|set| hopeless(set.shape, set.count));
-        if barred || self.is_exhausted() {
+        if job.pods.iter().any(|&set| self.is_hopeless(set, runtime)) || self.is_exhausted() {
             return None;
         }
         let mut from = self.calendar.snapshot.clock_ts;
         for set in &job.pods {
             from = first_start(&mut self.calendar, *set, from, runtime);
             if from == NEVER_TS {
-                self.hopeless.insert(set.shape, set.count);
+                self.note_if_hopeless(*set, runtime);
                 return None;
             }
         }
         self.place_at(job, from, runtime).or_else(|| self.search_together(job, from, runtime))
+    }
+
+    fn is_hopeless(&self, set: PodSet, runtime: Seconds) -> bool {
+        let mut known = self.hopeless.get(&set.shape).into_iter().flatten();
+        known.any(|&(pods, length)| set.count >= pods && runtime >= length)
+    }
+
+    /// Pods that found no room may yet fit for a shorter time, before a node is closed.
+    fn note_if_hopeless(&mut self, set: PodSet, runtime: Seconds) {
+        let now = self.calendar.snapshot.clock_ts;
+        let has_no_room = |&length: &Seconds| first_start(&mut self.calendar, set, now, length) == NEVER_TS;
+        if let Some(length) = [Seconds(0), runtime].into_iter().find(has_no_room) {
+            self.hopeless.entry(set.shape).or_default().push((set.count, length));
+        }
     }
 
     /// Unlike pods may each have room at `after`, and yet not together. Bisects the later times.
