@@ -96,6 +96,51 @@ fn a_blocked_gpu_job_does_not_hold_up_a_cpu_job() {
     assert_eq!(started(&Easy, &pool), [cpu_job]);
 }
 
+/// Two nodes are half free for good or for 20 minutes, and a gang needs both. Behind it comes a job of 30 hours.
+fn gang_behind(blocked: impl Fn(&mut Pool)) -> (Pool, JobId) {
+    let mut pool = Pool::new(&[(8, 0), (8, 0), (8, 1)]);
+    pool.occupy(0, 4, Timestamp(1200));
+    pool.occupy(1, 4, Timestamp(1200));
+    pool.occupy(2, 8, Timestamp(100 * HOUR));
+    blocked(&mut pool);
+    let gang = pool.submit(2, 8, HOUR);
+    pool.submit(1, 4, 30 * HOUR);
+    pool.snapshot.queued_jobs.last_mut().unwrap().priority = Priority::Lowest;
+    (pool, gang)
+}
+
+#[test]
+fn a_job_that_is_blocked_on_other_nodes_or_at_another_level_does_not_take_the_only_reservation() {
+    let on_other_nodes = gang_behind(|pool| {
+        let gpu = pool.shape(8, 1);
+        pool.submit_sets(vec![PodSet::new(gpu, 1)], HOUR);
+    });
+    let at_another_level = gang_behind(|pool| {
+        pool.submit(3, 8, HOUR);
+        pool.snapshot.queued_jobs[0].priority = Priority::High;
+    });
+    for (pool, gang) in [on_other_nodes, at_another_level] {
+        for (policy, _) in policies::ALL {
+            assert_eq!(started(*policy, &pool), [], "{}", policy.info().id);
+        }
+        let reservations = plan(&Easy, &pool.snapshot).reservations;
+        assert_eq!((reservations[1].job_id, reservations[1].start_ts), (gang, Timestamp(1200)));
+    }
+}
+
+#[test]
+fn a_job_that_waits_for_a_gpu_stands_in_another_line_than_one_that_waits_for_the_same_nodes_cpus() {
+    let mut pool = Pool::new(&[(8, 1), (8, 1)]);
+    let gpu = pool.shape(0, 1);
+    pool.submit_sets(vec![PodSet::new(gpu, 2)], 100 * HOUR);
+    pool.start(&plan(&Easy, &pool.snapshot).starts[0]);
+    pool.occupy(0, 8, Timestamp(1200));
+    pool.submit_sets(vec![PodSet::new(gpu, 1)], HOUR);
+    pool.submit(2, 8, HOUR);
+    pool.submit(1, 8, 30 * HOUR);
+    assert_eq!(started(&Easy, &pool), []);
+}
+
 #[test]
 fn unlike_pods_wait_until_they_have_room_together() {
     let mut pool = Pool::new(&[(8, 0)]);

@@ -31,6 +31,7 @@ mod calendar;
 mod decision;
 mod earliest;
 mod job;
+mod lines;
 mod node;
 mod packing;
 mod priority;

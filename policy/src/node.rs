@@ -139,6 +139,14 @@ impl NodeSet {
         self.0.iter().all(|&word| word == 0)
     }
 
+    pub(crate) fn add_those_in_both(&mut self, one: &Self, other: &Self) {
+        let common = one.0.iter().zip(&other.0).map(|(one, other)| one & other).enumerate();
+        for (index, word) in common.filter(|&(_, word)| word != 0) {
+            self.0.resize(self.0.len().max(index + 1), 0);
+            self.0[index] |= word;
+        }
+    }
+
     /// Its nodes, in rising order.
     #[inline]
     pub fn iter(&self) -> impl Iterator<Item = NodeId> + '_ {

@@ -6,6 +6,7 @@ use std::collections::BTreeMap;
 use crate::allowance::Allowance;
 use crate::calendar::{Calendar, Window};
 use crate::earliest::{changes_after, first_start};
+use crate::lines::Lines;
 use crate::packing::Packer;
 use crate::{
     Decision, Dispatch, MilliCpus, NEVER_TS, Placement, PodSet, QueuedJob, Reservation, Seconds, ShapeId,
@@ -34,8 +35,9 @@ pub struct Timeline<'a> {
     packer: Packer,
     allowance: Allowance,
     free_cpus: MilliCpus,
-    /// So many pods of a shape, or more, never have room for so long, or longer.
+    /// By shape, each number of pods and runtime that found no room. More pods, for longer, will find none.
     hopeless: BTreeMap<ShapeId, Vec<(u32, Seconds)>>,
+    lines: Lines,
     decision: Decision,
 }
 
@@ -48,6 +50,7 @@ impl<'a> Timeline<'a> {
             allowance: Allowance::new(&snapshot.limits),
             free_cpus: snapshot.free_cpus,
             hopeless: BTreeMap::new(),
+            lines: Lines::default(),
             decision: Decision::default(),
         }
     }
@@ -120,6 +123,17 @@ impl<'a> Timeline<'a> {
         room.map_or(NEVER_TS, |(window, _)| window.from)
     }
 
+    /// Whether no reservation has been made yet for a job of the same [`tier`](QueuedJob::tier) that
+    /// waits for the same nodes and hardware as `job`. A policy that reserves for each such job keeps one that
+    /// is blocked on other hardware, or at a higher level, from leaving the rest unprotected.
+    ///
+    /// Further reservations may use only a quarter of a decision's work, so that starts go on.
+    #[inline]
+    pub fn is_first_in_line(&mut self, job: &QueuedJob) -> bool {
+        self.decision.reservations.is_empty()
+            || self.calendar.work < WORK_BUDGET / 4 && self.lines.is_first(self.calendar.snapshot, job)
+    }
+
     /// Holds the earliest room for `job`, and returns its start; or [`NEVER_TS`].
     pub fn reserve(&mut self, job: &QueuedJob) -> Timestamp {
         self.reserve_for(job, job.runtime_estimate_sec)
@@ -139,6 +153,7 @@ impl<'a> Timeline<'a> {
         }
         let Some((window, placements)) = self.search(job, runtime) else { return NEVER_TS };
         self.take(job, &placements, window);
+        self.lines.note_reservation(self.calendar.snapshot, job);
         self.decision.reservation_ts.get_or_insert(window.from);
         let reservation =
             Reservation { job_id: job.job_id, start_ts: window.from, end_ts: window.to, placements };

@@ -72,6 +72,14 @@ fn check_that_nothing_is_lost(site: &Site, before: &Value) {
     assert_eq!(rows(&after).len(), 5);
     for (old, new) in rows(before).iter().zip(rows(&after)) {
         for (field, value) in old.as_object().unwrap() {
+            // The first release made one reservation in a pool, and there is now one at each level.
+            if field == "reason" && ["etl-2", "grouped"].contains(&old["name"].as_str().unwrap()) {
+                crate::has(
+                    new[field].as_str().unwrap(),
+                    &["It has a reservation, around those of jobs ahead"],
+                );
+                continue;
+            }
             assert_eq!(&new[field], value, "{field} of {}", old["name"]);
         }
     }

@@ -56,10 +56,10 @@ impl Policy for Adaptive {
                 let runtime = if strict == Some(true) { job.runtime_estimate_sec } else { guard(job) };
                 let reason = if strict.is_some() { StartReason::Backfilled } else { StartReason::InOrder };
                 if !timeline.try_start_for(job, runtime, reason)
-                    && strict.is_none()
+                    && timeline.is_first_in_line(job)
                     && timeline.reserve_for(job, runtime) != NEVER_TS
                 {
-                    strict = Some(pool.is_overdue(job));
+                    strict = Some(strict == Some(true) || pool.is_overdue(job));
                 }
             }
             strict = strict.map(|_| true);

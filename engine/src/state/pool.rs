@@ -70,6 +70,11 @@ impl Pool {
         }
     }
 
+    /// The job that the current plan reserves for before any other.
+    pub fn first_reserved(&self) -> Option<policy::JobId> {
+        Some(self.plan.as_ref()?.reservations.first()?.job_id)
+    }
+
     /// Whether the free CPUs would hold the smallest candidate.
     pub(crate) fn may_start_any(&self) -> bool {
         self.sizes.first_key_value().is_some_and(|(&smallest, _)| smallest <= self.snapshot.free_cpus)

@@ -25,7 +25,8 @@ impl Answers {
         };
         let (finding, mut job) = (&self.findings[row], self.brief(row));
         job.reason = finding.reason.as_ref().map(Reason::to_string).or(job.reason);
-        if matches!(finding.reason, Some(Reason::Reserved(from, _)) if job.expected_start > Some(from)) {
+        if matches!(finding.reason, Some(Reason::Reserved { start: from, .. }) if job.expected_start > Some(from))
+        {
             job.reason = job.reason.map(|reason| format!("{OVERTAKEN}{reason}"));
         }
         let delays = self.findings.iter().position(|other| Some(other.job.id) == finding.delays);
