@@ -226,6 +226,17 @@ impl<'a> Calendar<'a> {
         profile.row(profile.step_at(time))
     }
 
+    /// What `node` has free throughout `window`. Only after [`Calendar::lay_out_future`].
+    pub fn least_free(&self, node: NodeId, window: Window) -> Vec<i64> {
+        let profile = self.profile(node);
+        let first = profile.step_at(window.from);
+        let mut least = profile.row(first).to_vec();
+        for step in (first..profile.times.len()).take_while(|&step| profile.times[step] < window.to) {
+            least.iter_mut().zip(profile.row(step)).for_each(|(least, &free)| *least = free.min(*least));
+        }
+        least
+    }
+
     /// Leaves `node` no room from `time` on.
     pub fn close(&mut self, node: NodeId, time: Timestamp) {
         self.lay_out_future();

@@ -27,6 +27,7 @@
 //! ```
 
 mod allowance;
+mod arrangement;
 mod calendar;
 mod decision;
 mod earliest;

@@ -4,17 +4,21 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use crate::calendar::{Calendar, Window};
-use crate::{NodeId, Placement, PodSet, Shape, ShapeId, Timestamp};
+use crate::{NodeId, Placement, PodSet, Shape, ShapeId, Timestamp, arrangement};
 
 /// With no more nodes and jobs than this, looking at all of them costs less than remembering anything.
 const FEW_NODES: usize = 8;
 const FEW_JOBS: usize = 32;
+/// The steps of searching for arrangements that one job may take, and all the jobs of a decision.
+const SEARCH_STEPS_FOR_ONE: u64 = 20_000;
+const SEARCH_STEPS_FOR_ALL: u64 = 200_000;
 
 /// Room only shrinks while a decision is made, so what was once too small for a shape stays so.
 /// That lets a long queue of similar jobs be refused without a look at the nodes.
 #[derive(Default)]
 pub(crate) struct Packer {
     known: BTreeMap<ShapeId, Known>,
+    search_steps: u64,
 }
 
 /// What is known about starting pods of one shape now.
@@ -39,13 +43,20 @@ impl Packer {
         for &set in pods {
             self.place_set(calendar, set, window)?;
         }
-        // Packing unlike pods is NP-hard. Try the choosiest first, then the largest first.
+        // Packing unlike pods is NP-hard. Try the choosiest first, then the largest first, and only then search.
         let snapshot = calendar.snapshot;
         let mut by_size = pods.to_vec();
         by_size.sort_by_key(|set| Reverse(&snapshot.shape(set.shape).requests));
         let mut by_choice = by_size.clone();
         by_choice.sort_by_key(|set| snapshot.shape(set.shape).eligible.len());
-        place_in_turn(calendar, &by_choice, window).or_else(|| place_in_turn(calendar, &by_size, window))
+        let greedy =
+            place_in_turn(calendar, &by_choice, window).or_else(|| place_in_turn(calendar, &by_size, window));
+        greedy.or_else(|| {
+            let (before, allowed) = (calendar.work, SEARCH_STEPS_FOR_ALL.saturating_sub(self.search_steps));
+            let found = arrangement::search(calendar, &by_size, window, allowed.min(SEARCH_STEPS_FOR_ONE));
+            self.search_steps += calendar.work - before;
+            found
+        })
     }
 
     fn place_set(&mut self, calendar: &mut Calendar, set: PodSet, window: Window) -> Option<Vec<Placement>> {
