@@ -2,6 +2,11 @@
 
 use thorq_policy::{NEVER_TS, Seconds, Timestamp};
 
+/// A pod that is still there this long after its grace period is stuck: its node is unreachable, or
+/// it cannot be killed. That takes a person to mend, so it is not expected to go soon.
+const STUCK_AFTER: Seconds = Seconds(15);
+const STUCK_FOR: Seconds = Seconds(3600);
+
 /// When some pods took their room, and how long they may keep it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Timing {
@@ -27,7 +32,7 @@ impl Timing {
     /// When they are expected to give the room back, as of `now`; or [`NEVER_TS`].
     ///
     /// A little past their walltime, they are about to end. After that, they are taken to be half
-    /// done. Far past it, they have no known end.
+    /// done, or if they are being deleted, to be stuck. Far past it, they have no known end.
     pub fn expected_end(&self, now: Timestamp) -> Timestamp {
         if now < self.due() {
             self.due()
@@ -35,8 +40,10 @@ impl Timing {
             now + Seconds(1)
         } else if now > self.unknown_end_after() {
             NEVER_TS
+        } else if self.deleted_by.is_some() {
+            now + STUCK_FOR
         } else {
-            now + (now - self.deleted_by.unwrap_or(self.started)).max(Seconds(1))
+            now + (now - self.started).max(Seconds(1))
         }
     }
 
@@ -58,7 +65,7 @@ impl Timing {
     /// could take the room of a reservation that is about to begin.
     fn end_of_leeway(&self) -> Timestamp {
         match self.deleted_by {
-            Some(deleted_by) => deleted_by,
+            Some(deleted_by) => deleted_by + STUCK_AFTER,
             None => self.due() + Seconds((self.walltime.0 / 10).clamp(5, 30)),
         }
     }
@@ -66,7 +73,7 @@ impl Timing {
     /// After this they have no known end: they have run for four walltimes, and for an hour.
     fn unknown_end_after(&self) -> Timestamp {
         match self.deleted_by {
-            Some(deleted_by) => deleted_by + Seconds(3600),
+            Some(deleted_by) => deleted_by + STUCK_FOR,
             None => self.started + Seconds(self.walltime.0.saturating_mul(4).max(3600)),
         }
     }
