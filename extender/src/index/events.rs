@@ -94,7 +94,7 @@ impl Index {
             }
             match &pod.admitted {
                 Some(admitted) => changes.jobs.extend(self.rosters.id_of(&admitted.job)),
-                None => changes.nodes.extend(pod.node.clone()),
+                None => changes.nodes.extend(pod.holds().cloned()),
             }
         }
     }

@@ -218,7 +218,7 @@ impl Index {
 
     fn note_foreign(&mut self, pod: &PodRecord) {
         if self.changes.are_listed() {
-            self.changes.nodes.extend(pod.node.clone());
+            self.changes.nodes.extend(pod.holds().cloned());
         }
     }
 

@@ -40,6 +40,8 @@ pub struct PodRecord {
     pub labels: Labels,
     /// The node that it is bound to.
     pub node: Option<Arc<str>>,
+    /// If it is not thorq's, the node on which its scheduler has made room for it by preempting.
+    pub nominated_node: Option<Arc<str>>,
     /// The planner's own word, which goes before anything written on the pod.
     pub booking: Option<Booking>,
     /// When its grace period ends, if it is being deleted.
@@ -82,9 +84,12 @@ impl PodRecord {
         if self.is_finished() { None } else { self.given_node() }
     }
 
-    /// The node that it is bound to, or else booked on.
+    /// The node that it is bound to, or else booked or nominated on.
     pub fn given_node(&self) -> Option<&Arc<str>> {
-        self.node.as_ref().or(self.booking.as_ref().map(|booking| &booking.node))
+        self.node
+            .as_ref()
+            .or(self.booking.as_ref().map(|booking| &booking.node))
+            .or(self.nominated_node.as_ref())
     }
 
     /// The attempt that gave it its node. What is written on an unbound pod may be out of date.
@@ -125,7 +130,12 @@ impl PodReader {
         };
         let admission = admission.map(share);
         self.last_admission.clone_from(&admission);
-        if admission.is_none() && (node.is_none() || task.ending.is_some()) {
+        let mut nominated_node = None;
+        if admission.is_none() && pod.metadata.deletion_timestamp.is_none() {
+            nominated_node =
+                pod.status.as_ref().and_then(|status| status.nominated_node_name.as_deref()).map(Arc::from);
+        }
+        if admission.is_none() && (node.is_none() && nominated_node.is_none() || task.ending.is_some()) {
             return None;
         }
         let needs = self.share(Needs {
@@ -144,6 +154,7 @@ impl PodReader {
             target,
             needs,
             node,
+            nominated_node,
         })
     }
 

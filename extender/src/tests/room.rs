@@ -17,3 +17,15 @@ fn a_pod_that_is_stuck_terminating_does_not_keep_a_short_job_off_an_idle_node() 
     assert_eq!(bench.after(44), NOTHING);
     assert_eq!(bench.after(1), ["Plan d n2"]);
 }
+
+#[test]
+fn the_room_that_a_pod_of_another_scheduler_has_preempted_for_is_taken() {
+    let mut bench = Bench::new(&["n1"]);
+    let mut preemptor = foreign("preemptor", 6);
+    preemptor["status"]["nominatedNodeName"] = json!("n1");
+    bench.put(preemptor);
+    bench.submit(&["a1", "a2"], 2, 60);
+    assert_eq!(bench.after(1), NOTHING);
+    bench.put(foreign("preemptor", 6));
+    assert_eq!(bench.after(1), ["Plan a1 n1", "Plan a2 n1"]);
+}
