@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::api::core::v1::{Container, PodSpec, ResourceRequirements};
+use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use thorq_advisor::units::{Bytes, format_cpus, parse_millis, parse_whole};
 
@@ -65,17 +65,43 @@ pub fn is_sidecar(container: &Container) -> bool {
 
 /// A pod's request, its pod slot included.
 pub fn of_pod(spec: &PodSpec) -> Amounts {
+    sum_up(spec, |container| of_container(&container.resources))
+}
+
+/// What kube-scheduler counts for a pod that may be in the middle of a resize: the most of what it
+/// asks for and what it has. What it asks for does not count if its node can never give that.
+pub fn taken_by(pod: &Pod) -> Amounts {
+    let Some(spec) = &pod.spec else { return Amounts::new() };
+    let Some(status) = &pod.status else { return of_pod(spec) };
+    let mut pending = status.conditions.iter().flatten().filter(|each| each.type_ == "PodResizePending");
+    // Before Kubernetes 1.33 this was a field.
+    let is_infeasible = pending.any(|each| each.reason.as_deref() == Some("Infeasible"))
+        || status.resize.as_deref() == Some("Infeasible");
+    sum_up(spec, |container| {
+        let mut statuses = status.container_statuses.iter().chain(&status.init_container_statuses).flatten();
+        let own = statuses.find(|each| each.name == container.name);
+        let Some((own, actual)) = own.and_then(|own| Some((own, own.resources.as_ref()?))) else {
+            return of_container(&container.resources);
+        };
+        let mut most = if is_infeasible { Amounts::new() } else { of_container(&container.resources) };
+        combine(&mut most, amounts(&actual.requests), i64::max);
+        combine(&mut most, amounts(&own.allocated_resources), i64::max);
+        most
+    })
+}
+
+fn sum_up(spec: &PodSpec, requests_of: impl Fn(&Container) -> Amounts) -> Amounts {
     let (mut total, mut while_starting) = (Amounts::new(), Amounts::new());
     for init in spec.init_containers.iter().flatten() {
         let mut beside_sidecars = total.clone();
-        combine(&mut beside_sidecars, of_container(&init.resources), i64::saturating_add);
+        combine(&mut beside_sidecars, requests_of(init), i64::saturating_add);
         if is_sidecar(init) {
             total.clone_from(&beside_sidecars);
         }
         combine(&mut while_starting, beside_sidecars, i64::max);
     }
     for container in &spec.containers {
-        combine(&mut total, of_container(&container.resources), i64::saturating_add);
+        combine(&mut total, requests_of(container), i64::saturating_add);
     }
     combine(&mut total, while_starting, i64::max);
     if let Some(pod_level) = &spec.resources {

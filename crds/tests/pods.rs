@@ -37,6 +37,20 @@ fn pod_level_resources_override_the_containers() {
     assert_eq!(requests::of_pod(&parse("containers: []")), [("pods".into(), 1)].into());
 }
 
+#[test]
+fn a_pod_that_is_being_resized_takes_the_most_that_it_may_have() {
+    for (asks, has, allocated, pending, expected) in
+        [(6, 2, 2, "Deferred", 6), (2, 6, 2, "", 6), (1, 2, 4, "", 4), (64, 2, 2, "Infeasible", 2)]
+    {
+        let pod = format!(
+            "spec: {{containers: [{{name: a, resources: {{requests: {{cpu: {asks}}}}}}}]}}\n\
+             status: {{conditions: [{{type: PodResizePending, status: 'True', reason: '{pending}'}}], containerStatuses: \
+             [{{name: a, resources: {{requests: {{cpu: {has}}}}}, allocatedResources: {{cpu: {allocated}}}}}]}}"
+        );
+        assert_eq!(requests::taken_by(&parse(&pod))["cpu"], expected * 1000, "{pod}");
+    }
+}
+
 fn allows(spec: &str, node: &str) -> bool {
     let node = format!("metadata: {{name: n1, labels: {{zone: a, size: '8'}}}}\n{node}");
     NodeRules::of(&parse::<PodSpec>(spec)).allow(&NodeFacts::of(&parse(&node)))

@@ -139,7 +139,7 @@ impl PodReader {
             return None;
         }
         let needs = self.share(Needs {
-            requests: requests::of_pod(spec),
+            requests: requests::taken_by(&pod),
             // A pod of ours that has a node tells the shape of those that its Job has yet to create.
             rules: if admission.is_some() { NodeRules::of(spec) } else { NodeRules::default() },
             ports: placement::host_ports(spec),
