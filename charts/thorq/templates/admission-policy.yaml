@@ -54,3 +54,40 @@ spec:
     - expression: size(variables.stamps) == 0
       messageExpression: >-
         'the annotation ' + variables.stamps[0] + ' is written by thorq alone'
+---
+# A job was judged, placed and charged by its requests, so they may fall and not rise.
+{{ include "thorq.admissionPolicy" (list . "thorq-resize") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: thorq.dev/managed, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/resize], operations: [UPDATE]}
+      {{- if semverCompare "<1.32.0-0" .Capabilities.KubeVersion.Version }}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+      {{- end }}
+      # From Kubernetes 1.36, a suspended Job's resources can be edited.
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [UPDATE]}
+  matchConditions:
+    - name: spec-is-edited
+      expression: object.spec != oldObject.spec
+  variables:
+    {{- range $name, $object := dict "after" "object" "before" "oldObject" }}
+    - name: {{ $name }}Pod
+      expression: "request.kind.kind == 'Job' ? {{ $object }}.spec.template.spec : {{ $object }}.spec"
+    # The requests of the pod as a whole, and of each container. A limit with no request is the request.
+    - name: {{ $name }}
+      expression: >-
+        ([variables.{{ $name }}Pod] + variables.{{ $name }}Pod.containers + variables.{{ $name }}Pod.?initContainers.orValue([]))
+        .map(each, {'name': dyn(each.?name.orValue('')),
+        'requests': dyn(each.?resources.?requests.orValue({})), 'limits': dyn(each.?resources.?limits.orValue({}))})
+    {{- end }}
+  validations:
+    - expression: >-
+        variables.after.all(new, variables.before.all(old, old.name != new.name || old == new
+        || (new.requests.map(name, name) + new.limits.map(name, name)).all(name,
+        !quantity(string(new.requests[?name].or(new.limits[?name]).orValue('0')))
+        .isGreaterThan(quantity(string(old.requests[?name].or(old.limits[?name]).orValue('0')))))))
+      message: >-
+        thorq has queued this job by its requests, so they may be lowered and not raised; submit the job again with larger ones

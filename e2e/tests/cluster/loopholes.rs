@@ -36,6 +36,22 @@ fn name_of(pod: &Value) -> String {
     format!("pod/{}", pod["metadata"]["name"].as_str().unwrap())
 }
 
+#[test]
+fn a_running_pod_may_shrink_and_not_grow() {
+    let site = site("grow", &[16]);
+    site.job("job", 1, 2).run();
+    let resize = |cpus: u32| {
+        let patch =
+            json!({"spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": cpus}}}]}});
+        site.kubectl(&format!("patch {} --subresource=resize -p {patch}", name_of(&pod_of(&site, "job"))))
+    };
+    // Before 1.33, pods cannot be resized unless a feature gate is on.
+    if site.cluster.get("/version")["minor"].as_str().unwrap() >= "33" {
+        has(&resize(12).unwrap_err(), &["may be lowered and not raised"]);
+        resize(1).unwrap();
+    }
+}
+
 const HIGHEST: &str = "labels: {thorq.dev/priority: highest}";
 
 #[test]
