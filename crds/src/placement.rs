@@ -17,8 +17,39 @@ pub struct NodeFacts {
     pub allocatable: Amounts,
     /// It is not cordoned, being deleted, or known not to be ready.
     pub usable: bool,
-    /// (key, value, effect) of the taints that keep pods off.
-    taints: Vec<[String; 3]>,
+    /// Those that keep pods off.
+    taints: Vec<Taint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+struct Taint {
+    key: String,
+    value: String,
+    effect: String,
+}
+
+/// A toleration. An empty key, or an empty effect, stands for any.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Tolerance {
+    key: String,
+    operator: String,
+    value: String,
+    effect: String,
+}
+
+impl Tolerance {
+    fn covers(&self, taint: &Taint) -> bool {
+        let numbers = taint.value.parse::<i64>().ok().zip(self.value.parse::<i64>().ok());
+        let covers_value = match self.operator.as_str() {
+            "Exists" => true,
+            "Gt" => numbers.is_some_and(|(theirs, ours)| theirs > ours),
+            "Lt" => numbers.is_some_and(|(theirs, ours)| theirs < ours),
+            _ => self.value == taint.value,
+        };
+        covers_value
+            && (self.key.is_empty() || self.key == taint.key)
+            && (self.effect.is_empty() || self.effect == taint.effect)
+    }
 }
 
 impl NodeFacts {
@@ -36,7 +67,11 @@ impl NodeFacts {
             allocatable: status.map(|status| requests::amounts(&status.allocatable)).unwrap_or_default(),
             usable: !unready && !cordoned && node.metadata.deletion_timestamp.is_none(),
             taints: hard
-                .map(|t| [t.key.clone(), t.value.clone().unwrap_or_default(), t.effect.clone()])
+                .map(|t| Taint {
+                    key: t.key.clone(),
+                    value: t.value.clone().unwrap_or_default(),
+                    effect: t.effect.clone(),
+                })
                 .collect(),
         }
     }
@@ -48,8 +83,7 @@ pub struct NodeRules {
     selector: Selector,
     /// A node must meet one term, if there are any: (on its labels, on its name).
     affinity: Option<Vec<(Selector, Vec<Requirement>)>>,
-    /// (key, value, effect), where `None` stands for any.
-    tolerations: Vec<[Option<String>; 3]>,
+    tolerations: Vec<Tolerance>,
 }
 
 impl NodeRules {
@@ -64,11 +98,10 @@ impl NodeRules {
         let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
         let required =
             affinity.and_then(|node| node.required_during_scheduling_ignored_during_execution.as_ref());
-        let stated = |text: &Option<String>| text.clone().filter(|text| !text.is_empty());
-        let tolerations = spec.tolerations.iter().flatten().map(|toleration| {
-            let any_value = toleration.operator.as_deref() == Some("Exists");
-            let value = (!any_value).then(|| toleration.value.clone().unwrap_or_default());
-            [stated(&toleration.key), value, stated(&toleration.effect)]
+        let tolerations = spec.tolerations.iter().flatten().map(|each| {
+            let [key, operator, value, effect] = [&each.key, &each.operator, &each.value, &each.effect]
+                .map(|text| text.clone().unwrap_or_default());
+            Tolerance { key, operator, value, effect }
         });
         Self {
             selector: Selector {
@@ -94,11 +127,7 @@ impl NodeRules {
                 && labels.matches(&node.labels)
                 && name.iter().all(|requirement| requirement.accepts(Some(&node.name)))
         };
-        let tolerated = |taint: &[String; 3]| {
-            let covers =
-                |(ours, theirs): (&Option<String>, &String)| ours.as_ref().is_none_or(|ours| ours == theirs);
-            self.tolerations.iter().any(|toleration| toleration.iter().zip(taint).all(covers))
-        };
+        let tolerated = |taint| self.tolerations.iter().any(|tolerance| tolerance.covers(taint));
         node.usable
             && self.selector.matches(&node.labels)
             && self.affinity.as_ref().is_none_or(|terms| terms.iter().any(meets))

@@ -75,6 +75,17 @@ fn selectors_and_affinity_choose_nodes() {
 }
 
 #[test]
+fn a_toleration_may_compare_numbers() {
+    let node = "spec: {taints: [{key: sla, value: '950', effect: NoSchedule}]}";
+    for (operator, value, expected) in
+        [("Gt", 900, true), ("Gt", 950, false), ("Lt", 990, true), ("Lt", 950, false)]
+    {
+        let pod = format!("tolerations: [{{key: sla, operator: {operator}, value: '{value}'}}]");
+        assert_eq!(allows(&pod, node), expected, "{pod}");
+    }
+}
+
+#[test]
 fn taints_cordons_and_unready_nodes_keep_pods_off() {
     let tainted =
         "spec: {taints: [{key: k, value: v, effect: NoSchedule}, {key: soft, effect: PreferNoSchedule}]}";

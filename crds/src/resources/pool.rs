@@ -116,10 +116,11 @@ impl WorkerPoolSpec {
             let sound = match text(&toleration.operator).as_str() {
                 "Exists" => value.is_empty(),
                 "" | "Equal" => !key.is_empty() && is_label_value(&value),
+                "Gt" | "Lt" => !key.is_empty() && value.parse::<u64>().is_ok(),
                 _ => false,
             };
             let check = |sound, problem| InvalidField::check("tolerations", sound, problem);
-            check(sound, "use the operator Equal with a key and a value, or Exists with no value")?;
+            check(sound, "use the operator Equal with a key and a value, Gt or Lt with a key and a number, or Exists with no value")?;
             let effects = ["", "NoSchedule", "PreferNoSchedule", "NoExecute"];
             check(
                 effects.contains(&effect.as_str()),

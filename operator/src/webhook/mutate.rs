@@ -69,8 +69,8 @@ fn tell_workers(container: &mut Container, workers: u32) {
 pub fn tolerate(tolerations: &mut Vec<Toleration>, more: &[Toleration]) {
     // The API server drops empty strings, so they must not count as a difference.
     let essence = |each: &Toleration| {
-        let exists = each.operator.as_deref() == Some("Exists");
-        ([&each.key, &each.value, &each.effect].map(|text| text.clone().unwrap_or_default()), exists)
+        let operator = each.operator.clone().filter(|operator| !["", "Equal"].contains(&operator.as_str()));
+        ([&each.key, &each.value, &each.effect].map(|text| text.clone().unwrap_or_default()), operator)
     };
     for toleration in more {
         if tolerations.iter().all(|present| essence(present) != essence(toleration)) {
