@@ -15,8 +15,8 @@ pub struct NodeFacts {
     pub labels: Labels,
     /// What it offers to pods.
     pub allocatable: Amounts,
-    /// It is not cordoned, being deleted, or known not to be ready.
-    pub usable: bool,
+    /// Why it takes no new pod, if it is cordoned, being deleted, or known not to be ready.
+    pub unusable: Option<&'static str>,
     /// Those that keep pods off.
     taints: Vec<Taint>,
 }
@@ -30,14 +30,14 @@ struct Taint {
 
 /// A toleration. An empty key, or an empty effect, stands for any.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-struct Tolerance {
+struct Toleration {
     key: String,
     operator: String,
     value: String,
     effect: String,
 }
 
-impl Tolerance {
+impl Toleration {
     fn covers(&self, taint: &Taint) -> bool {
         let numbers = taint.value.parse::<i64>().ok().zip(self.value.parse::<i64>().ok());
         let covers_value = match self.operator.as_str() {
@@ -61,11 +61,13 @@ impl NodeFacts {
         let cordoned = spec.and_then(|spec| spec.unschedulable).unwrap_or(false);
         let taints = spec.iter().flat_map(|spec| spec.taints.iter().flatten());
         let hard = taints.filter(|taint| taint.effect != "PreferNoSchedule");
+        let is_going = node.metadata.deletion_timestamp.is_some();
+        let states = [(is_going, "being deleted"), (cordoned, "cordoned"), (unready, "not ready")];
         Self {
             name: node.name_any(),
             labels: node.labels().clone(),
             allocatable: status.map(|status| requests::amounts(&status.allocatable)).unwrap_or_default(),
-            usable: !unready && !cordoned && node.metadata.deletion_timestamp.is_none(),
+            unusable: states.into_iter().find_map(|(applies, words)| applies.then_some(words)),
             taints: hard
                 .map(|t| Taint {
                     key: t.key.clone(),
@@ -83,7 +85,7 @@ pub struct NodeRules {
     selector: Selector,
     /// A node must meet one term, if there are any: (on its labels, on its name).
     affinity: Option<Vec<(Selector, Vec<Requirement>)>>,
-    tolerations: Vec<Tolerance>,
+    tolerations: Vec<Toleration>,
 }
 
 impl NodeRules {
@@ -101,7 +103,7 @@ impl NodeRules {
         let tolerations = spec.tolerations.iter().flatten().map(|each| {
             let [key, operator, value, effect] = [&each.key, &each.operator, &each.value, &each.effect]
                 .map(|text| text.clone().unwrap_or_default());
-            Tolerance { key, operator, value, effect }
+            Toleration { key, operator, value, effect }
         });
         Self {
             selector: Selector {
@@ -121,17 +123,33 @@ impl NodeRules {
 
     /// Whether the pod may go on `node`.
     pub fn allow(&self, node: &NodeFacts) -> bool {
+        node.unusable.is_none() && self.selects(node) && self.untolerated_taint(node).is_none()
+    }
+
+    /// What keeps the pod off a node that it selects, in words that follow "the node is".
+    pub fn what_keeps_off(&self, node: &NodeFacts) -> Option<String> {
+        if !self.selects(node) {
+            return None;
+        }
+        node.unusable.map(str::to_owned).or_else(|| {
+            let Taint { key, value, effect } = self.untolerated_taint(node)?;
+            Some(format!("tainted {key}{}{value}:{effect}", if value.is_empty() { "" } else { "=" }))
+        })
+    }
+
+    fn untolerated_taint<'n>(&self, node: &'n NodeFacts) -> Option<&'n Taint> {
+        node.taints.iter().find(|taint| !self.tolerations.iter().any(|toleration| toleration.covers(taint)))
+    }
+
+    fn selects(&self, node: &NodeFacts) -> bool {
         // Unlike an empty selector, an empty term matches no node.
         let meets = |(labels, name): &(Selector, Vec<Requirement>)| {
             !(labels.is_empty() && name.is_empty())
                 && labels.matches(&node.labels)
                 && name.iter().all(|requirement| requirement.accepts(Some(&node.name)))
         };
-        let tolerated = |taint| self.tolerations.iter().any(|tolerance| tolerance.covers(taint));
-        node.usable
-            && self.selector.matches(&node.labels)
+        self.selector.matches(&node.labels)
             && self.affinity.as_ref().is_none_or(|terms| terms.iter().any(meets))
-            && node.taints.iter().all(tolerated)
     }
 }
 

@@ -26,7 +26,11 @@ pub struct PoolNodes {
     resources: Vec<ResourceKind>,
     empty: Vec<Node>,
     eligible: HashMap<NodeRules, NodeSet>,
+    barred: HashMap<NodeRules, Arc<BarredNodes>>,
 }
+
+/// The nodes that a pod selects and may not use, by what keeps it off, such as `cordoned`.
+pub type BarredNodes = BTreeMap<String, Vec<NodeId>>;
 
 /// Deals `nodes` out to the catalog's pools, which come back by name.
 pub fn by_pool<'n>(
@@ -61,7 +65,7 @@ impl PoolNodes {
         self.resources = [requests::CPU].into_iter().chain(others).map(kind).collect();
         self.empty =
             self.facts.iter().map(|node| Node::new(&node.name, self.row(&node.allocatable))).collect();
-        self.unusable = self.facts.iter().filter(|node| !node.usable).count();
+        self.unusable = self.facts.iter().filter(|node| node.unusable.is_some()).count();
         self.names = self.facts.iter().map(|node| node.name.as_str().into()).collect();
         self.ids = self.names.iter().cloned().zip((0..).map(NodeId)).collect();
     }
@@ -109,6 +113,20 @@ impl PoolNodes {
         requests.keys().map(String::as_str).find(|name| self.resources.iter().all(|kind| kind.name != *name))
     }
 
+    /// The nodes that a taint or their state keeps from a pod with these rules.
+    pub fn barred_to(&mut self, rules: &NodeRules) -> Arc<BarredNodes> {
+        let find = || {
+            let mut barred = BarredNodes::new();
+            for (node, id) in self.facts.iter().zip(0..) {
+                if let Some(cause) = rules.what_keeps_off(node) {
+                    barred.entry(cause).or_default().push(NodeId(id));
+                }
+            }
+            Arc::new(barred)
+        };
+        self.barred.entry(rules.clone()).or_insert_with(find).clone()
+    }
+
     /// The nodes that a pod with these rules may use.
     fn allowed_by(&mut self, rules: &NodeRules) -> NodeSet {
         if let Some(known) = self.eligible.get(rules) {
@@ -116,6 +134,7 @@ impl PoolNodes {
         }
         if self.eligible.len() > 4096 {
             self.eligible.clear();
+            self.barred.clear();
         }
         let allowed = self.facts.iter().zip(0..).filter(|(node, _)| rules.allow(node));
         self.eligible.entry(rules.clone()).or_insert(allowed.map(|(_, id)| NodeId(id)).collect()).clone()

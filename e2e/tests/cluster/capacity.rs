@@ -52,11 +52,12 @@ fn taints_cordons_unready_nodes_and_selectors_rule_nodes_out() {
     let affinity =
         format!("affinity: {{nodeAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: {required}}}}}");
     site.job("choosy", 1, 1).pod(&affinity).submit();
+    site.waits("plain", "node rules-1 is tainted dedicated:NoSchedule");
     site.waits("plain", "0 of its 3 nodes");
     site.waits("plain", "cordoned or not ready do not count: it has 2");
     site.edit("workerpools", "tolerations: [{key: dedicated, operator: Exists}]");
     assert_eq!(site.runs("plain", 1), [site.node(1)]);
-    site.waits("choosy", "No node could ever fit");
+    site.waits("choosy", "It would fit, but node rules-2 is cordoned");
     site.cluster.patch(&format!("/api/v1/nodes/{}", site.node(2)), &json!({"spec": {"unschedulable": null}}));
     assert_eq!(site.runs("choosy", 1), [site.node(2)]);
 }

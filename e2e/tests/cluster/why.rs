@@ -39,7 +39,16 @@ fn the_queue_gives_each_job_its_place_reason_and_start_and_writes_to_no_pod() {
     site.job("long", 1, 2).annotation("walltime", "5h").submit();
     site.job("wide", 2, 7).label("priority", "low").submit();
     site.job("huge", 3, 8).label("priority", "low").apply().unwrap();
-    says(&site, "huge", &["No node could ever fit it", "could hold 2 such pods", "Expected start  unknown"]);
+    says(
+        &site,
+        "huge",
+        &[
+            "No node could ever fit it",
+            "could hold 2 such pods",
+            "gang-size: \"1\"",
+            "Expected start  unknown",
+        ],
+    );
     let versions = || site.kubectl("get pods -o jsonpath={.items[*].metadata.resourceVersion}").unwrap();
     let (before, queue) = (versions(), site.report("queue"));
     let began = seconds(&queue[0]["started"]);

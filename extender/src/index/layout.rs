@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use thorq_crds::catalog::Catalog;
 use thorq_crds::placement::NodeFacts;
-use thorq_crds::pool_nodes::{self, PoolNodes};
+use thorq_crds::pool_nodes::{self, BarredNodes, PoolNodes};
 use thorq_crds::projects::{Accounting, Projects};
 use thorq_crds::weights::thousandths;
 use thorq_engine::job::PoolId;
@@ -39,6 +39,8 @@ pub struct ClusterLayout {
 pub struct Lacking {
     /// For each shape that asks for a resource which no node has, that resource.
     pub resources: HashMap<ShapeId, String>,
+    /// For each shape that a taint or a node's state keeps off nodes, those nodes.
+    pub barred: HashMap<ShapeId, Arc<BarredNodes>>,
     /// How many nodes are cordoned, not ready or being deleted.
     pub unusable_nodes: usize,
 }
@@ -106,6 +108,10 @@ impl ClusterLayout {
                 let mut shape = nodes.shape(&needs.requests, &needs.rules);
                 shape.exclusions.clone_from(exclusions);
                 in_pools.push(shape);
+                let barred = nodes.barred_to(&needs.rules);
+                if !barred.is_empty() {
+                    lacking.barred.insert(id, barred);
+                }
                 lacking
                     .resources
                     .extend(nodes.lacking(&needs.requests).map(|resource| (id, resource.into())));

@@ -2,6 +2,7 @@
 //! jobs that an autoscaler is to see, since that follows from their reasons.
 
 mod gauges;
+mod misfit;
 mod notices;
 mod reason;
 mod status;

@@ -5,14 +5,14 @@ use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use thorq_crds::requests::{self, quantity};
 use thorq_engine::explain::{Obstacle, Shortage};
 use thorq_engine::job::Blocker;
 use thorq_engine::state::Pool;
-use thorq_policy::{self as policy, LimitId, QueuedJob, ShapeId, Snapshot};
+use thorq_policy::{self as policy, LimitId, QueuedJob};
 use thorq_runtime::catalog::Declared;
 use thorq_runtime::watch::Outage;
 
+use super::misfit::Misfit;
 use crate::index::{JobDetails, Lacking};
 
 const AUTOSCALING: &str = ". An autoscaler sees it only if the pool's autoscaling.exposedJobs allows";
@@ -29,12 +29,12 @@ pub enum Reason {
     ForeignGate(String),
     Throttled { queue: String, pods: u32 },
     PlacementFailed(String),
-    NoNodeFits { pool: String, demand: String, cause: String },
+    NoNodeFits(Misfit),
     NoKnownStart(Arc<Shortage>),
     Limit(String),
     LimitTooLow(String),
     LimitKept(String),
-    Reserved(Timestamp, Option<Arc<Shortage>>),
+    Reserved { start: Timestamp, shortage: Option<Arc<Shortage>>, is_first: bool },
     Short(Arc<Shortage>),
     WouldDelay(Timestamp),
     Turn,
@@ -66,16 +66,17 @@ impl Reason {
 
     /// For a job that the policy of `pool` leaves waiting.
     pub fn of_obstacle(obstacle: Obstacle, job: &QueuedJob, pool: &Pool, lacking: &Lacking) -> Self {
+        let is_first = pool.first_reserved() == Some(job.job_id);
         let Pool { name: pool, snapshot, .. } = pool;
         let time = |time: policy::Timestamp| Timestamp::from_second(time.0).unwrap_or(Timestamp::MAX);
         let limit = |id: LimitId| snapshot.limits[id.0 as usize].name.clone();
         match obstacle {
-            Obstacle::NoNodeFits => no_node_fits(job, pool, snapshot, lacking),
+            Obstacle::NoNodeFits => Self::NoNodeFits(Misfit::of(job, pool, snapshot, lacking)),
             Obstacle::NoKnownStart(shortage) => Self::NoKnownStart(shortage),
             Obstacle::Limit(id) => Self::Limit(limit(id)),
             Obstacle::LimitTooLow(id) => Self::LimitTooLow(limit(id)),
             Obstacle::LimitKept(id) => Self::LimitKept(limit(id)),
-            Obstacle::Reserved(start, shortage) => Self::Reserved(time(start), shortage),
+            Obstacle::Reserved(start, shortage) => Self::Reserved { start: time(start), shortage, is_first },
             Obstacle::Short(shortage) => Self::Short(shortage),
             Obstacle::WouldDelay(_, start) => Self::WouldDelay(time(start)),
             Obstacle::Turn => Self::Turn,
@@ -89,6 +90,7 @@ impl Reason {
             Self::Short(_) | Self::WouldDelay(_) => Self::Turn.kind(),
             Self::LimitKept(_) => Self::Limit(String::new()).kind(),
             Self::GangIncomplete { has, .. } => (discriminant(self), *has),
+            Self::NoNodeFits(misfit) => (discriminant(self), misfit.kept_out_by.is_some().into()),
             _ => (discriminant(self), 0),
         }
     }
@@ -102,7 +104,7 @@ impl Reason {
                 | Excluded { .. }
                 | GangDisagrees(_)
                 | PlacementFailed(_)
-                | NoNodeFits { .. }
+                | NoNodeFits(_)
                 | LimitTooLow(_)
         )
     }
@@ -134,10 +136,15 @@ impl Reason {
             Self::ForeignGate(_) => "Behind a scheduling gate that is not thorq's".into(),
             Self::Throttled { .. } => "It has all the pods that its queue allows".into(),
             Self::PlacementFailed(_) => "kube-scheduler could not place it; it will be tried again".into(),
-            Self::NoNodeFits { .. } => "No node could ever fit it".into(),
+            Self::NoNodeFits(Misfit { kept_out_by: Some(kept_out_by), .. }) => {
+                format!("It would fit, but {kept_out_by}")
+            }
+            Self::NoNodeFits(_) => "No node could ever fit it".into(),
             Self::NoKnownStart(_) => "Pods with no known end hold its room".into(),
-            Self::Reserved(_, Some(shortage)) => format!("Has a reservation; {}", lack(shortage)),
-            Self::Reserved(_, None) => "Has a reservation".into(),
+            Self::Reserved { shortage: Some(shortage), .. } => {
+                format!("Has a reservation; {}", lack(shortage))
+            }
+            Self::Reserved { .. } => "Has a reservation".into(),
             Self::Short(shortage) => format!("No room: {}", lack(shortage)),
             Self::WouldDelay(_) => "Would delay a reservation".into(),
             Self::Turn => "Jobs ahead go first".into(),
@@ -160,49 +167,6 @@ fn lack_in_full(shortage: &Shortage) -> String {
             format!("{}, which leaves room for {room} of its {pods} pods", lack(shortage))
         }
         _ => lack(shortage),
-    }
-}
-
-fn no_node_fits(job: &QueuedJob, pool: &str, snapshot: &Snapshot, lacking: &Lacking) -> Reason {
-    let allowed = |id: ShapeId| snapshot.shape(id).eligible.iter().map(|node| snapshot.node(node));
-    let places = |id| {
-        allowed(id).map(|node| u64::from(snapshot.shape(id).pods_in(&node.capacity, u32::MAX))).sum::<u64>()
-    };
-    let worst = job.pods.iter().min_by_key(|set| places(set.shape) / u64::from(set.count));
-    let (id, count) = worst.map(|set| (set.shape, set.count)).expect("a job has a pod");
-    let shape = snapshot.shape(id);
-    let asked = || {
-        let columns = snapshot.resources.iter().zip(&shape.requests).enumerate();
-        columns.filter(|(_, (kind, request))| **request > 0 && kind.name != requests::PODS)
-    };
-    let too_large = asked().find_map(|(column, (kind, &request))| {
-        let most = allowed(id).map(|node| node.capacity[column]).max().filter(|&most| most < request)?;
-        Some(format!("the most {} on a node that it may use is {}", kind.name, quantity(&kind.name, most)))
-    });
-    let mut cause = match (lacking.resources.get(&id), too_large) {
-        (Some(resource), _) if !snapshot.nodes.is_empty() => format!("none of its nodes has {resource}"),
-        (_, Some(cause)) => cause,
-        _ => format!(
-            "{} of its {} nodes are ready and allowed by the pod's selectors and tolerations, and could hold {} such pods",
-            shape.eligible.len(),
-            snapshot.nodes.len(),
-            places(id),
-        ),
-    };
-    if lacking.unusable_nodes > 0 {
-        cause += &format!(
-            ". Nodes that are cordoned or not ready do not count: it has {}",
-            lacking.unusable_nodes
-        );
-    }
-    let amounts: Vec<_> = asked()
-        .map(|(_, (kind, &request))| format!("{} {}", quantity(&kind.name, request), kind.name))
-        .collect();
-    let others = if job.pods.len() > 1 { " beside its other pods" } else { "" };
-    Reason::NoNodeFits {
-        pool: pool.into(),
-        demand: format!("{count} × ({}){others}", amounts.join(", ")),
-        cause,
     }
 }
 
@@ -236,11 +200,7 @@ impl fmt::Display for Reason {
             Self::PlacementFailed(why) => {
                 write!(f, "It gave up its nodes, keeps its place and will be tried again: {why}")
             }
-            Self::NoNodeFits { pool, demand, cause } => write!(
-                f,
-                "No node could ever fit it: it needs {demand}, and pool {pool} could not hold that even if it were empty; \
-                 {cause}{AUTOSCALING}"
-            ),
+            Self::NoNodeFits(misfit) => write!(f, "{}: {}{AUTOSCALING}", self.summary(), misfit.details),
             Self::NoKnownStart(shortage) => write!(
                 f,
                 "The room that it needs is held by pods with no known end, so other jobs go ahead: {}{AUTOSCALING}",
@@ -253,8 +213,9 @@ impl fmt::Display for Reason {
             Self::LimitKept(limit) => {
                 write!(f, "It has room, but what is left of {limit}, is kept for jobs ahead of it")
             }
-            Self::Reserved(start, shortage) => {
-                write!(f, "It has a reservation: its nodes are expected to be free by {start}")?;
+            Self::Reserved { start, shortage, is_first } => {
+                let around = if *is_first { "" } else { ", around those of jobs ahead of it" };
+                write!(f, "It has a reservation{around}: its nodes are expected to be free by {start}")?;
                 shortage
                     .iter()
                     .try_for_each(|shortage| write!(f, "; now {}{AUTOSCALING}", lack_in_full(shortage)))
