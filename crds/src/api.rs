@@ -78,7 +78,7 @@ pub struct Job {
     pub has_lone_pods: bool,
     /// Its queue.
     pub queue: String,
-    /// Its pool.
+    /// Its pool; or, while it runs, the one that its nodes are in now.
     pub pool: String,
     /// Its project.
     pub project: String,
@@ -118,8 +118,19 @@ pub struct Span {
     pub start: Timestamp,
     /// When it is expected to end, if that is known.
     pub end: Option<Timestamp>,
+    /// The pool whose nodes they are on, if that is not the job's, as when another has taken one of its nodes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pool: Option<String>,
     /// Places in [`Pool::nodes`], each with the millicores that it takes there.
     pub nodes: Vec<(u32, i64)>,
+}
+
+impl Plan {
+    /// The spans on the nodes of the pool with this name, each with its job.
+    pub fn spans_in<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = (&'a Job, &'a Span)> {
+        let all = self.jobs.iter().flat_map(|job| job.spans.iter().map(move |span| (job, span)));
+        all.filter(move |(job, span)| span.pool.as_ref().unwrap_or(&job.pool) == pool)
+    }
 }
 
 /// How pods have their room.

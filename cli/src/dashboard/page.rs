@@ -81,7 +81,7 @@ fn pools(plan: &Plan, names: &Names) -> Markup {
         @for pool in &plan.pools {
             @let jobs = jobs_of(&|name| name == pool.name);
             section {
-                h2 { "Pool " (pool.name) " " small { (summary(pool, &jobs)) } }
+                h2 { "Pool " (pool.name) " " small { (summary(pool, &jobs, plan)) } }
                 @if pool.nodes.is_empty() { p { "It has no nodes." } } @else {
                     (legend(&timeline::KINDS))
                     div.scroll { (timeline::draw(pool, plan, names)) }
@@ -96,8 +96,9 @@ fn pools(plan: &Plan, names: &Names) -> Markup {
     }
 }
 
-fn summary(pool: &Pool, jobs: &[&Job]) -> String {
-    let spans = jobs.iter().flat_map(|job| &job.spans).filter(|span| span.kind <= SpanKind::Backfilled);
+fn summary(pool: &Pool, jobs: &[&Job], plan: &Plan) -> String {
+    let spans =
+        plan.spans_in(&pool.name).map(|(_, span)| span).filter(|span| span.kind <= SpanKind::Backfilled);
     let ours = spans.flat_map(|span| &span.nodes).map(|(_, cpus)| *cpus);
     let used = ours.chain(pool.nodes.iter().map(|node| node.other_milli_cpus)).fold(0, i64::saturating_add);
     let all = pool.nodes.iter().map(|node| node.milli_cpus).fold(0, i64::saturating_add);

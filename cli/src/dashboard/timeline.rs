@@ -40,8 +40,7 @@ struct Lane<'a> {
 }
 
 pub fn draw(pool: &Pool, plan: &Plan, names: &Names) -> Markup {
-    let jobs = plan.jobs.iter().filter(|job| job.pool == pool.name);
-    let mut spans: Vec<_> = jobs.flat_map(|job| job.spans.iter().map(move |span| (job, span))).collect();
+    let mut spans: Vec<_> = plan.spans_in(&pool.name).collect();
     spans.sort_by_key(|(_, span)| (span.start, span.kind));
     let axis = Axis::new(&spans.iter().map(|(_, span)| *span).collect::<Vec<_>>(), plan.now);
     spans.retain(|(_, span)| axis.edges(span).0 < RIGHT);

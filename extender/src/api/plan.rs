@@ -10,7 +10,7 @@ use thorq_engine::expected::{ExpectedStarts, expected_starts};
 use thorq_engine::explain::Obstacle;
 use thorq_engine::job::{self as engine, JobId, Phase, PoolId};
 use thorq_engine::state;
-use thorq_policy::{self as policy, Placement, Snapshot};
+use thorq_policy::{self as policy, Placement};
 use thorq_runtime::watch::Outage;
 use thorq_runtime::write::Kind;
 
@@ -115,20 +115,33 @@ impl Finding {
             job,
         }
     }
+
+    /// The pool that it is listed in. A pool can take a node with pods on it, and a job is shown where it runs.
+    fn pool(&self) -> &str {
+        let own = &self.job.details.admission.pool;
+        let mut pools = self.spans.iter().filter_map(|span| span.pool.as_ref());
+        pools.clone().find(|pool| *pool == own).or(pools.next()).unwrap_or(own)
+    }
 }
 
 fn span(
     kind: SpanKind,
     [start, end]: [policy::Timestamp; 2],
     placements: impl Iterator<Item = Placement>,
-    snapshot: &Snapshot,
+    pool: &state::Pool,
 ) -> Span {
     let mut nodes = BTreeMap::new();
     for each in placements {
         *nodes.entry(each.node.0).or_default() +=
-            snapshot.shape(each.shape).requests[0] * i64::from(each.count);
+            pool.snapshot.shape(each.shape).requests[0] * i64::from(each.count);
     }
-    Span { kind, start: time(start).unwrap_or_default(), end: time(end), nodes: nodes.into_iter().collect() }
+    Span {
+        kind,
+        start: time(start).unwrap_or_default(),
+        end: time(end),
+        pool: Some(pool.name.clone()),
+        nodes: nodes.into_iter().collect(),
+    }
 }
 
 fn note_the_present(copy: &StateCopy, id: PoolId, findings: &mut Findings) {
@@ -139,7 +152,7 @@ fn note_the_present(copy: &StateCopy, id: PoolId, findings: &mut Findings) {
         let kind = if is_backfilled { SpanKind::Backfilled } else { SpanKind::Running };
         finding.last_end = finding.last_end.max(Some(running.end_ts));
         let placements = running.placements.iter().copied();
-        finding.spans.push(span(kind, [running.start_ts, running.end_ts], placements, &pool.snapshot));
+        finding.spans.push(span(kind, [running.start_ts, running.end_ts], placements, pool));
     }
     for (rank, wait) in state.waits(id).into_iter().enumerate() {
         let Some(finding) = findings.get_mut(&wait.job) else { continue };
@@ -182,8 +195,12 @@ fn note_the_future(copy: &StateCopy, expected: &ExpectedStarts, findings: &mut F
             let (_, node) = copy.state.locate(pods.node)?;
             Some(Placement::new(node, pods.shape, pods.count))
         });
-        let snapshot = &copy.state.pools()[pool.0 as usize].snapshot;
-        finding.spans.push(span(kind, [*at, start.timing.due()], placements, snapshot));
+        finding.spans.push(span(
+            kind,
+            [*at, start.timing.due()],
+            placements,
+            &copy.state.pools()[pool.0 as usize],
+        ));
     }
 }
 
@@ -204,8 +221,7 @@ fn lines(copy: &StateCopy, findings: Findings) -> Vec<Vec<Finding>> {
     findings.sort_unstable_by_key(|finding| (finding.submitted, finding.job.id));
     let mut pools: BTreeMap<String, Groups> = BTreeMap::new();
     for finding in findings {
-        let (job, groups) =
-            (copy.job(&finding), pools.entry(finding.job.details.admission.pool.clone()).or_default());
+        let (job, groups) = (copy.job(&finding), pools.entry(finding.pool().into()).or_default());
         let group = if job.is_on_nodes() {
             &mut groups.on_nodes
         } else if job.phase() == Phase::Held {
@@ -236,6 +252,8 @@ fn lines(copy: &StateCopy, findings: Findings) -> Vec<Vec<Finding>> {
 }
 
 fn describe(copy: &StateCopy, finding: &mut Finding, position: Option<u32>) -> Job {
+    let pool = finding.pool().to_owned();
+    finding.spans.iter_mut().for_each(|span| drop(span.pool.take_if(|own| *own == pool)));
     let (job, details) = (copy.job(finding), &finding.job.details);
     let (terms, phase) = (&job.observed.terms, job.phase());
     let held_spans = finding.spans.iter().filter(|span| span.kind <= SpanKind::Backfilled);
@@ -253,7 +271,7 @@ fn describe(copy: &StateCopy, finding: &mut Finding, position: Option<u32>) -> J
         tasks: details.tasks.iter().map(|task| alias(&task.uid)).collect(),
         has_lone_pods: details.tasks.iter().any(|task| task.kind == Kind::Pod),
         queue: details.admission.queue.name.clone(),
-        pool: details.admission.pool.clone(),
+        pool,
         project: copy.projects[terms.project.0 as usize].clone(),
         priority: terms.priority.to_string(),
         submitted: finding.submitted,
