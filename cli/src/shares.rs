@@ -75,7 +75,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
             format!("{} ({})", units(row.average_usage), percent(row.average_usage, used)),
             units(row.current_usage),
             units(row.guarantee),
-            units(row.max_guarantee),
+            units(row.max_guarantee.max(row.kept_guarantee)),
             units(row.limit),
         ]
     };

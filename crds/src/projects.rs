@@ -198,10 +198,14 @@ impl Project {
             Verdict::OverLimit => {
                 ("OverLimit", format!("more than the project's limit, so it counts as {kept}"))
             }
-            Verdict::Contested => (
-                "Contested",
-                format!("too much for the usable nodes, beside the others, so it is scaled down to {kept}"),
-            ),
+            // `most` takes the others' guarantees to stay whole, and here they are scaled down too.
+            Verdict::Contested => {
+                let what = "too much for the usable nodes, beside the others";
+                return Readiness::not_ready(
+                    "Contested",
+                    format!("the guarantee is {what}, so it is scaled down to {kept}"),
+                );
+            }
         };
         Readiness::not_ready(reason, format!("the guarantee is {what}; at most {most} could be kept"))
     }

@@ -101,6 +101,7 @@ fn feasibility_follows_the_nodes_and_the_commands_report_it() {
     };
     is("own", "Contested", 4, 2);
     is("greedy", "Impossible", 0, 0);
+    has(&site.thorq("shares").unwrap(), &["own: the guarantee is too much", "scaled down to 4\n"]);
     site.add_node(2, 8, "status: {allocatable: {a.io/gpu: '1'}, capacity: {a.io/gpu: '1'}}");
     site.kubectl("wait projectshare/own --for=condition=GuaranteeFeasible --timeout=60s").unwrap();
     is("own", "Feasible", 6, 16);
