@@ -46,8 +46,8 @@ pub fn walltime(_: &mut SchemaGenerator) -> Schema {
         "type": "string",
         "maxLength": 32,
         "x-kubernetes-validations": [{
-            "rule": "self.matches('[1-9]') && self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9])$')",
-            "message": "must be a walltime above zero, such as 90s, 1h30m, 2d or 01:30:00",
+            "rule": "self.matches('[1-9]') && self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')",
+            "message": "must be a walltime above zero, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00",
         }],
     })
 }
@@ -55,7 +55,9 @@ pub fn walltime(_: &mut SchemaGenerator) -> Schema {
 /// CEL for `default <= max`. Its `duration` knows neither days nor colons.
 pub fn default_within_max() -> String {
     let seconds = |field: &str| {
-        "(X.contains(':') ? duration(X.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() \
+        "(X.contains('-') ? int(X.split('-')[0]) * 86400 + duration(X.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) \
+         + (!X.contains(':') ? 'h' : X.indexOf(':') == X.lastIndexOf(':') ? 'm' : 's')).getSeconds() \
+         : X.contains(':') ? duration(X.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() \
          : X.contains('d') ? int(X.split('d')[0]) * 86400 + duration(X.replace('d', 'ns')).getSeconds() \
          : duration(X).getSeconds())"
             .replace('X', field)

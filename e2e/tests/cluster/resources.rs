@@ -25,6 +25,11 @@ fn nonsense_is_refused_at_apply() {
             format!("workers: 1, {worker}, walltime: {{default: 2d, max: '47:59:59'}}"),
             "longer than max",
         ),
+        (
+            "ThorQueue",
+            format!("workers: 1, {worker}, walltime: {{default: '1-00:01', max: '1-00:00:59'}}"),
+            "longer than max",
+        ),
         ("WorkerPool", "policy: easy".into(), "spec.policy"),
         ("WorkerPool", "nodeSelector: {matchExpressions: [{key: a, operator: In}]}".into(), "need values"),
         ("ProjectShare", "share: 0".into(), "spec.share"),
@@ -40,6 +45,12 @@ fn nonsense_is_refused_at_apply() {
     )
     .unwrap();
     assert_eq!(site.ready("thorqueues", "half")["status"], "True");
+    site.declare(
+        "ThorQueue",
+        "slurm",
+        &format!("workers: 1, {worker}, walltime: {{default: 1-12, max: 36h}}"),
+    )
+    .unwrap();
     site.declare("TaskGroup", "sealed", "sealed: true").unwrap();
     has(&site.declare("TaskGroup", "sealed", "").unwrap_err(), &["cannot be unsealed"]);
 }
