@@ -5,7 +5,6 @@ use std::sync::Arc;
 use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec};
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::ObjectMeta;
-use thorq_advisor::Report;
 use thorq_crds::admission::Admission;
 use thorq_crds::catalog::{Catalog, Entry};
 use thorq_crds::names::{AUTO, FINALIZER, GATE, Meta, SCHEDULER, annotation, label, to_stamp};
@@ -179,9 +178,8 @@ impl Webhook {
             inherited: of_group.is_some() && level <= of_group,
             ..PriorityEdit::default()
         };
-        let stamps = Stamps { admission, pool, labels, edit };
-        self.warn(job, &stamps, review);
-        Ok(stamps)
+        self.warn(job, &admission, pool.as_ref(), review);
+        Ok(Stamps { admission, pool, labels, edit })
     }
 
     async fn terms(
@@ -230,31 +228,6 @@ impl Webhook {
         };
         let as_it_was = [(mate.admission.queue.name.clone(), entry)].into();
         admit(pod, &Catalog { queues: as_it_was, ..Default::default() }, review).ok()
-    }
-
-    fn warn(&self, job: &Submission, stamps: &Stamps, review: &mut Review) {
-        let quota = self.cache.read().declared.quota_beside(&review.key).map(|quota| {
-            format!("waiting pods count against ResourceQuota {quota}, so a gang may never be complete; use a ProjectShare's limit instead")
-        });
-        let deadline = job.job.and_then(|job| job.active_deadline_seconds).map(|_| {
-            format!(
-                "a Job's activeDeadlineSeconds runs while it waits; for a limit on running time use {}",
-                annotation::WALLTIME
-            )
-        });
-        let pool = stamps
-            .pool
-            .is_none()
-            .then(|| format!("WorkerPool {} is missing; the job waits for it", stamps.admission.pool));
-        let usage = job
-            .annotation(annotation::USAGE)
-            .and_then(|text| Report::parse(text, Some(Default::default())).err());
-        let usage = usage.map(|problem| {
-            format!("{} is malformed, so there will be no recommendation: {problem}", annotation::USAGE)
-        });
-        review
-            .warnings
-            .extend([quota, deadline, pool, usage].into_iter().flatten().chain(job.misspellings()));
     }
 }
 

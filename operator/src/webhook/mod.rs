@@ -12,6 +12,7 @@ mod submission;
 #[cfg(test)]
 mod tests;
 mod update;
+mod warnings;
 
 use std::sync::Arc;
 
