@@ -83,6 +83,13 @@ impl PoolNodes {
         total
     }
 
+    /// What all its nodes offer of each resource.
+    pub fn allocatable(&self) -> impl Iterator<Item = (&str, i64)> {
+        let sum =
+            |column: usize| self.empty.iter().map(|node| node.capacity[column]).fold(0, i64::saturating_add);
+        self.resources.iter().enumerate().map(move |(column, kind)| (kind.name.as_str(), sum(column)))
+    }
+
     /// The columns of its snapshots.
     pub fn resources(&self) -> &[ResourceKind] {
         &self.resources

@@ -1,4 +1,5 @@
 use k8s_openapi::api::core::v1::{PodSpec, Toleration};
+use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -6,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{InvalidField, ProjectShare};
 use crate::placement::NodeRules;
+use crate::requests::{self, Amounts};
 use crate::selector::{Selector, is_label_value};
 
 /// Which nodes the pool has, and how they are shared out.
@@ -83,8 +85,27 @@ pub struct Autoscaling {
 pub struct WorkerPoolStatus {
     /// How many nodes belong to it.
     pub nodes: i32,
+    /// What those offer to pods together, whether or not they are ready.
+    pub allocatable: Vec<Allocatable>,
     /// Ready is False if the pool is malformed, its policy is unknown, or it loses nodes to another.
     pub conditions: Vec<Condition>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Allocatable {
+    /// The name of a resource, such as cpu.
+    pub resource: String,
+    /// How much of it there is.
+    pub quantity: String,
+}
+
+impl WorkerPoolStatus {
+    /// Its `allocatable`, as numbers.
+    pub fn amounts(&self) -> Amounts {
+        let quantities =
+            self.allocatable.iter().map(|each| (each.resource.clone(), Quantity(each.quantity.clone())));
+        requests::amounts(&Some(quantities.collect()))
+    }
 }
 
 impl WorkerPoolSpec {

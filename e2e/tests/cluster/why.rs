@@ -38,7 +38,8 @@ fn the_queue_gives_each_job_its_place_reason_and_start_and_writes_to_no_pod() {
     let site = reserved("queue");
     site.job("long", 1, 2).annotation("walltime", "5h").submit();
     site.job("wide", 2, 7).label("priority", "low").submit();
-    site.job("huge", 3, 8).label("priority", "low").apply().unwrap();
+    let warning = site.job("huge", 3, 8).label("priority", "low").apply().unwrap();
+    has(&warning, &["Warning", "need 24 cpu, but pool queue has 16", "gang-size: \"1\""]);
     says(
         &site,
         "huge",

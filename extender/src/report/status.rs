@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use serde_json::{Value, json};
 use thorq_crds::catalog::Entry;
 use thorq_crds::pool_nodes::PoolNodes;
+use thorq_crds::requests::quantity;
 use thorq_crds::weights::significant;
 use thorq_crds::{GUARANTEE_FEASIBLE, Readiness, WorkerPool};
 use thorq_engine::state::State;
@@ -51,7 +52,10 @@ impl Statuses {
         }
         for (entry, nodes) in catalog.pools.values().zip(pools.values()) {
             let readiness = entry.readiness(|pool| pool_readiness(index, state, pool, nodes));
-            let counts = json!({"nodes": nodes.names.len()});
+            let offer =
+                |(resource, amount)| json!({"resource": resource, "quantity": quantity(resource, amount)});
+            let allocatable: Vec<_> = nodes.allocatable().map(offer).collect();
+            let counts = json!({"nodes": nodes.names.len(), "allocatable": allocatable});
             round.settle(
                 Kind::WorkerPool,
                 entry,

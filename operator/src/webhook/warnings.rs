@@ -4,7 +4,9 @@ use thorq_advisor::Report;
 use thorq_crds::WorkerPool;
 use thorq_crds::admission::Admission;
 use thorq_crds::names::annotation;
+use thorq_crds::requests::{self, quantity};
 
+use super::mutate::mutate_pod;
 use super::submission::Submission;
 use super::{Review, Webhook};
 
@@ -27,14 +29,38 @@ impl Webhook {
         });
         let no_pool =
             pool.is_none().then(|| format!("WorkerPool {} is missing; the job waits for it", admission.pool));
+        let too_wide = pool.and_then(|pool| too_wide(job, admission, pool));
         let usage = job
             .annotation(annotation::USAGE)
             .and_then(|text| Report::parse(text, Some(Default::default())).err());
         let usage = usage.map(|problem| {
             format!("{} is malformed, so there will be no recommendation: {problem}", annotation::USAGE)
         });
-        review
-            .warnings
-            .extend([quota, deadline, no_pool, usage].into_iter().flatten().chain(job.misspellings()));
+        review.warnings.extend(
+            [quota, deadline, no_pool, too_wide, usage].into_iter().flatten().chain(job.misspellings()),
+        );
     }
+}
+
+/// A Job's pods are a gang unless it says otherwise, so one that is wider than its pool never starts.
+fn too_wide(job: &Submission, admission: &Admission, pool: &WorkerPool) -> Option<String> {
+    let (status, pods) = (pool.status.as_ref()?, admission.gang_size);
+    if pods == 1 || admission.gang.is_some() || status.nodes == 0 {
+        return None;
+    }
+    let (mut pod, offered) = (job.pod.clone(), status.amounts());
+    mutate_pod(&mut pod, admission, None);
+    requests::of_pod(&pod).into_iter().find_map(|(resource, each)| {
+        let (needed, there_is) = (each.saturating_mul(pods.into()), *offered.get(&resource)?);
+        (each <= there_is && there_is < needed).then(|| {
+            format!(
+                "its {pods} pods must start together and need {} {resource}, but pool {} has {}, so the job waits for more nodes; \
+                 if the pods are independent, add the annotation {}: \"1\"",
+                quantity(&resource, needed),
+                admission.pool,
+                quantity(&resource, there_is),
+                annotation::GANG_SIZE
+            )
+        })
+    })
 }
