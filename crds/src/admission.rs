@@ -8,6 +8,9 @@ use thorq_policy::Seconds;
 use crate::Enforce;
 use crate::names::{Meta, annotation};
 
+/// What to do about a gang whose members are in two pools.
+pub const ONE_POOL: &str = "A gang runs in one pool: put both kinds of node in one WorkerPool, and give each member the nodeSelector that it needs";
+
 /// Stamped by the webhook on a Job and on every pod, where users cannot change it. A job keeps
 /// these terms whatever becomes of its queue. Stamps outlive upgrades: a new field needs a default.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

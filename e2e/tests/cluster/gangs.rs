@@ -207,3 +207,20 @@ fn a_sweep_is_throttled_to_its_queues_workers() {
     });
     assert_eq!(most, 2);
 }
+
+#[test]
+fn a_gang_in_two_pools_is_told_how_to_be_in_one() {
+    let site = site("two-pools", &[8]);
+    site.declare("ThorQueue", "two-pools-other", "workers: 2, worker: {cpus: 8, memory: 1Gi}").unwrap();
+    let member = |name| site.job(name, 1, 1).label("gang", "g").annotation("gang-size", "2");
+    let both = format!(
+        "{}\n---\n{}",
+        member("launcher").manifest(),
+        member("worker").label("queue", "two-pools-other").manifest()
+    );
+    crate::has(
+        &site.apply(&both).unwrap(),
+        &["Warning", "in the pools two-pools and default", "one WorkerPool"],
+    );
+    site.waits("launcher", "one WorkerPool");
+}

@@ -5,6 +5,7 @@ use std::mem::{Discriminant, discriminant};
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use thorq_crds::admission::ONE_POOL;
 use thorq_engine::explain::{Obstacle, Shortage};
 use thorq_engine::job::Blocker;
 use thorq_engine::state::Pool;
@@ -187,6 +188,9 @@ impl fmt::Display for Reason {
                 quota.iter().try_for_each(|quota| {
                     write!(f, "; ResourceQuota {quota} counts waiting pods, and may be keeping the rest from being created")
                 })
+            }
+            Self::GangDisagrees("pool") => {
+                write!(f, "The gang's members do not agree on their pool. {ONE_POOL}")
             }
             Self::GangDisagrees(what) => {
                 write!(f, "The gang's members do not agree on their {what}; submit them again with the same")

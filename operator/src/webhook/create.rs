@@ -179,6 +179,7 @@ impl Webhook {
             ..PriorityEdit::default()
         };
         self.warn(job, &admission, pool.as_ref(), review);
+        self.warn_of_two_pools(&admission, review).await;
         Ok(Stamps { admission, pool, labels, edit })
     }
 

@@ -2,15 +2,55 @@
 
 use thorq_advisor::Report;
 use thorq_crds::WorkerPool;
-use thorq_crds::admission::Admission;
-use thorq_crds::names::annotation;
+use thorq_crds::admission::{Admission, ONE_POOL};
+use thorq_crds::names::{annotation, label};
 use thorq_crds::requests::{self, quantity};
+use thorq_runtime::group::tasks_with_label;
 
 use super::mutate::mutate_pod;
 use super::submission::Submission;
 use super::{Review, Webhook};
+use crate::record::Record;
 
 impl Webhook {
+    /// Warns a member of a labelled gang if another member is in another pool.
+    pub(super) async fn warn_of_two_pools(&self, admission: &Admission, review: &mut Review) {
+        let Some(gang) = &admission.gang else { return };
+        if self
+            .cache
+            .read()
+            .declared
+            .catalog
+            .sound_queues()
+            .all(|(queue, _)| queue.spec.pool == admission.pool)
+        {
+            return;
+        }
+        let is_mate = |task: &Record| {
+            task.admission.gang.as_ref() == Some(gang)
+                && task.target.key.namespace == review.key.namespace
+                && task.task.ending.is_none()
+        };
+        let mut mate =
+            self.cache.read().records().find(|task| is_mate(task)).map(|task| task.admission.clone());
+        // The cache may not have a member that came in the same file.
+        if mate.is_none() {
+            let members = tasks_with_label(&self.client, &review.key.namespace, label::GANG, gang)
+                .await
+                .unwrap_or_default();
+            mate = members
+                .into_iter()
+                .find(|(_, task, _)| task.ending.is_none())
+                .map(|(.., admission)| admission);
+        }
+        if let Some(mate) = mate.filter(|mate| mate.pool != admission.pool) {
+            review.warnings.push(format!(
+                "gang {gang} will not start: its members are in the pools {} and {}. {ONE_POOL}",
+                mate.pool, admission.pool
+            ));
+        }
+    }
+
     pub(super) fn warn(
         &self,
         job: &Submission,
