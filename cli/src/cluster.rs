@@ -13,7 +13,7 @@ use kube::core::NamespaceResourceScope;
 use kube::{Api, Client, Config, Resource, ResourceExt};
 use thorq_runtime::watch::{Key, Watched};
 
-use crate::output;
+use crate::{output, proxy};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 const AT_ONCE: usize = 16;
@@ -179,7 +179,19 @@ impl Args {
             (None, _) => Kubeconfig::read(),
         };
         let config = match read {
-            Ok(read) => Config::from_custom_kubeconfig(read, &options).await.map_err(anyhow::Error::from),
+            Ok(read) => {
+                let configured = proxy::configured(&read, self.context.as_ref());
+                let with_proxy = |mut config: Config| {
+                    let found = config.proxy_url.take();
+                    config.proxy_url =
+                        configured.or_else(|| proxy::from_environment(found?, &config.cluster_url));
+                    config
+                };
+                Config::from_custom_kubeconfig(read, &options)
+                    .await
+                    .map(with_proxy)
+                    .map_err(anyhow::Error::from)
+            }
             Err(KubeconfigError::ReadConfig(cause, path)) => {
                 Err(anyhow!("cannot read {}: {cause}", path.display()))
             }

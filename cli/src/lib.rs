@@ -13,6 +13,7 @@ mod input;
 mod output;
 mod plan;
 mod priority;
+mod proxy;
 mod queue;
 mod recommend;
 mod release;
@@ -67,6 +68,10 @@ enum Command {
 pub fn main(name: &'static str) -> ExitCode {
     let matches = Cli::command().bin_name(name).get_matches();
     let Cli { command, cluster } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    // It must pass its environment on unchanged.
+    if !matches!(command, Command::Measure(_)) {
+        proxy::drop_empty_exemptions();
+    }
     let result = match command {
         Command::Queue(args) => cluster.run(async |cluster| queue::run(&args, cluster).await),
         Command::Why(args) => {

@@ -24,6 +24,7 @@ mod plan_api;
 mod plugins;
 mod prediction;
 mod priorities;
+mod proxies;
 mod queues;
 mod resources;
 mod runs;
