@@ -4,6 +4,7 @@
 
 mod cache;
 mod certificate;
+mod defaults;
 mod expiry;
 mod limit_range;
 mod metrics;

@@ -61,6 +61,9 @@ pub struct Args {
     /// How long after a workload's last run its JobProfile is deleted
     #[arg(long, default_value = "90d", value_parser = duration)]
     profile_expiry: Duration,
+    /// Make the WorkerPool and the ProjectShare named default if they are missing, the pool with this policy
+    #[arg(long, value_name = "POLICY")]
+    create_defaults: Option<String>,
 }
 
 fn duration(text: &str) -> Result<Duration> {
@@ -93,6 +96,9 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
     let (stopping, stopped) = tokio::sync::oneshot::channel::<()>();
     let stopped = stopped.map(drop).shared();
     tracing::info!("the cache has synced");
+    if let Some(policy) = args.create_defaults {
+        tokio::spawn(crate::defaults::create(client.clone(), policy));
+    }
     let queue = Arc::new(Mutex::new(None));
     let election =
         Election::new(Api::namespaced(client.clone(), &args.namespace), args.lease, process::host_name()?);

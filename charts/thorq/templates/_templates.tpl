@@ -141,3 +141,8 @@ resourceRules:
   - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, jobs/status], operations: [UPDATE]}
   - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
 {{- end }}
+
+{{/* "true" under helm template and Argo CD, where the chart cannot see the cluster. */}}
+{{- define "thorq.isOffline" -}}
+{{ if not (lookup "v1" "Namespace" "" "kube-system") }}true{{ end }}
+{{- end }}

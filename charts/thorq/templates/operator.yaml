@@ -30,6 +30,9 @@ spec:
             {{- if not .Values.certificate.certManager.enabled }}
             - --certificate-lifetime={{ .Values.certificate.lifetime }}
             {{- end }}
+            {{- if and .Values.defaults.create (include "thorq.isOffline" .) }}
+            - --create-defaults={{ .Values.defaults.policy }}
+            {{- end }}
             - --profile-expiry={{ .Values.profiles.expireAfter }}
             {{- if .Values.sampling.enabled }}
             - --sample-every={{ .Values.sampling.interval }}

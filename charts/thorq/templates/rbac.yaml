@@ -11,6 +11,9 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- if and .Values.defaults.create (include "thorq.isOffline" .) }}
+  - {apiGroups: [thorq.dev], resources: [workerpools, projectshares], verbs: [create]}
+  {{- end }}
   {{- if .Values.sampling.enabled }}
   - {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}
   {{- end }}

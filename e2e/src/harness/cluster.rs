@@ -54,7 +54,7 @@ impl Cluster {
             assert_eq!(process.0.try_wait().unwrap(), None, "thorq-local stopped");
             std::thread::sleep(std::time::Duration::from_millis(50));
         }
-        for name in ["thorq", "kubectl-thorq", "thorq-extender"] {
+        for name in ["thorq", "kubectl-thorq", "thorq-extender", "thorq-operator"] {
             std::os::unix::fs::symlink(
                 Path::new(program).with_file_name(name),
                 dir.path().join("bin").join(name),

@@ -1,7 +1,9 @@
 //! The chart: its rights, its values, upgrades, certificates and uninstalling.
 
-use serde_json::json;
-use thorq_e2e::harness::{Cluster, Site, wait_until, yaml};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+use thorq_e2e::harness::{Cluster, Site, Stopper, wait_until, yaml};
 
 use crate::{ROOT, cluster_with, has, own_site, site};
 
@@ -116,6 +118,43 @@ fn an_upgrade_loses_no_job_and_an_uninstall_strands_none_unnamed() {
     let released = yaml(&site.thorq("release -o json").unwrap());
     assert_eq!(released, json!({"finalizersRemoved": 3, "waiting": waiting}));
     site.kubectl("delete job/first job/second pod/pod --timeout=60s").unwrap();
+}
+
+#[test]
+fn rendered_manifests_apply_to_a_new_cluster_and_again_without_undoing_a_change() {
+    let site = own_site(&[]);
+    let values = site.cluster.path("state/values.json");
+    helm(&site.cluster, "uninstall thorq").unwrap();
+    site.kubectl("delete crd --all").unwrap();
+    let template = format!("template thorq CHART --kube-version 1.34.0 --values {}", values.display());
+    let manifests = helm(&site.cluster, &template).unwrap();
+    let apply = || site.cluster.run("kubectl", &["apply", "--server-side", "-f", "-"], &manifests).unwrap();
+    apply();
+
+    // thorq-local's operator has a token of the account that the uninstall deleted.
+    let objects = thorq_crds::yaml::documents(&manifests).unwrap();
+    let is_operator =
+        |object: &&Value| object["kind"] == "Deployment" && object["metadata"]["name"] == "thorq-operator";
+    let args = objects.iter().find(is_operator).unwrap()["spec"]["template"]["spec"]["containers"][0]["args"]
+        .clone();
+    let args = args
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|arg| arg.as_str().unwrap())
+        .filter(|arg| !arg.contains("-address="));
+    let args: Vec<_> = args.chain(["--probe-address=127.0.0.1:0", "--webhook-address=127.0.0.1:0"]).collect();
+    let mut kubeconfig = yaml(&std::fs::read_to_string(site.cluster.path("kubeconfig")).unwrap());
+    kubeconfig["users"][0]["user"]["as"] = json!("system:serviceaccount:thorq-system:thorq-operator");
+    let file = site.cluster.path("state/second-operator.kubeconfig");
+    std::fs::write(&file, kubeconfig.to_string()).unwrap();
+    let mut operator = site.cluster.command("thorq-operator", &args);
+    let _operator = Stopper(operator.env("KUBECONFIG", file).stderr(Stdio::null()).spawn().unwrap());
+    wait_until("the defaults", || site.resource("projectshares", "default")["spec"]["share"] == 1.0);
+
+    site.declare("WorkerPool", "default", "policy: FIFO_STRICT").unwrap();
+    apply();
+    assert_eq!(site.resource("workerpools", "default")["spec"]["policy"], "FIFO_STRICT");
 }
 
 #[test]
