@@ -146,3 +146,12 @@ resourceRules:
 {{- define "thorq.isOffline" -}}
 {{ if not (lookup "v1" "Namespace" "" "kube-system") }}true{{ end }}
 {{- end }}
+
+{{/* Who may ask the read-only API. On GKE, system:authenticated is anyone who has a Google account. */}}
+{{- define "thorq.apiSubjects" -}}
+{{- $subjects := toJson .Values.api.subjects -}}
+{{- if or (contains "-gke." .Capabilities.KubeVersion.Version) (.Capabilities.APIVersions.Has "networking.gke.io/v1") -}}
+{{- $subjects = replace "\"system:authenticated\"" "\"system:serviceaccounts\"" $subjects -}}
+{{- end -}}
+{{ $subjects }}
+{{- end }}

@@ -27,10 +27,10 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
 {{ include "thorq.metadata" (list . "thorq-api") }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: thorq-api}
-subjects: {{ toJson .Values.api.subjects }}
+subjects: {{ include "thorq.apiSubjects" . }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 {{ include "thorq.clusterMetadata" (list . "thorq-api") }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: thorq-api}
-subjects: {{ toJson .Values.api.subjects }}
+subjects: {{ include "thorq.apiSubjects" . }}

@@ -42,7 +42,9 @@ spec:
           resources: {{ toJson .Values.extender.resources }}
         - name: scheduler
           {{- $cluster := semver .Capabilities.KubeVersion.Version }}
-          {{- $version := printf "v%d.%d.%d" $cluster.Major $cluster.Minor $cluster.Patch }}
+          {{- /* AKS numbers its long-term versions from 100 on, and those have no image. */}}
+          {{- $patch := ge (int $cluster.Patch) 100 | ternary 0 $cluster.Patch }}
+          {{- $version := printf "v%d.%d.%d" $cluster.Major $cluster.Minor $patch }}
           image: {{ .Values.scheduler.image.repository }}:{{ .Values.scheduler.image.tag | default $version }}
           {{- include "thorq.container" . | nindent 10 }}
           command: [kube-scheduler]

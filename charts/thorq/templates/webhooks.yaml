@@ -3,8 +3,10 @@
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "thorq.clusterMetadata" (list . "thorq") }}
-{{- if .Values.certificate.certManager.enabled }}
   annotations:
+    # AKS would edit each namespaceSelector, and then conflict with the next server-side apply.
+    admissions.enforcer/disabled: "true"
+{{- if .Values.certificate.certManager.enabled }}
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/thorq-webhook
 {{- end }}
 webhooks:

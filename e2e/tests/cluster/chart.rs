@@ -72,6 +72,26 @@ fn the_values_are_checked_and_the_pods_meet_the_restricted_level() {
 }
 
 #[test]
+fn the_chart_allows_for_gke_and_aks() {
+    let site = site("clouds", &[]);
+    let render = |more| helm(&site.cluster, &format!("template thorq CHART --kube-version {more}")).unwrap();
+    has(
+        &render("1.30.101"),
+        &["kube-scheduler:v1.30.0\n", "admissions.enforcer/disabled", "\"system:authenticated\""],
+    );
+    let gke =
+        render("1.33.5 --api-versions networking.gke.io/v1 --set priorityClassName=system-cluster-critical");
+    assert!(!gke.contains("\"system:authenticated\""));
+    let quota = thorq_crds::yaml::documents(&gke)
+        .unwrap()
+        .into_iter()
+        .find(|object| object["kind"] == "ResourceQuota");
+    site.cluster
+        .run("kubectl", &["create", "--dry-run=server", "-f", "-"], &quota.unwrap().to_string())
+        .unwrap();
+}
+
+#[test]
 fn an_upgrade_loses_no_job_and_an_uninstall_strands_none_unnamed() {
     let site = own_site(&[8]);
     site.declare("WorkerPool", "default", "policy: FIFO_STRICT").unwrap();
