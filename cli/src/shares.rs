@@ -1,13 +1,16 @@
 //! `thorq shares`.
 
 use anyhow::Result;
+use kube::ResourceExt;
+use kube::core::DeserializeGuard;
 use serde::Serialize;
 use thorq_crds::catalog::Entry;
 use thorq_crds::{GUARANTEE_FEASIBLE, ProjectShare};
 use thorq_runtime::catalog::list;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, is_forbidden};
 use crate::output::{self, Format, percent, units};
+use crate::plan::Planner;
 
 /// Show each project's share, guarantee and usage, in compute units
 #[derive(clap::Args)]
@@ -61,18 +64,37 @@ pub async fn read(cluster: &Cluster) -> Result<Vec<Row>> {
     Ok(list(&cluster.client).await?.into_iter().map(Row::new).collect())
 }
 
+/// For a user who may not list ProjectShares.
+async fn read_own(cluster: &Cluster) -> Result<Vec<Row>> {
+    let own = Planner::find(cluster).await?.own_project(cluster).await?;
+    output::note(&format!(
+        "you may not list all projects, so this is only that of namespace {}",
+        cluster.namespace
+    ));
+    Ok(own
+        .into_iter()
+        .map(|share| Row::new((share.name_any(), DeserializeGuard(Ok(share)).into())))
+        .collect())
+}
+
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
-    let rows = read(cluster).await?;
+    let (rows, is_whole) = match read(cluster).await {
+        Err(error) if error.downcast_ref().is_some_and(is_forbidden) => (read_own(cluster).await?, false),
+        all => (all?, true),
+    };
     if args.output == Format::Json {
         return output::json(&rows);
     }
+    let with_part = |figure: String, part, whole| {
+        if is_whole { format!("{figure} ({})", percent(part, whole)) } else { figure }
+    };
     let (shares, used) =
         rows.iter().fold((0.0, 0.0), |sum, row| (sum.0 + row.share, sum.1 + row.average_usage));
     let cells = |row: &Row| {
         vec![
             row.name.clone(),
-            format!("{} ({})", row.share, percent(row.share, shares)),
-            format!("{} ({})", units(row.average_usage), percent(row.average_usage, used)),
+            with_part(row.share.to_string(), row.share, shares),
+            with_part(units(row.average_usage), row.average_usage, used),
             units(row.current_usage),
             units(row.guarantee),
             units(row.max_guarantee.max(row.kept_guarantee)),

@@ -68,7 +68,7 @@ pub async fn run(args: Args) -> Result<()> {
     let follow_lease =
         leadership::follow(Api::namespaced(client.clone(), &args.namespace), &args.lease, held_until)?;
     let serve = verbs::serve(listener, inbox.clone(), open_files);
-    let serve_api = api::serve(api_listener, inbox.clone());
+    let serve_api = api::serve(api_listener, inbox.clone(), client.clone());
     let follow = async move {
         while let Some(message) = news.next().await
             && inbox.send(message).await.is_ok()

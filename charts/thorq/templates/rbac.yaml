@@ -42,6 +42,7 @@ rules:
     verbs: [patch]
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
 ---

@@ -7,10 +7,12 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
 use backon::Retryable;
+use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::{Api, ResourceExt};
 pub use names::Names;
 use serde::de::DeserializeOwned;
+use thorq_crds::ProjectShare;
 use thorq_crds::api::{self, Plan, Why};
 
 use crate::cluster::{Cluster, Scope, is_forbidden};
@@ -47,6 +49,13 @@ impl Planner {
 
     pub async fn why(&self, uid: &str) -> Result<Why> {
         self.ask(&format!("why/{uid}")).await
+    }
+
+    /// The project of the user's namespace, with none of its other namespaces.
+    pub async fn own_project(&self, cluster: &Cluster) -> Result<Option<ProjectShare>> {
+        let namespace =
+            Api::<Namespace>::all(cluster.client.clone()).get_metadata(&cluster.namespace).await?;
+        self.ask(&format!("project/{}/{}", cluster.namespace, namespace.uid().unwrap_or_default())).await
     }
 
     /// The proxy picks a replica at random, and only the one that plans answers. So it asks again: at

@@ -137,3 +137,24 @@ fn the_edit_role_may_lower_and_the_charts_roles_give_the_rest() {
         site.account_in(role, &["edit", &format!("thorq-{role}")]).set("job/job", level).unwrap();
     }
 }
+
+#[test]
+fn an_editor_of_one_namespace_sees_the_queues_and_their_own_project_alone() {
+    let site = site("tenant", &[]);
+    site.declare("ProjectShare", "tenants", "namespaces: [tenant, secret-plans], share: 3").unwrap();
+    let user = site.account_in("editor", &["edit"]);
+    has(&user.kubectl("get thorqueues").unwrap(), &["tenant"]);
+    has(&user.thorq("shares").unwrap(), &["tenants   3 ", "only that of namespace tenant"]);
+    let json = user.thorq("shares -o json").unwrap();
+    assert!(
+        json.contains("tenants") && !json.contains("secret-plans") && !json.contains("default"),
+        "{json}"
+    );
+    let guess = user.kubectl(&format!(
+        "get --raw {}",
+        thorq_crds::api::path("thorq-system", "project/secret-plans/guess")
+    ));
+    let with_wrong_uid =
+        user.kubectl(&format!("get --raw {}", thorq_crds::api::path("thorq-system", "project/tenant/guess")));
+    assert_eq!([guess.unwrap(), with_wrong_uid.unwrap()], ["null", "null"]);
+}

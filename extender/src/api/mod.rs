@@ -1,6 +1,7 @@
 //! The read-only API. It has a port and a thread of its own, and works on copies of the state.
 
 mod plan;
+mod project;
 mod why;
 
 use std::sync::mpsc as blocking;
@@ -32,13 +33,15 @@ struct Request {
     reply: oneshot::Sender<Result<Bytes, Outage>>,
 }
 
-pub async fn serve(listener: TcpListener, planner: mpsc::Sender<Message>) {
+pub async fn serve(listener: TcpListener, planner: mpsc::Sender<Message>, client: kube::Client) {
     let (desk, requests) = blocking::sync_channel(MOST_WAITING);
     std::thread::spawn(move || answer(&requests, &planner));
     let plan = warp::path!("v1" / "plan").map(|| None);
     let task = plan.or(warp::path!("v1" / "why" / String).map(Some)).unify();
     let route = task.and(warp::get()).then(move |task| ask(desk.clone(), task));
-    warp::serve(route).incoming(listener).run().await;
+    let project = warp::path!("v1" / "project" / String / String).and(warp::get());
+    let project = project.then(move |namespace, uid| project::answer(client.clone(), namespace, uid));
+    warp::serve(route.or(project)).incoming(listener).run().await;
 }
 
 async fn ask(desk: blocking::SyncSender<Request>, task: Option<String>) -> Response {
