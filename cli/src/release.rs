@@ -4,13 +4,13 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use k8s_openapi::api::admissionregistration::v1::MutatingWebhookConfiguration;
-use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec};
+use k8s_openapi::api::batch::v1::{CronJob, Job, JobTemplateSpec};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::core::{NamespaceResourceScope, ObjectMeta};
 use kube::{Api, ResourceExt};
 use serde_json::json;
-use thorq_crds::names::{FINALIZER, SCHEDULER, label};
+use thorq_crds::names::{FINALIZER, Meta, SCHEDULER, label};
 use thorq_crds::task::{Task, end_condition};
 use thorq_runtime::watch::Watched;
 use thorq_runtime::write::{Kind, Target, Written};
@@ -54,10 +54,14 @@ async fn remove_finalizers<K: Watched<Scope = NamespaceResourceScope>>(
     }
 }
 
-/// The Jobs and CronJobs whose pods to come will name thorq as their scheduler.
+/// The Jobs and CronJobs that have pods to come. Those that name thorq as their scheduler will wait for
+/// ever. The others will start at once, with no gang and without the requests that thorq gave them.
 async fn yet_to_come(cluster: &Cluster) -> Result<Vec<(String, String)>> {
-    let names_thorq = |job: &JobSpec| {
-        job.template.spec.as_ref().is_some_and(|pod| pod.scheduler_name.as_deref() == Some(SCHEDULER))
+    let opts_in = |template: &JobTemplateSpec| {
+        let pod = template.spec.as_ref().map(|job| &job.template);
+        let mut metas = template.metadata.iter().chain(pod.and_then(|pod| pod.metadata.as_ref()));
+        metas.any(|meta| meta.label(label::QUEUE).is_some())
+            || pod.and_then(|pod| pod.spec.as_ref()?.scheduler_name.as_deref()) == Some(SCHEDULER)
     };
     let name = |kind: &str, meta: ObjectMeta| {
         (meta.namespace.unwrap_or_default(), format!("{kind}/{}", meta.name.unwrap_or_default()))
@@ -67,12 +71,10 @@ async fn yet_to_come(cluster: &Cluster) -> Result<Vec<(String, String)>> {
         let (spec, status) = (job.spec.clone().unwrap_or_default(), job.status.clone().unwrap_or_default());
         let begun = status.succeeded.unwrap_or(0) + status.active.unwrap_or(0);
         let has_more = spec.suspend == Some(true) || spec.completions.is_some_and(|all| begun < all);
-        names_thorq(&spec) && has_more && end_condition(job).is_none()
+        has_more && end_condition(job).is_none()
     });
     let mut schedules = cluster.list::<CronJob>(&Scope::All, ListParams::default()).await?;
-    schedules.retain(|cron| {
-        cron.spec.as_ref().and_then(|spec| spec.job_template.spec.as_ref()).is_some_and(names_thorq)
-    });
+    schedules.retain(|cron| cron.spec.as_ref().is_some_and(|spec| opts_in(&spec.job_template)));
     let jobs = jobs.into_iter().map(|job| name("job", job.metadata));
     Ok(jobs.chain(schedules.into_iter().map(|cron| name("cronjob", cron.metadata))).collect())
 }
@@ -107,9 +109,10 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     }
     let advice = match is_installed {
         Some(true) => "thorq is still installed, and will start these. Run this again after helm uninstall",
-        None => "If thorq is uninstalled, these will never start, and must be submitted again",
+        None => "If thorq is uninstalled, these will never start, or will go on unqueued; submit them again",
         Some(false) => {
-            "Without thorq these will never start; delete them, and submit them again for the default scheduler"
+            "Without thorq these will never start, or will go on with no gang and none of the requests that their queue gave them; \
+             delete them, and submit them again for the default scheduler"
         }
     };
     let table = output::table(

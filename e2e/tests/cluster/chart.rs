@@ -96,6 +96,7 @@ fn an_upgrade_loses_no_job_and_an_uninstall_strands_none_unnamed() {
     let site = own_site(&[8]);
     site.declare("WorkerPool", "default", "policy: FIFO_STRICT").unwrap();
     site.job("sweep", 1, 0).spec("completions: 3").pod("schedulerName: thorq").run();
+    site.job("sized-sweep", 1, 0).spec("completions: 3").run();
     site.job("running", 1, 8).run();
     for name in ["first", "second"] {
         site.job(name, 2, 4).label("task-group", "g").submit();
@@ -133,7 +134,7 @@ fn an_upgrade_loses_no_job_and_an_uninstall_strands_none_unnamed() {
             .contains("thorq")
     );
     assert_eq!(site.resource("thorqueues", "own")["spec"]["workers"], 8);
-    let waiting = ["job/asleep", "job/second", "job/sweep", "pod/pod"]
+    let waiting = ["job/asleep", "job/second", "job/sized-sweep", "job/sweep", "pod/pod"]
         .map(|name| json!({"namespace": "own", "name": name}));
     let released = yaml(&site.thorq("release -o json").unwrap());
     assert_eq!(released, json!({"finalizersRemoved": 3, "waiting": waiting}));
