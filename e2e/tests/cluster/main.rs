@@ -19,6 +19,7 @@ mod lifecycle;
 mod loopholes;
 mod manual;
 mod metrics;
+mod other_webhooks;
 mod permissions;
 mod plan_api;
 mod plugins;

@@ -92,6 +92,7 @@ impl<'a> Submission<'a> {
                 .filter_map(named)
                 // HPCC may put a helper before its workers.
                 .chain(containers.iter().filter(|container| container.name.starts_with("thorworker-job-")))
+                .chain(containers.iter().filter(|container| self.was_written_by_user(container)))
                 .chain(containers)
                 .next()
                 .ok_or(Refusal("the pod has no container".into()));
@@ -104,6 +105,16 @@ impl<'a> Submission<'a> {
                 names.join(", ")
             ))
         })
+    }
+
+    /// The API server lists the fields of a new object before any webhook has seen it. So a container
+    /// that an earlier webhook has injected is not among them.
+    fn was_written_by_user(&self, container: &Container) -> bool {
+        let template = if self.job.is_some() { "/f:spec/f:template" } else { "" };
+        let field = format!(r#"{template}/f:spec/f:containers/k:{{"name":"{}"}}"#, container.name);
+        let mut managers =
+            self.meta.managed_fields.iter().flatten().filter_map(|entry| entry.fields_v1.as_ref());
+        managers.any(|fields| fields.0.pointer(&field).is_some())
     }
 
     /// What `container` asks for itself, and not by a LimitRange's defaults.
