@@ -91,3 +91,20 @@ spec:
         .isGreaterThan(quantity(string(old.requests[?name].or(old.limits[?name]).orValue('0')))))))
       message: >-
         thorq has queued this job by its requests, so they may be lowered and not raised; submit the job again with larger ones
+---
+# A pod that only thorq's webhook, or only its scheduler, knows of would stay pending for ever.
+{{ include "thorq.admissionPolicy" (list . "thorq-scheduler-name") }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ .Release.Namespace | quote }}]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  validations:
+    - expression: >-
+        (object.spec.schedulerName == 'thorq') == object.metadata.?labels[?'thorq.dev/managed'].hasValue()
+      messageExpression: >-
+        "a webhook that runs after thorq's has set schedulerName to " + object.spec.schedulerName
+        + ", so the pod would never start. Exempt the pod from that webhook, or give its configuration a name that sorts before thorq"

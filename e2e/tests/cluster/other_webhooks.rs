@@ -9,7 +9,7 @@ use thorq_e2e::harness::{Site, wait_until, yaml};
 use thorq_runtime::{process, tls};
 use warp::Filter;
 
-use crate::site;
+use crate::{has, site};
 
 /// Applies `patch` to each new pod of the site. Webhooks are called in the order of their names.
 fn add_webhook(site: &Site, name: &str, patch: &Value) {
@@ -64,4 +64,22 @@ fn a_sidecar_that_is_injected_first_is_not_the_work_container() {
         [&containers[0]["resources"], &containers[1]["resources"]["requests"]["cpu"]],
         [&json!({}), &json!("8")]
     );
+}
+
+#[test]
+fn a_pod_whose_scheduler_a_later_webhook_changes_is_refused_with_the_cause() {
+    for (name, scheduler, labels) in [("to-thorq", "thorq", "labels: null"), ("from-thorq", "other", "")] {
+        let site = site(name, &[]);
+        add_webhook(
+            &site,
+            &format!("z-{name}"),
+            &json!([{"op": "add", "path": "/spec/schedulerName", "value": scheduler}]),
+        );
+        let pod = site.job("pod", 1, 1).metadata(labels).pod_manifest();
+        wait_until("the refusal", || try_pod(&site, &pod).is_err());
+        has(
+            &try_pod(&site, &pod).unwrap_err(),
+            &[&format!("after thorq's has set schedulerName to {scheduler}")],
+        );
+    }
 }
