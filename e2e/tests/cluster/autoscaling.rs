@@ -44,3 +44,14 @@ fn a_job_that_is_held_by_the_policy_or_by_a_limit_stays_gated() {
         assert!(all_are(&site, job, "SchedulingGated"), "{job}");
     }
 }
+
+#[test]
+fn a_gangs_pods_ask_autoscalers_to_leave_their_nodes_unless_they_say_otherwise() {
+    let site = crate::site("undisturbed", &[]);
+    site.job("gang", 2, 1).template("annotations: {karpenter.sh/do-not-disrupt: 'false'}").submit();
+    site.job("single", 1, 1).submit();
+    let says = |job, key: &str| site.pods(job)[0]["metadata"]["annotations"][key].take();
+    assert_eq!(says("gang", "cluster-autoscaler.kubernetes.io/safe-to-evict"), "false");
+    assert_eq!(says("gang", "karpenter.sh/do-not-disrupt"), "false");
+    assert!(says("single", "karpenter.sh/do-not-disrupt").is_null());
+}

@@ -14,7 +14,7 @@ use thorq_crds::{QueueTerms, TaskGroup, ThorQueue, ThorQueueSpec, WorkerPool};
 use thorq_policy::Priority;
 
 use super::admit::admit;
-use super::mutate::mutate_pod;
+use super::mutate::{mutate_pod, protect_gang};
 use super::submission::{Submission, controller};
 use super::{Refusal, Review, Webhook};
 use crate::record::Record;
@@ -72,6 +72,7 @@ impl Webhook {
             (stamps.admission, stamps.pool)
         };
         mutate_pod(pod.spec.get_or_insert_default(), &admission, pool.as_ref());
+        protect_gang(&mut pod.metadata, &admission);
         Ok(pod)
     }
 

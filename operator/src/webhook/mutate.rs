@@ -4,6 +4,7 @@ use k8s_openapi::api::core::v1::{
     Container, EnvVar, NodeSelectorRequirement, NodeSelectorTerm, PodSchedulingGate, PodSpec, Toleration,
 };
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+use kube::core::ObjectMeta;
 use thorq_advisor::Queue;
 use thorq_advisor::units::format_cpus;
 use thorq_crds::admission::Admission;
@@ -31,6 +32,19 @@ pub fn mutate_pod(pod: &mut PodSpec, admission: &Admission, pool: Option<&Worker
     }
     if let Some(pool) = pool {
         keep_to_pool(pod, &pool.spec);
+    }
+}
+
+/// Asks autoscalers not to remove the node of a gang's pod, which would stop the whole gang. A pod that
+/// says otherwise itself is obeyed.
+pub fn protect_gang(pod: &mut ObjectMeta, admission: &Admission) {
+    if admission.gang_size == 1 {
+        return;
+    }
+    for (key, value) in
+        [("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), ("karpenter.sh/do-not-disrupt", "true")]
+    {
+        pod.annotations.get_or_insert_default().entry(key.into()).or_insert_with(|| value.into());
     }
 }
 
