@@ -18,14 +18,15 @@ pub struct Kubelet(Client);
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Summary {
-    pods: Vec<PodStats>,
+    pods: Option<Vec<PodStats>>,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct PodStats {
     pod_ref: PodRef,
-    containers: Vec<ContainerStats>,
+    /// CRI-O gives null for a pod that has none yet.
+    containers: Option<Vec<ContainerStats>>,
     #[serde(rename = "ephemeral-storage")]
     disk: Figures,
 }
@@ -79,10 +80,16 @@ impl Kubelet {
     /// A container that has no memory figure yet has no reading.
     pub async fn readings(&self, wanted: &Wanted) -> Result<Vec<(Arc<str>, Reading)>> {
         let summary: Summary = self.0.request(http::Request::get("/stats/summary").body(Vec::new())?).await?;
+        Ok(summary.readings(wanted))
+    }
+}
+
+impl Summary {
+    fn readings(self, wanted: &Wanted) -> Vec<(Arc<str>, Reading)> {
         let reading = |pod: PodStats| {
             let (uid, work) = wanted.get_key_value(&*pod.pod_ref.uid)?;
             let ContainerStats { start_time, cpu, memory, .. } =
-                pod.containers.into_iter().find(|each| each.name == *work)?;
+                pod.containers?.into_iter().find(|each| each.name == *work)?;
             let so_far = cpu.time.zip(start_time).map(|(now, start)| now.duration_since(start).as_secs_f64());
             let cpus = cpu.usage_core_nano_seconds.zip(so_far.filter(|&seconds| seconds > 0.0));
             let reading = Reading {
@@ -93,6 +100,25 @@ impl Kubelet {
             };
             Some((uid.clone(), reading))
         };
-        Ok(summary.pods.into_iter().filter_map(reading).collect())
+        self.pods.into_iter().flatten().filter_map(reading).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_pod_whose_containers_are_null_does_not_hide_the_others() {
+        let running = json!({"podRef": {"uid": "b"}, "containers": [{"name": "main", "memory": {"workingSetBytes": 7}}]});
+        let summary = json!({"pods": [{"podRef": {"uid": "a"}, "containers": null}, running]});
+        let wanted = ["a", "b"].map(|uid| (uid.into(), "main".into())).into();
+        let readings = serde_json::from_value::<Summary>(summary).unwrap().readings(&wanted);
+        assert_eq!(
+            readings.iter().map(|(uid, each)| (&**uid, each.working_set)).collect::<Vec<_>>(),
+            [("b", 7)]
+        );
     }
 }
