@@ -210,8 +210,8 @@ impl Cache {
         self.families.get(uid)?.job.as_ref()
     }
 
-    pub fn members(&self, group: &Key) -> impl Iterator<Item = &Record> {
-        self.members.get(group).into_iter().flatten().map(|subject| &*self.records[subject])
+    pub fn members(&self, group: &Key) -> impl Iterator<Item = &Arc<Record>> {
+        self.members.get(group).into_iter().flatten().map(|subject| &self.records[subject])
     }
 
     /// The runs of a task's pods so far.

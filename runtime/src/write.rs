@@ -71,6 +71,12 @@ impl Target {
         }
     }
 
+    /// Its metadata as it is now, unless it is gone.
+    pub async fn metadata(&self, client: &Client) -> kube::Result<Option<kube::core::ObjectMeta>> {
+        let found = self.api(client).get_metadata_opt(&self.key.name).await?.map(|found| found.metadata);
+        Ok(found.filter(|meta| meta.uid.as_deref() == Some(&self.uid)))
+    }
+
     /// Applies a merge patch; to a pod, a strategic one, which can lift one gate of several.
     pub async fn patch(&self, client: &Client, mut patch: Value) -> kube::Result<Written> {
         patch["metadata"]["uid"] = json!(self.uid);

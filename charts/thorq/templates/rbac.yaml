@@ -8,7 +8,7 @@ rules:
   - {apiGroups: [thorq.dev], resources: [jobprofiles], verbs: [get, list, create, delete]}
   - {apiGroups: [thorq.dev], resources: [taskgroups/status, jobprofiles/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if and .Values.defaults.create (include "thorq.isOffline" .) }}

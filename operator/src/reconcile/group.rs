@@ -1,5 +1,7 @@
 //! A TaskGroup's stamp, event and status.
 
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde_json::json;
 use thorq_crds::names::{annotation, to_stamp};
@@ -40,7 +42,8 @@ pub fn reconcile(cache: &Cache, key: &Key, now: Timestamp, actions: &mut Actions
     }
 
     let present = group.status.as_ref().map_or(&[][..], |status| &status.conditions);
-    let mut status = tally::count(cache, group);
+    let (mut status, newly_counted) = tally::count(cache, group);
+    actions.newly_counted = newly_counted;
     let completion = completion(group, &status);
     if completion.ready && !present.iter().any(|each| each.type_ == COMPLETE && each.status == "True") {
         actions.roll_call =
@@ -90,7 +93,7 @@ fn announce(
     now: Timestamp,
     actions: &mut Actions,
 ) {
-    let changes = |task: &&Record| {
+    let changes = |task: &&Arc<Record>| {
         let carried = |own: &PriorityEdit| own.inherited && own.from.is_some() && own.group == edit.group;
         task.task.edit.as_ref().is_some_and(carried) || cache.priority(task, now) != task.task.labelled
     };

@@ -40,6 +40,9 @@ struct Actions {
     /// A group, and the UIDs of its tasks. The status is written only if the API server knows no
     /// others: a task that came just before the group was sealed may not be in the cache yet.
     roll_call: Option<(Key, HashSet<Arc<str>>)>,
+    /// The tasks that the status adds to a group's totals. It is written only if the API server agrees
+    /// with the cache that they have not been counted.
+    newly_counted: Vec<Arc<Record>>,
     /// A task's first advice, for the metrics once it has been written.
     advice: Option<thorq_advisor::Advice>,
     again_at: Option<Timestamp>,

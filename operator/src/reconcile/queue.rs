@@ -12,6 +12,7 @@ use jiff::Timestamp;
 use kube::Client;
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use parking_lot::RwLock;
+use thorq_crds::names::{Meta, annotation};
 use thorq_runtime::group::tasks_of_group;
 use thorq_runtime::write::{Kind, Written, is_refusal, pause_after_refusals};
 use tokio::time::Instant;
@@ -144,6 +145,13 @@ impl Worker {
             let tasks = tasks_of_group(&self.client, group).await?;
             // The watch is about to report the stranger, and so to bring the group back here.
             if tasks.iter().any(|(target, _)| !known.contains(&target.uid)) {
+                return Ok(());
+            }
+        }
+        for task in &actions.newly_counted {
+            // Here too the watch is about to bring the group back.
+            let live = task.target.metadata(&self.client).await?;
+            if live.is_none_or(|meta| meta.stamp(annotation::COUNTED) != task.counted) {
                 return Ok(());
             }
         }

@@ -3,8 +3,12 @@
 //! 1. The group adds the task to its totals and to `justCounted`, in one guarded write.
 //! 2. The task is marked as counted, and loses its finalizer.
 //! 3. The group drops it from `justCounted`.
+//!
+//! A cache can have the group after step 3 and the task before step 2, as a new leader's may. So the
+//! task's mark is read afresh before step 1.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use thorq_crds::task::{Counted, Ending};
 use thorq_crds::{CountedTask, TaskGroup, TaskGroupStatus};
@@ -24,8 +28,9 @@ fn marked(task: &Record, group: &TaskGroup) -> Option<f64> {
         .map(|mark| mark.cost)
 }
 
-/// The group's next status, but for its conditions.
-pub fn count(cache: &Cache, group: &TaskGroup) -> TaskGroupStatus {
+/// The group's next status, but for its conditions; and the tasks that this adds to its totals.
+pub fn count(cache: &Cache, group: &TaskGroup) -> (TaskGroupStatus, Vec<Arc<Record>>) {
+    let mut added = Vec::new();
     let present = group.status.clone().unwrap_or_default();
     let listed: HashMap<_, _> = present.just_counted.iter().map(|task| (&*task.uid, task.cost)).collect();
     let mut status = TaskGroupStatus { waiting: 0, running: 0, just_counted: Vec::new(), ..present.clone() };
@@ -44,6 +49,7 @@ pub fn count(cache: &Cache, group: &TaskGroup) -> TaskGroupStatus {
             // Rounded only so far as hides the noise of floats: many small costs must add up.
             status.cost = ((status.cost + cost - counted.unwrap_or(0.0)) * 1e9).round() / 1e9;
             (counted, room) = (Some(cost), room - 1);
+            added.push(task.clone());
         }
         match counted {
             Some(cost) if counted != mark => {
@@ -60,7 +66,7 @@ pub fn count(cache: &Cache, group: &TaskGroup) -> TaskGroupStatus {
         _ if status.failed > 0 => "Failed",
         _ => "Succeeded",
     };
-    TaskGroupStatus { phase: phase.into(), ..status }
+    (TaskGroupStatus { phase: phase.into(), ..status }, added)
 }
 
 /// Where a finished task stands with its group.
