@@ -1,6 +1,7 @@
 //! Each user's past. A job's user is its workload, else whoever submitted it.
 
 use foldhash::HashMap;
+use jiff::Timestamp;
 use thorq_crds::admission::Admission;
 use thorq_crds::requests::CPU;
 use thorq_crds::task::Ending;
@@ -14,6 +15,10 @@ use thorq_runtime::watch::Key;
 
 use super::ids::{Ids, stable_hash};
 use crate::records::{JobKey, PodRecord};
+
+/// Submitters come and go, as a CI system's accounts do. Past this many histories of theirs, the half
+/// whose last runs are the oldest is forgotten.
+const MOST_SUBMITTERS: usize = 10_000;
 
 /// Whose past runs a history holds.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -44,9 +49,13 @@ pub fn user_of(key: &Key, admission: &Admission, ids: &mut Ids) -> User {
     }
 }
 
-/// Each with the job that was last recorded in it, if it is a submitter's.
 #[derive(Default)]
-pub struct Histories(HashMap<HistoryOwner, (History, Option<JobKey>)>);
+pub struct Histories {
+    /// Each with the job that was last recorded in it, if it is a submitter's.
+    all: HashMap<HistoryOwner, (History, Option<JobKey>)>,
+    /// When each submitter's last run ended.
+    last_ends: HashMap<HistoryOwner, Timestamp>,
+}
 
 pub fn history_of(profile: JobProfile) -> History {
     // A failure says nothing of how long a whole run takes, unless it was past its walltime already.
@@ -70,8 +79,8 @@ impl Histories {
     pub fn set_profile(&mut self, key: Key, history: Option<History>) -> HistoryOwner {
         let owner = HistoryOwner::Workload(key);
         match history {
-            Some(history) => self.0.insert(owner.clone(), (history, None)),
-            None => self.0.remove(&owner),
+            Some(history) => self.all.insert(owner.clone(), (history, None)),
+            None => self.all.remove(&owner),
         };
         owner
     }
@@ -85,7 +94,8 @@ impl Histories {
         }
         let (started, ended) = admitted.started.zip(admitted.ended)?;
         let owner = HistoryOwner::Submitter(pod.target.key.sibling(&admission.submitter));
-        let (history, last) = self.0.entry(owner.clone()).or_default();
+        self.last_ends.insert(owner.clone(), ended);
+        let (history, last) = self.all.entry(owner.clone()).or_default();
         // A gang's pods are one run.
         if last.replace(admitted.job.clone()).as_ref() == Some(&admitted.job) && admission.gang_size > 1 {
             return None;
@@ -100,13 +110,24 @@ impl Histories {
         Some(owner)
     }
 
+    /// Returns whose histories are gone.
+    pub fn forget_the_oldest(&mut self) -> Vec<HistoryOwner> {
+        if self.last_ends.len() <= MOST_SUBMITTERS {
+            return Vec::new();
+        }
+        let mut oldest: Vec<_> = self.last_ends.drain().collect();
+        oldest.sort_unstable_by_key(|&(_, end)| end);
+        self.last_ends.extend(oldest.drain(MOST_SUBMITTERS / 2..));
+        oldest.into_iter().filter_map(|(owner, _)| Some(self.all.remove_entry(&owner)?.0)).collect()
+    }
+
     pub fn owners(&self) -> impl Iterator<Item = HistoryOwner> {
-        self.0.keys().cloned()
+        self.all.keys().cloned()
     }
 
     /// Says what the history of `owner` is now.
     pub fn event(&self, owner: &HistoryOwner, ids: &mut Ids) -> Event {
-        let history = self.0.get(owner).map(|(history, _)| history.clone()).unwrap_or_default();
+        let history = self.all.get(owner).map(|(history, _)| history.clone()).unwrap_or_default();
         Event::History(owner.user(ids), Box::new(history))
     }
 }

@@ -162,9 +162,11 @@ impl Index {
             if pod.is_finished()
                 && !was_finished
                 && let Some(owner) = self.histories.note_end(&pod)
-                && self.changes.are_listed()
             {
-                self.changes.histories.insert(owner);
+                let forgotten = self.histories.forget_the_oldest();
+                if self.changes.are_listed() {
+                    self.changes.histories.extend(forgotten.into_iter().chain([owner]));
+                }
             }
             self.put_pod(Arc::new(pod));
         }
