@@ -18,6 +18,8 @@ use crate::record::{PodRun, Record};
 use crate::sampling::Samples;
 
 const EDITS_KEPT: usize = 8;
+/// Of one Job's pods that have been deleted. A sweep can have millions.
+const RUNS_KEPT: usize = 1000;
 
 /// Something to reconcile: a Job, a pod or a TaskGroup.
 pub type Subject = (Kind, Key);
@@ -64,6 +66,17 @@ struct Family {
     pods: BTreeSet<Key>,
     /// By the pod's UID. A run outlives its pod, which a short TTL can delete before the advice.
     runs: BTreeMap<Arc<str>, Arc<PodRun>>,
+    /// The longest run of a deleted pod, in seconds.
+    longest: f64,
+    has_kept_a_kill: bool,
+    dropped: DroppedRuns,
+}
+
+/// What is left of the runs that were too many to keep.
+#[derive(Clone, Copy, Default)]
+pub struct DroppedRuns {
+    pub count: usize,
+    pub seconds: f64,
 }
 
 impl Cache {
@@ -143,6 +156,11 @@ impl Cache {
                 self.families.entry(uid).or_default().set(state, present);
             }
         }
+        if let (Some(gone), None) = (&old, same)
+            && let Some(family) = family_uid(gone).and_then(|uid| self.families.get_mut(&uid))
+        {
+            family.note_deleted(&gone.target.uid);
+        }
         if let Some(uid) = old.as_deref().and_then(family_uid)
             && self.families[&uid].job.is_none()
             && self.families[&uid].pods.is_empty()
@@ -220,6 +238,11 @@ impl Cache {
         of_job.chain(task.pod().and_then(|pod| pod.run.as_ref())).map(Arc::as_ref)
     }
 
+    /// Those that [`Cache::runs`] no longer has.
+    pub fn dropped_runs(&self, task: &Record) -> DroppedRuns {
+        self.families.get(&task.target.uid).map(|family| family.dropped).unwrap_or_default()
+    }
+
     /// The runs of all tasks that have yet to be advised, or may be again.
     pub fn all_runs(&self) -> impl Iterator<Item = &PodRun> {
         self.records().filter(|record| record.is_task()).flat_map(|task| self.runs(task))
@@ -243,6 +266,23 @@ impl Cache {
 }
 
 impl Family {
+    /// Keeps a deleted pod's run if there is room, or if it says what no other does.
+    fn note_deleted(&mut self, pod: &Arc<str>) {
+        let Some(run) = self.runs.get(pod) else { return };
+        let (seconds, is_kill) = (run.seconds(Timestamp::now()), run.oom_killed_at.is_some());
+        if self.runs.len() <= self.pods.len() + RUNS_KEPT
+            || seconds > self.longest
+            || is_kill && !self.has_kept_a_kill
+        {
+            self.longest = self.longest.max(seconds);
+            self.has_kept_a_kill |= is_kill;
+        } else {
+            self.runs.remove(pod);
+            self.dropped =
+                DroppedRuns { count: self.dropped.count + 1, seconds: self.dropped.seconds + seconds };
+        }
+    }
+
     fn set(&mut self, record: &Arc<Record>, present: bool) {
         let Some(pod) = record.pod() else {
             self.job = present.then(|| record.clone());
@@ -254,5 +294,26 @@ impl Family {
         } else {
             self.pods.remove(&record.target.key);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_runs_of_a_long_sweep_are_bounded_and_their_time_is_kept() {
+        let mut family = Family::default();
+        for nth in 0..5000 {
+            let end = Timestamp::from_second(if nth == 4000 { 99 } else { 10 }).unwrap();
+            let uid: Arc<str> = nth.to_string().into();
+            family.runs.insert(
+                uid.clone(),
+                Arc::new(PodRun { worked: Some((Timestamp::UNIX_EPOCH, end)), ..PodRun::default() }),
+            );
+            family.note_deleted(&uid);
+        }
+        assert_eq!((family.runs.len(), family.dropped.count), (RUNS_KEPT + 1, 3999));
+        assert_eq!((family.longest, family.dropped.seconds), (99.0, 39_990.0));
     }
 }

@@ -175,6 +175,13 @@ impl Record {
 }
 
 impl PodRun {
+    /// How long it worked, taking one that is not known to have ended to end at `end`.
+    pub fn seconds(&self, end: Timestamp) -> f64 {
+        let (from, to) = self.worked.unwrap_or((self.started, end));
+        // Kubernetes' times are whole seconds, so a short run can look like none.
+        to.duration_since(from).as_secs_f64().max(1.0)
+    }
+
     fn of(pod: &Pod, admission: &Admission, attempt: Option<&AttemptStamp>, finished: bool) -> Self {
         let status = pod.status.as_ref();
         let containers = || status.iter().flat_map(|status| status.container_statuses.iter().flatten());

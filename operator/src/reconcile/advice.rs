@@ -8,7 +8,7 @@ use thorq_advisor::{Advice, Outcome, Report, Run, Source, recommend};
 use thorq_crds::names::annotation;
 use thorq_crds::task::Ending;
 
-use crate::cache::Cache;
+use crate::cache::{Cache, DroppedRuns};
 use crate::record::{PodRun, Record};
 
 pub struct Verdict {
@@ -24,7 +24,7 @@ pub fn advise(cache: &Cache, task: &Record, now: Timestamp) -> Verdict {
     let (admission, catalog) = (&task.admission, &cache.declared.catalog);
     let runs: Vec<_> = cache.runs(task).collect();
     let pods = task.job().map_or(1, |job| job.width).min(admission.queue.max_pods());
-    let (elapsed, rounds) = time_on_nodes(task, &runs, pods, now);
+    let (elapsed, rounds) = time_on_nodes(task, &runs, cache.dropped_runs(task), pods, now);
     let sampled = cache.samples.report(&runs, elapsed, now);
     let (source, report) = best_report(task, &runs, elapsed, sampled.as_ref().ok());
     // A report may be of work that the job had done on another queue, as a CI job has on Thor.
@@ -90,11 +90,15 @@ pub fn advise(cache: &Cache, task: &Record, now: Timestamp) -> Verdict {
 }
 
 /// The time of the longest pod, and how many such times each of the job's `places` was in use.
-fn time_on_nodes(task: &Record, runs: &[&PodRun], places: u32, now: Timestamp) -> (Duration, f64) {
-    // Kubernetes' times are whole seconds, so a short run can look like none.
-    let span = |(from, to): (Timestamp, Timestamp)| to.duration_since(from).as_secs_f64().max(1.0);
+fn time_on_nodes(
+    task: &Record,
+    runs: &[&PodRun],
+    dropped: DroppedRuns,
+    places: u32,
+    now: Timestamp,
+) -> (Duration, f64) {
     let end = task.job().and_then(|job| job.ended).unwrap_or(now);
-    let spans: Vec<_> = runs.iter().map(|run| span(run.worked.unwrap_or((run.started, end)))).collect();
+    let spans: Vec<_> = runs.iter().map(|run| run.seconds(end)).collect();
     let Some(longest) = spans.iter().copied().reduce(f64::max) else {
         // Its pods are gone, or it never had a node. The Job's own times include its wait.
         let started = if task.task.ending == Some(Ending::Succeeded) {
@@ -102,9 +106,17 @@ fn time_on_nodes(task: &Record, runs: &[&PodRun], places: u32, now: Timestamp) -
         } else {
             None
         };
-        return (Duration::from_secs_f64(started.map_or(0.0, |started| span((started, end)))), 1.0);
+        return (
+            Duration::from_secs_f64(
+                started.map_or(0.0, |started| PodRun { started, ..PodRun::default() }.seconds(end)),
+            ),
+            1.0,
+        );
     };
-    (Duration::from_secs_f64(longest), (spans.iter().sum::<f64>() / longest / f64::from(places)).max(1.0))
+    (
+        Duration::from_secs_f64(longest),
+        ((spans.iter().sum::<f64>() + dropped.seconds) / longest / f64::from(places)).max(1.0),
+    )
 }
 
 fn best_report(

@@ -46,7 +46,8 @@ pub fn reconcile(cache: &Cache, task: &Record, now: Timestamp, actions: &mut Act
 
 fn pods_are_behind(cache: &Cache, task: &Record, now: Timestamp) -> bool {
     task.job().is_some_and(|job| {
-        cache.runs(task).filter(|run| run.finished).count() < job.finished_pods
+        cache.runs(task).filter(|run| run.finished).count() + cache.dropped_runs(task).count
+            < job.finished_pods
             && job.ended.is_some_and(|ended| now.duration_since(ended).abs() < PODS_LAG)
     })
 }
