@@ -16,7 +16,7 @@ pub(crate) fn as_it_ran(run: &Run) -> Estimate {
         feasible: objection.is_none(),
         spills: run.spilled(),
         seconds,
-        cost: run.ran_on.cost(run.workers, seconds),
+        cost: run.cost_on(&run.ran_on, run.workers, seconds),
         objection,
     }
 }
@@ -39,7 +39,7 @@ pub(crate) fn on_queue(run: &Run, queue: &Queue) -> Estimate {
     }
     let objection = obstacle(run, queue, &Demand { workers, memory, disk, pod_seconds: round });
     let seconds = round * run.rounds;
-    let (feasible, cost) = (objection.is_none(), queue.cost(workers, seconds));
+    let (feasible, cost) = (objection.is_none(), run.cost_on(queue, workers, seconds));
     Estimate { queue: queue.name.clone(), workers, feasible, spills, seconds, cost, objection }
 }
 

@@ -6,6 +6,7 @@
 mod advice;
 mod compact;
 mod estimate;
+mod pod;
 mod queue;
 mod recommend;
 mod report;
@@ -16,6 +17,7 @@ pub mod thor;
 pub mod units;
 
 pub use advice::{Advice, Estimate, Peak, Source, round_cost};
+pub use pod::PodRequests;
 pub use queue::Queue;
 pub use recommend::recommend;
 pub use report::{Report, ReportError, Subgraph};

@@ -50,8 +50,18 @@ impl Queue {
         (self.workers / self.workers_per_pod.max(1)).max(1)
     }
 
-    /// What `workers` workers cost for `seconds`.
-    pub fn cost(&self, workers: u32, seconds: f64) -> f64 {
-        seconds / 3600.0 * (self.worker_hour * f64::from(workers) + self.job_hour)
+    /// How much of a resource a worker has, if the queue says.
+    pub fn worker_has(&self, resource: &str) -> Option<i64> {
+        match resource {
+            "cpu" => Some(self.milli_cpus),
+            "memory" => Some(self.memory.0 as i64),
+            "ephemeral-storage" => Some(self.temp_disk?.0 as i64),
+            other => self.resources.get(other).copied(),
+        }
+    }
+
+    /// What so many workers cost for `seconds`.
+    pub fn cost(&self, workers: f64, seconds: f64) -> f64 {
+        seconds / 3600.0 * (self.worker_hour * workers + self.job_hour)
     }
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use crate::units::Bytes;
-use crate::{Queue, Report, Source};
+use crate::{PodRequests, Queue, Report, Source};
 
 /// How a run ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -40,6 +40,9 @@ pub struct Run {
     pub rounds: f64,
     /// The extended resources of one worker, such as GPUs.
     pub resources: BTreeMap<String, i64>,
+    /// What its largest pod asked for, if that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pod: Option<PodRequests>,
     /// No queue more than this many times slower is recommended.
     pub max_slowdown: Option<f64>,
     /// The queues whose pool excludes its project.
@@ -59,6 +62,7 @@ impl Run {
             outcome: Outcome::Succeeded,
             elastic: false,
             rounds: 1.0,
+            pod: None,
             max_slowdown: None,
             barred_queues: BTreeSet::new(),
         }
@@ -70,6 +74,12 @@ impl Run {
             return queue.workers;
         }
         self.workers.div_ceil(self.ran_on.workers_per_pod.max(1)).saturating_mul(queue.workers_per_pod)
+    }
+
+    /// What it costs with so many workers on `queue`, for `seconds`.
+    pub(crate) fn cost_on(&self, queue: &Queue, workers: u32, seconds: f64) -> f64 {
+        let factor = self.pod.as_ref().map_or(1.0, |pod| pod.price_factor(&self.ran_on, queue));
+        queue.cost(f64::from(workers) * factor, seconds)
     }
 
     pub(crate) fn scales(&self) -> bool {

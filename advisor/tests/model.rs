@@ -206,3 +206,27 @@ fn a_malformed_report_is_refused_with_its_cause() {
         assert!(message.contains(cause), "{message}");
     }
 }
+
+fn asking(run: Run, work: &[(&str, i64)], beside: &[(&str, i64)]) -> Run {
+    let mut pod = thorq_advisor::PodRequests::default();
+    pod.work.extend(work.iter().map(|&(resource, amount)| (resource.into(), amount)));
+    for &(resource, amount) in work.iter().chain(beside) {
+        *pod.whole.entry(resource.into()).or_default() += amount;
+    }
+    Run { pod: Some(pod), ..run }
+}
+
+#[test]
+fn a_pod_that_is_larger_than_its_workers_is_priced_by_its_largest_ratio() {
+    let queues = [support::queue("one", 1, 1, 1024), support::queue("eight", 1, 8, 1024)];
+    let factors = |beside: &[(&str, i64)]| {
+        let plain = container(&queues[0], "1Mi");
+        let run = asking(plain.clone(), &[("cpu", 10)], beside);
+        ["one", "eight"].map(|queue| {
+            (on(&run, &queues, queue).cost / on(&plain, &queues, queue).cost * 1e5).round() / 1e5
+        })
+    };
+    assert_eq!(factors(&[]), [1.0, 1.0]);
+    assert_eq!(factors(&[("cpu", 8000)]), [8.01, 1.00125]);
+    assert_eq!(factors(&[("cpu", 1000), ("memory", 3 << 30)]), [3.0, 3.0]);
+}

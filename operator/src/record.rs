@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Pod, Toleration};
 use kube::core::ObjectMeta;
+use thorq_advisor::PodRequests;
 use thorq_advisor::units::Bytes;
 use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation, label};
@@ -85,9 +86,7 @@ pub struct PodRun {
     pub termination_messages: Vec<String>,
     /// The memory that the work container had, if it was killed for using more.
     pub oom_killed_at: Option<Bytes>,
-    pub extended_resources: Amounts,
-    pub milli_cpus: i64,
-    pub memory: i64,
+    pub requests: PodRequests,
 }
 
 impl Record {
@@ -175,6 +174,13 @@ impl Record {
 }
 
 impl PodRun {
+    /// The work container's GPUs and the like.
+    pub fn extended_resources(&self) -> Amounts {
+        let mut resources = self.requests.work.clone();
+        resources.retain(|name, count| requests::is_extended(name) && *count > 0);
+        resources
+    }
+
     /// How long it worked, taking one that is not known to have ended to end at `end`.
     pub fn seconds(&self, end: Timestamp) -> f64 {
         let (from, to) = self.worked.unwrap_or((self.started, end));
@@ -199,11 +205,9 @@ impl PodRun {
         let resources = work.and_then(|work| work.resources.clone()).unwrap_or_default();
         let limit =
             requests::amounts(&resources.limits).get(requests::MEMORY).map(|&bytes| Bytes(bytes as u64));
-        let mut extended_resources = requests::of_container(&Some(resources));
-        extended_resources.retain(|name, count| requests::is_extended(name) && *count > 0);
         let planned = attempt.map_or(admission.submitted, |attempt| attempt.planned);
         let started = status.and_then(|status| status.start_time.as_ref()).map_or(planned, |time| time.0);
-        let asked = pod.spec.as_ref().map(requests::of_pod).unwrap_or_default();
+        let whole = pod.spec.as_ref().map(requests::of_pod).unwrap_or_default();
         // A container that never ran has the epoch for its start.
         let began = work_end
             .and_then(|end| end.started_at.as_ref())
@@ -224,9 +228,7 @@ impl PodRun {
                 .filter(|text| is_report(text))
                 .collect(),
             oom_killed_at: killed.then(|| limit.unwrap_or(admission.queue.memory)),
-            extended_resources,
-            milli_cpus: asked.get(requests::CPU).copied().unwrap_or(0),
-            memory: asked.get(requests::MEMORY).copied().unwrap_or(0),
+            requests: PodRequests { work: requests::of_container(&Some(resources)), whole },
         }
     }
 }

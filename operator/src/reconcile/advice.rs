@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use thorq_advisor::units::Bytes;
-use thorq_advisor::{Advice, Outcome, Report, Run, Source, recommend};
+use thorq_advisor::{Advice, Outcome, PodRequests, Report, Run, Source, recommend};
 use thorq_crds::names::annotation;
 use thorq_crds::task::Ending;
 
@@ -69,7 +69,10 @@ pub fn advise(cache: &Cache, task: &Record, now: Timestamp) -> Verdict {
         run.elastic = admission.elastic;
         // An annotation speaks of the whole job, and the other sources of one pod.
         run.rounds = if source == Source::Annotation && problem.is_none() { 1.0 } else { rounds };
-        run.resources = runs.first().map_or(run.resources, |pod| pod.extended_resources.clone());
+        run.resources = runs.first().map_or(run.resources, |pod| pod.extended_resources());
+        let factor = |pod: &&PodRequests| pod.price_factor(&admission.queue, &admission.queue);
+        run.pod =
+            runs.iter().map(|pod| &pod.requests).max_by(|a, b| factor(a).total_cmp(&factor(b))).cloned();
     }
     let queues: Vec<_> = catalog.sound_queues().map(|(_, terms)| terms.queue.clone()).collect();
     let mut advice = recommend(&run, &queues);

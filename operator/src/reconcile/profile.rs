@@ -61,8 +61,9 @@ impl Entry {
 
         let end = |run: &PodRun| run.worked.map_or(ended, |(_, end)| end);
         let longest = cache.runs(task).max_by_key(|run| end(run).duration_since(run.started))?;
-        let mut asked = longest.extended_resources.clone();
-        asked.extend([(requests::CPU.into(), longest.milli_cpus), (requests::MEMORY.into(), longest.memory)]);
+        let mut asked = longest.extended_resources();
+        let of_pod = |resource: &str| longest.requests.whole.get(resource).copied().unwrap_or(0);
+        asked.extend([requests::CPU, requests::MEMORY].map(|resource| (resource.into(), of_pod(resource))));
         let run = ProfiledRun {
             uid: task.target.uid.to_string(),
             name: task.target.key.name.to_string(),
@@ -76,7 +77,7 @@ impl Entry {
             succeeded: task.task.ending == Some(Ending::Succeeded),
             runtime_seconds: end(longest).duration_since(longest.started).as_secs().max(1),
             walltime_seconds: admission.stated_walltime().map(|walltime| walltime.0),
-            milli_cpus: longest.milli_cpus.saturating_mul(admission.gang_size.into()),
+            milli_cpus: of_pod(requests::CPU).saturating_mul(admission.gang_size.into()),
             cost: round_cost(advice.cost().unwrap_or_default()),
             usage: summary(&model),
             advice: to_stamp(&advice),
