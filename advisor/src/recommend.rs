@@ -48,7 +48,7 @@ pub fn recommend(run: &Run, queues: &[Queue]) -> Advice {
             Some(larger) => format!("{reason}; it spilled, and {} would hold its data", larger.queue),
             None => reason,
         },
-        requests: recommended.and_then(queue_of).map(requests),
+        requests: recommended.and_then(queue_of).and_then(|queue| requests(run, queue)),
         peak_memory: run.usage.peak(),
         estimates,
         note: NOTE.into(),
@@ -138,7 +138,26 @@ fn times_as_long(slowdown: f64) -> String {
     format!("{slowdown:.decimals$} times as long", decimals = if slowdown < 0.95 { 2 } else { 1 })
 }
 
-fn requests(queue: &Queue) -> BTreeMap<String, String> {
-    let basic = [("cpu".into(), format_cpus(queue.milli_cpus)), ("memory".into(), queue.memory.to_string())];
-    queue.resources.iter().map(|(name, count)| (name.clone(), count.to_string())).chain(basic).collect()
+/// What the work container should ask for on `queue`. That is the worker's size only where a
+/// measurement has chosen that size.
+fn requests(run: &Run, queue: &Queue) -> Option<BTreeMap<String, String>> {
+    let own = |resource: &str| run.pod.as_ref()?.work.get(resource).copied().filter(|&amount| amount > 0);
+    let own_memory = own("memory").map(|bytes| Bytes(bytes as u64));
+    let (cpu, memory) = match (run.source, run.outcome) {
+        (Source::Requests, Outcome::OutOfMemory(limit)) => {
+            // With no limit of its own, `limit` is the worker's memory.
+            let had = if limit < run.ran_on.memory { limit } else { own_memory.unwrap_or(limit) };
+            let memory =
+                if had < run.ran_on.memory { Bytes(had.0 * 2).min(queue.memory) } else { queue.memory };
+            (own("cpu").map(|own| own.min(queue.milli_cpus)), Some(memory))
+        }
+        (Source::Requests, _) if run.pod.is_none() => return None,
+        (Source::Requests, _) => (own("cpu"), own_memory),
+        _ => (Some(queue.milli_cpus), Some(queue.memory)),
+    };
+    let mut requests: BTreeMap<_, _> =
+        run.resources.iter().map(|(name, count)| (name.clone(), count.to_string())).collect();
+    requests.extend(cpu.map(|cpu| ("cpu".into(), format_cpus(cpu))));
+    requests.extend(memory.map(|memory| ("memory".into(), memory.to_string())));
+    (!requests.is_empty()).then_some(requests)
 }

@@ -230,3 +230,19 @@ fn a_pod_that_is_larger_than_its_workers_is_priced_by_its_largest_ratio() {
     assert_eq!(factors(&[("cpu", 8000)]), [8.01, 1.00125]);
     assert_eq!(factors(&[("cpu", 1000), ("memory", 3 << 30)]), [3.0, 3.0]);
 }
+
+#[test]
+fn a_job_is_not_advised_to_ask_for_more_than_there_is_evidence_for() {
+    let queues =
+        [Queue { resources: [("a.io/gpu".into(), 1)].into(), ..support::queue("large", 1, 16, 65_536) }];
+    let launcher = Run { resources: Default::default(), ..container(&queues[0], "1Mi") };
+    let measured = asking(launcher, &[("cpu", 1000), ("memory", 64 << 20)], &[]);
+    let unmeasured = Run { source: Source::Requests, ..measured.clone() };
+    let killed =
+        Run { outcome: Outcome::OutOfMemory(thorq_advisor::units::Bytes(64 << 20)), ..unmeasured.clone() };
+    let requests = |run: &Run| json!(recommend(run, &queues).requests);
+    assert_eq!(requests(&unmeasured), json!({"cpu": "1", "memory": "64Mi"}));
+    assert_eq!(requests(&killed), json!({"cpu": "1", "memory": "128Mi"}));
+    assert_eq!(requests(&measured), json!({"cpu": "16", "memory": "64Gi"}));
+    assert_eq!(requests(&Run { pod: None, ..unmeasured }), json!(null));
+}
