@@ -38,6 +38,9 @@ pub struct Advice {
     pub source: Source,
     /// Why this queue, or why none.
     pub reason: String,
+    /// Why the job failed, if that is known, in words that follow "the job".
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failure: Option<String>,
     /// What the work container should request on the recommended queue.
     pub requests: Option<BTreeMap<String, String>>,
     /// The phase that decides the memory, if that was measured.

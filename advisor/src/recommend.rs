@@ -49,6 +49,7 @@ pub fn recommend(run: &Run, queues: &[Queue]) -> Advice {
             None => reason,
         },
         requests: recommended.and_then(queue_of).and_then(|queue| requests(run, queue)),
+        failure: None,
         peak_memory: run.usage.peak(),
         estimates,
         note: NOTE.into(),

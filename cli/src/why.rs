@@ -9,11 +9,13 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
 use kube::core::{NamespaceResourceScope, ObjectMeta};
 use serde_json::{Value, json};
+use thorq_advisor::Advice;
 use thorq_crds::admission::Admission;
 use thorq_crds::api::{self, Why};
+use thorq_crds::failure;
 use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::plan::{AttemptStamp, RunsStamp};
-use thorq_crds::task::Task;
+use thorq_crds::task::{Ending, Task};
 use thorq_runtime::watch::Watched;
 use thorq_runtime::write::{Kind, Target};
 
@@ -56,7 +58,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
             return if args.output == Format::Json {
                 output::json(&report)
             } else {
-                Ok(format!("{job}: {reason}.\n"))
+                Ok(format!("{job}: {}.\n", output::escape(&reason)))
             };
         }
         let why = planner.why(&admission.job_uid.or(meta.uid).unwrap_or_default()).await?;
@@ -83,13 +85,16 @@ struct Idle {
     state: &'static str,
     phase: &'static str,
     runs: u32,
-    reason: &'static str,
+    reason: String,
 }
 
 async fn look_up(job: &Named, cluster: &Cluster) -> Result<(ObjectMeta, Option<Idle>)> {
+    let own_failure;
     let (meta, task, is_suspended, runs) = match job.kind {
         Kind::Job => {
             let found: Job = get(job, cluster).await?;
+            own_failure =
+                Admission::of(&found.metadata).and_then(|admission| failure::of_job(&found, &admission));
             let (task, status) = (Task::of_job(&found), found.status.unwrap_or_default());
             let stamped: RunsStamp = found.metadata.stamp(annotation::RUNS).unwrap_or_default();
             // A Job that runs once and succeeds has no stamp.
@@ -98,6 +103,8 @@ async fn look_up(job: &Named, cluster: &Cluster) -> Result<(ObjectMeta, Option<I
         }
         Kind::Pod => {
             let found: Pod = get(job, cluster).await?;
+            own_failure =
+                Admission::of(&found.metadata).and_then(|admission| failure::of_pod(&found, &admission));
             let attempt: Option<AttemptStamp> = found.metadata.stamp(annotation::ATTEMPT);
             let task = Task::of_pod(&found);
             (found.metadata, task, false, attempt.as_ref().map_or(0, AttemptStamp::run_number))
@@ -105,9 +112,15 @@ async fn look_up(job: &Named, cluster: &Cluster) -> Result<(ObjectMeta, Option<I
         _ => return Err(usage("only a job or a pod waits; thorq queue shows a group's tasks")),
     };
     let (state, phase, reason) = if task.ending.is_some() {
-        ("finished", "Finished", "It has finished; thorq advice shows its advice")
+        let failure = meta.stamp::<Advice>(annotation::RECOMMENDATION).and_then(|advice| advice.failure);
+        let how = match (task.ending, failure.or(own_failure)) {
+            (Some(Ending::Failed), Some(failure)) => format!("finished: it {failure}"),
+            (Some(Ending::Failed), None) => "finished: it failed".into(),
+            _ => "finished".into(),
+        };
+        ("finished", "Finished", format!("It has {how}; thorq advice shows its advice"))
     } else if is_suspended {
-        ("suspended", "Held", "It is suspended, and joins the queue again when spec.suspend is false")
+        ("suspended", "Held", "It is suspended, and joins the queue again when spec.suspend is false".into())
     } else {
         return Ok((meta, None));
     };

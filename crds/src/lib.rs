@@ -6,6 +6,7 @@
 pub mod admission;
 pub mod api;
 pub mod catalog;
+pub mod failure;
 pub mod manifests;
 pub mod names;
 pub mod placement;

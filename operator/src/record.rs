@@ -10,6 +10,7 @@ use kube::core::ObjectMeta;
 use thorq_advisor::PodRequests;
 use thorq_advisor::units::Bytes;
 use thorq_crds::admission::Admission;
+use thorq_crds::failure;
 use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::plan::{AttemptStamp, Joining, RunsStamp};
 use thorq_crds::requests::{self, Amounts};
@@ -54,6 +55,7 @@ pub struct JobDetail {
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
     pub active_deadline_sec: Option<i64>,
+    pub failure: Option<String>,
 }
 
 #[derive(Debug)]
@@ -86,12 +88,14 @@ pub struct PodRun {
     pub termination_messages: Vec<String>,
     /// The memory that the work container had, if it was killed for using more.
     pub oom_killed_at: Option<Bytes>,
+    pub failure: Option<String>,
     pub requests: PodRequests,
 }
 
 impl Record {
     pub fn of_job(job: Job) -> Option<Self> {
         let (spec, status) = (job.spec.as_ref()?, job.status.clone().unwrap_or_default());
+        let admission = Admission::of(&job.metadata)?;
         let parallelism = spec.parallelism.unwrap_or(1);
         let ended = task::end_condition(&job).and_then(|end| end.last_transition_time.as_ref());
         let detail = JobDetail {
@@ -104,8 +108,8 @@ impl Record {
             started: status.start_time.map(|time| time.0),
             ended: status.completion_time.as_ref().or(ended).map(|time| time.0),
             active_deadline_sec: spec.active_deadline_seconds,
+            failure: failure::of_job(&job, &admission),
         };
-        let admission = Admission::of(&job.metadata)?;
         let mut record =
             Self::new(Kind::Job, &job.metadata, admission, Task::of_job(&job), Detail::Job(detail));
         let on_template =
@@ -228,6 +232,7 @@ impl PodRun {
                 .filter(|text| is_report(text))
                 .collect(),
             oom_killed_at: killed.then(|| limit.unwrap_or(admission.queue.memory)),
+            failure: failure::of_pod(pod, admission),
             requests: PodRequests { work: requests::of_container(&Some(resources)), whole },
         }
     }

@@ -81,6 +81,14 @@ fn advice_comes_from_termination_messages_or_requests_and_covers_failures() {
     let silent = advice(&site, "silent");
     assert_eq!([&silent["source"], &silent["recommended"]], ["requests", "large"]);
     assert_eq!(advice(&site, "killed")["recommended"], "medium");
+    has(&site.thorq("why killed").unwrap(), &["it ran out of memory in container main"]);
+    site.edit("thorqueues", "walltime: {enforce: Always}");
+    job("late", 1).annotation("walltime", "2s").simulated("seconds", "600").apply().unwrap();
+    has(
+        &site.thorq("advice late --wait --timeout 60s").unwrap(),
+        &["the job was ended at its walltime of 2s"],
+    );
+    has(&site.thorq("why late").unwrap(), &["it was ended at its walltime of 2s"]);
     assert!(advice(&site, "failed")["recommended"].is_null());
     assert!(site.get_job("failed")["metadata"]["annotations"]["thorq.dev/cost"].is_string());
 }

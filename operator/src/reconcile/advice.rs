@@ -79,6 +79,14 @@ pub fn advise(cache: &Cache, task: &Record, now: Timestamp) -> Verdict {
     if let (Source::Requests, Outcome::Succeeded, Err(why)) = (source, outcome, sampled) {
         advice.reason = format!("{why}: {}", advice.reason);
     }
+    if task.task.ending == Some(Ending::Failed) {
+        let of_last_pod = runs.iter().filter(|run| run.failure.is_some()).max_by_key(|run| run.started);
+        advice.failure =
+            task.job().and_then(|job| job.failure.clone()).or_else(|| of_last_pod?.failure.clone());
+    }
+    if let (Outcome::Failed, Some(failure)) = (outcome, &advice.failure) {
+        advice.reason = format!("the job {failure}, so its usage says little about a whole run");
+    }
     if let Some(had) = killed_at
         && outcome == Outcome::Succeeded
     {
