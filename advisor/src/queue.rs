@@ -20,6 +20,9 @@ pub struct Queue {
     pub milli_cpus: i64,
     /// A worker's memory.
     pub memory: Bytes,
+    /// A container that is given the worker's size gets no memory limit.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub memory_is_unlimited: bool,
     /// What a worker can hold of the data before it spills.
     pub row_memory: Bytes,
     /// A worker's disk, if it is limited.

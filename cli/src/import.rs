@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::{Value, json};
 use thorq_advisor::units::{Bytes, format_cpus, parse_millis, parse_whole};
+use thorq_crds::requests::{CPU, EPHEMERAL_STORAGE, MEMORY, quantity};
 use thorq_crds::{ThorQueue, yaml};
 
 use crate::input;
@@ -84,12 +85,11 @@ fn field<T, E: Into<anyhow::Error>>(
     read: fn(&str) -> Result<T, E>,
 ) -> Result<Option<T>> {
     let value = path.split('.').fold(within, |value, key| &value[key]);
-    let text = value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned());
-    if value.is_null() {
-        Ok(None)
-    } else {
-        read(&text).map(Some).map_err(|error| error.into().context(path.to_owned()))
-    }
+    if value.is_null() { Ok(None) } else { read_value(value, read).map(Some).context(path.to_owned()) }
+}
+
+fn read_value<T, E: Into<anyhow::Error>>(value: &Value, read: fn(&str) -> Result<T, E>) -> Result<T> {
+    read(&value.as_str().map_or_else(|| value.to_string(), |text| text.trim().to_owned())).map_err(Into::into)
 }
 
 fn queue(name: &str, thor: &Value, global: &Value, pool: &str) -> Result<Value> {
@@ -110,7 +110,7 @@ fn queue(name: &str, thor: &Value, global: &Value, pool: &str) -> Result<Value> 
         field(thor, "cost.perCpu", str::parse::<f64>)?.or(field(global, "cost.perCpu", str::parse)?);
     ensure!(per_cpu.is_none_or(f64::is_finite), "cost.perCpu is not a number");
     let price = |milli_cpus: i64| (per_cpu.unwrap_or(PER_CPU) * milli_cpus as f64 * 1e6).round() / 1e9;
-    let queue = json!({
+    let mut queue = json!({
         "apiVersion": "thorq.dev/v1alpha1",
         "kind": "ThorQueue",
         "metadata": {"name": name},
@@ -123,8 +123,34 @@ fn queue(name: &str, thor: &Value, global: &Value, pool: &str) -> Result<Value> 
             "podSelector": {"matchLabels": {"instanceOf": format!("{name}-thorworker-job")}},
         },
     });
+    let (worker, resources) = (&mut queue["spec"]["worker"], &thor["workerResources"]);
+    // HPCC then sets no limit, and Thor sizes itself by the machine.
+    if global["omitResources"] == true || resources["memory"].is_null() {
+        worker["limitMemory"] = json!(false);
+    }
+    if global["omitResources"] != true {
+        add_other_resources(worker, resources)?;
+    }
     serde_json::from_value::<ThorQueue>(queue.clone())?.terms()?;
     Ok(queue)
+}
+
+/// HPCC passes each key of `workerResources` on to the worker's container.
+fn add_other_resources(worker: &mut Value, resources: &Value) -> Result<()> {
+    for (name, value) in resources.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null()) {
+        if [CPU, MEMORY].contains(&name.as_str()) {
+            continue;
+        }
+        match read_value(value, parse_whole).with_context(|| format!("workerResources.{name}"))? {
+            0 => {}
+            bytes if name == EPHEMERAL_STORAGE => worker["tempDisk"] = json!(quantity(name, bytes)),
+            amount if name.contains('/') || name.starts_with("hugepages-") => {
+                worker["resources"][name] = json!(quantity(name, amount))
+            }
+            _ => bail!("workerResources.{name} is no resource that a container can ask for"),
+        }
+    }
+    Ok(())
 }
 
 /// Thor works it out in whole mebibytes.

@@ -10,6 +10,7 @@ pub fn queue(name: &str, workers: u32, cpus: i64, memory_mi: u64) -> Queue {
         workers_per_pod: 1,
         milli_cpus: cpus * 1000,
         memory: Bytes(memory_mi * Bytes::MI),
+        memory_is_unlimited: false,
         row_memory: Bytes(memory_mi * 9 / 10 * Bytes::MI),
         temp_disk: None,
         resources: Default::default(),

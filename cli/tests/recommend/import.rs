@@ -47,3 +47,19 @@ fn what_is_assumed_is_said_and_what_is_wrong_is_named() {
         assert!(code == 1 && out.is_empty() && error.contains(cause), "{error}");
     }
 }
+
+#[test]
+fn a_worker_has_the_resources_and_the_limit_that_hpcc_gives_it_and_no_others() {
+    let worker = |global: &str, resources: &str| {
+        let values = format!("global: {{{global}}}\nthor: [{{name: a, numWorkers: 2, {resources}}}]");
+        documents(&thorq(&["import", "hpcc", "-"], values.as_bytes(), &[]).1).unwrap()[0]["spec"]["worker"]
+            .take()
+    };
+    let resources = "workerResources: {cpu: 4, memory: 16G, nvidia.com/gpu: 1, hugepages-2Mi: 1Gi, ephemeral-storage: 50Gi}";
+    let whole = worker("", resources);
+    assert_eq!(whole["resources"], json!({"nvidia.com/gpu": "1", "hugepages-2Mi": "1Gi"}));
+    assert_eq!([&whole["tempDisk"], &whole["limitMemory"]], [&json!("50Gi"), &json!(null)]);
+    for unlimited in [worker("", "maxJobs: 2"), worker("omitResources: true", resources)] {
+        assert_eq!([&unlimited["limitMemory"], &unlimited["resources"]], [&json!(false), &json!(null)]);
+    }
+}

@@ -111,6 +111,9 @@ pub struct Worker {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::bytes")]
     pub memory: Option<Quantity>,
+    /// Whether a container that thorq gives this size gets the memory as its limit too. Default: true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit_memory: Option<bool>,
     /// Memory for data, beyond which Thor spills to disk. Default: 0.9 × memory.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::bytes")]
@@ -249,6 +252,7 @@ impl ThorQueue {
             workers_per_pod: spec.workers_per_pod as u32,
             milli_cpus,
             memory,
+            memory_is_unlimited: worker.limit_memory == Some(false),
             row_memory,
             temp_disk: size("worker.tempDisk", &worker.temp_disk)?,
             resources: counts.collect::<Result<_, _>>().map_err(InvalidField::at("worker.resources"))?,

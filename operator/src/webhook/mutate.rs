@@ -52,13 +52,16 @@ fn size(container: &mut Container, worker: &Queue) {
     let resources = container.resources.get_or_insert_default();
     let old_limits = requests::amounts(&resources.limits);
     let disk = worker.temp_disk.map(|disk| (EPHEMERAL_STORAGE, disk.0 as i64, disk.to_string()));
-    let basic =
-        [(CPU, worker.milli_cpus, format_cpus(worker.milli_cpus)), (MEMORY, 0, worker.memory.to_string())];
+    let basic = [
+        (CPU, worker.milli_cpus, format_cpus(worker.milli_cpus)),
+        (MEMORY, worker.memory.0 as i64, worker.memory.to_string()),
+    ];
     let extended = worker.resources.iter().map(|(name, count)| (name.as_str(), 0, count.to_string()));
     for (name, amount, text) in basic.into_iter().chain(disk).chain(extended) {
         // CPU and disk need no limit. But one that is there must cover the request, and removing
         // it is no use: a LimitRange would put it back.
-        let optional = [CPU, EPHEMERAL_STORAGE].contains(&name);
+        let optional =
+            [CPU, EPHEMERAL_STORAGE].contains(&name) || name == MEMORY && worker.memory_is_unlimited;
         if !optional || old_limits.get(name).is_some_and(|&limit| limit < amount) {
             resources.limits.get_or_insert_default().insert(name.into(), Quantity(text.clone()));
         }

@@ -136,3 +136,12 @@ fn a_limit_ranges_defaults_do_not_count_and_its_limit_is_raised_to_the_request()
     let size = json!({"cpu": "2", "memory": "1Gi"});
     assert_eq!(json!(pod.spec.unwrap().containers[0].resources), json!({"requests": size, "limits": size}));
 }
+
+#[test]
+fn a_queue_may_size_a_container_and_leave_its_memory_unlimited() {
+    let pod: Pod = parse("{spec: {containers: [{name: a}]}}");
+    let (mut admission, mut spec) = (admitted(&pod), pod.spec.unwrap());
+    admission.queue.memory_is_unlimited = true;
+    mutate_pod(&mut spec, &admission, None);
+    assert_eq!(json!(spec.containers[0].resources), json!({"requests": {"cpu": "2", "memory": "1Gi"}}));
+}
