@@ -21,7 +21,7 @@ const NEXT_STEPS: &str = "\
 #   placements:
 #   - pods: [\"thorworker-job-.*\"]
 #     placement: {schedulerName: thorq}
-# Raise maxGraphStartupTime and maxWorkerRegistrationMins on each Thor too: a workunit fails if its
+# Raise maxGraphStartupTime and expert.maxWorkerRegistrationMins on each Thor too: a workunit fails if its
 # workers wait longer than 600 s or 60 minutes.
 ";
 
@@ -54,7 +54,7 @@ enum From {
 pub fn run(Args { from: From::Hpcc { values, pool, output } }: &Args) -> Result<String> {
     let queues = queues(&input::text(values, input::YAML)?, pool).context(input::name(values))?;
     eprintln!(
-        "thorq: raise maxGraphStartupTime and maxWorkerRegistrationMins, or workunits that wait will fail"
+        "thorq: raise maxGraphStartupTime and expert.maxWorkerRegistrationMins, or workunits that wait will fail"
     );
     if *output == Format::Json {
         return output::json(&json!({"apiVersion": "v1", "kind": "List", "items": queues}));
