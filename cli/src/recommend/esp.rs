@@ -3,8 +3,10 @@
 use std::collections::HashSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::Engine;
+use jiff::civil::Date;
+use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 use serde_json::Value;
 use thorq_advisor::thor::{MOST_BYTES, esp_error};
@@ -14,7 +16,7 @@ use thorq_runtime::tls::crypto;
 use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 
-use crate::usage;
+use crate::{output, usage};
 
 const PAGE: usize = 500;
 const SUBGRAPHS_ONLY: [(&str, &str); 6] = [
@@ -52,12 +54,20 @@ pub struct Listed {
     pub cluster: String,
     #[serde(default)]
     pub state: String,
+    #[serde(skip)]
+    pub is_archived: bool,
 }
 
 impl Listed {
-    /// The figures of one that failed, or still runs, are of part of a run.
-    pub fn is_complete(&self) -> bool {
-        ["completed", ""].contains(&self.state.as_str())
+    /// Fails for a workunit that cannot be advised on.
+    pub fn check(&self) -> Result<()> {
+        // The figures of one that failed, or still runs, are of part of a run.
+        ensure!(["completed", "archived", ""].contains(&self.state.as_str()), "its state is {}", self.state);
+        ensure!(
+            !self.is_archived,
+            "it is archived, and ESP gives its statistics only once it has been restored"
+        );
+        Ok(())
     }
 }
 
@@ -136,12 +146,35 @@ impl Esp {
     }
 
     /// The workunits from `date` on, the oldest first.
-    pub fn since(&self, date: jiff::civil::Date) -> Result<Vec<Listed>> {
-        let (mut all, mut seen, mut offset) = (Vec::new(), HashSet::new(), 0);
+    pub fn since(&self, date: Date) -> Result<Vec<Listed>> {
+        let start = format!("{date}T00:00:00Z");
+        let mut all =
+            self.list(&[("StartDate", &start)], |listed| ("PageStartFrom", listed.len().to_string()))?;
+        // The archive is paged by the last workunit of a page, and needs both dates.
+        let end = (Timestamp::now() + SignedDuration::from_hours(24)).strftime("%FT%TZ").to_string();
+        let in_archive = [("Type", "archived workunits"), ("StartDate", &start), ("EndDate", &end)];
+        let after =
+            |listed: &[Listed]| ("AfterWU", listed.last().map(|last| last.wuid.clone()).unwrap_or_default());
+        match self.list(&in_archive, after) {
+            Ok(archived) => all.extend(archived.into_iter().map(|each| Listed { is_archived: true, ..each })),
+            Err(error) => output::note(&format!("any archived workunits are left out: {error}")),
+        }
+        // New workunits shift the pages, so some come twice.
+        all.sort_by(|a, b| a.wuid.cmp(&b.wuid));
+        all.dedup_by(|a, b| a.wuid == b.wuid);
+        Ok(all)
+    }
+
+    /// Every page of a query. `next` gives the parameter that asks for what follows those listed so far.
+    fn list(
+        &self,
+        query: &[(&str, &str)],
+        next: impl Fn(&[Listed]) -> (&'static str, String),
+    ) -> Result<Vec<Listed>> {
+        let (mut all, mut seen, size) = (Vec::new(), HashSet::new(), PAGE.to_string());
         loop {
-            let [start, size, from] = [format!("{date}T00:00:00Z"), PAGE.to_string(), offset.to_string()];
-            let body = self
-                .get("WUQuery", &[("StartDate", &start), ("PageSize", &size), ("PageStartFrom", &from)])??;
+            let (key, value) = next(&all);
+            let body = self.get("WUQuery", &[query, &[("PageSize", &size), (key, &value)]].concat())??;
             let unreadable = || format!("ESP at {} did not answer with a list of workunits", self.url);
             let json: Value = serde_json::from_str(&body).with_context(unreadable)?;
             if let Some(error) =
@@ -152,14 +185,12 @@ impl Esp {
             let listed = &json.get("WUQueryResponse").with_context(unreadable)?["Workunits"]["ECLWorkunit"];
             let page =
                 Option::<Vec<Listed>>::deserialize(listed).with_context(unreadable)?.unwrap_or_default();
-            offset += page.len();
-            // New workunits shift the pages, so some come twice.
-            let known = all.len();
-            all.extend(page.into_iter().filter(|each| seen.insert(each.wuid.clone())));
-            if all.len() == known {
-                all.sort_by(|a, b| a.wuid.cmp(&b.wuid));
+            let known = seen.len();
+            seen.extend(page.iter().map(|each| each.wuid.clone()));
+            if seen.len() == known {
                 return Ok(all);
             }
+            all.extend(page);
         }
     }
 }

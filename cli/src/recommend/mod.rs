@@ -116,13 +116,13 @@ pub fn run(args: &Args, cluster: &cluster::Args) -> Result<String> {
         for listed in esp.since(date)? {
             let target =
                 Some(listed.cluster.as_str()).filter(|name| queues.iter().any(|queue| queue.name == *name));
-            let advised = match listed.is_complete() {
-                true => {
+            let advised = match listed.check() {
+                Ok(()) => {
                     esp.details(&listed.wuid)?.and_then(|text| Ok(thor::read(&text)?)).and_then(|exports| {
                         exports.into_iter().try_for_each(|export| advise(&listed.wuid, export, target))
                     })
                 }
-                false => Err(anyhow::anyhow!("its state is {}", listed.state)),
+                unusable => unusable,
             };
             skipped
                 .extend(advised.err().map(|error| Skipped { name: listed.wuid, reason: error.to_string() }));

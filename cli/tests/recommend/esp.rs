@@ -22,6 +22,9 @@ fn answer(request: &str) -> Option<(u32, String)> {
         () if has("WUQuery.json?StartDate=2026-01-01T") && has("From=0") => {
             (200, page(&[listed(5, "failed"), listed(3, "completed")]))
         }
+        () if has("Type=archived") && has("EndDate=") && !has("AfterWU=W") => {
+            (200, page(&[listed(6, "completed")]))
+        }
         () if has("From=2") => (200, page(&[listed(2, "completed"), listed(1, "completed")])),
         () if has("WUQuery") => (200, page(&[])),
         () if has("WUID=W20260101-000003") => (200, FAILURE.into()),
@@ -73,5 +76,6 @@ fn since_takes_every_page_and_says_what_it_skipped() {
     let report: Value = serde_json::from_str(&ask("--since 2026-01-01 -o json", "secret").1).unwrap();
     assert_eq!((&report["total"]["count"], &report["total"]["saving"]), (&json!(2), &json!(0.0894)));
     assert_eq!(report["skipped"][1], json!({"name": "W20260101-000005", "reason": "its state is failed"}));
+    assert!(report["skipped"][2]["reason"].as_str().unwrap().starts_with("it is archived"));
     assert!(ask("--since 2026-01-01", "secret").1.contains("Skipped W20260101-000003: ESP answered"));
 }
