@@ -63,15 +63,20 @@ impl Profile {
 
     #[inline]
     fn add_from(&mut self, time: Timestamp, requests: &[i64], pods: i64) {
-        if self.times.last().is_some_and(|&last| last < time) {
-            self.times.push(time);
-            for request in requests {
-                let before = self.free[self.free.len() - self.width];
-                self.free.push(before.saturating_add(request.saturating_mul(pods)));
-            }
-        } else {
-            self.add(Window { from: time, to: NEVER_TS }, requests, pods);
+        let last = self.times[self.times.len() - 1];
+        if time < last {
+            return self.add(Window { from: time, to: NEVER_TS }, requests, pods);
         }
+        let mut row = self.free.len() - self.width;
+        if time > last {
+            self.times.push(time);
+            // A row is too short to be worth a call to copy it.
+            for column in row..row + self.width {
+                self.free.push(self.free[column]);
+            }
+            row += self.width;
+        }
+        add_to_row(&mut self.free[row..], requests, pods);
     }
 
     fn add(&mut self, window: Window, requests: &[i64], pods: i64) {
@@ -156,14 +161,16 @@ impl<'a> Calendar<'a> {
     }
 
     /// Gives a running job's room back at `end`, which is no earlier than that of the last.
-    #[inline]
+    #[inline(always)]
     fn release(&mut self, job: &RunningJob, end: Timestamp) {
         let now = self.snapshot.clock_ts;
         // A job that should have ended is still there, so its room is not free now.
         let end = end.max(now + Seconds(1));
         for placement in &job.placements {
             let shape = self.snapshot.shape(placement.shape);
-            self.exclude(placement.node, &shape.exclusions, Window { from: now, to: end });
+            if !shape.exclusions.is_empty() {
+                self.exclude(placement.node, &shape.exclusions, Window { from: now, to: end });
+            }
             if end != NEVER_TS {
                 self.profiles[placement.node.0 as usize].add_from(
                     end,

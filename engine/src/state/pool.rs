@@ -195,8 +195,11 @@ impl Pool {
                 running.insert(running.partition_point(|other| key(other) < key(&job)), job);
             }
         } else {
+            // Those that end before every new one stay where they are.
+            self.joining_nodes.sort_unstable_by_key(key);
+            let unmoved = running.partition_point(|job| key(job) < key(&self.joining_nodes[0]));
             running.append(&mut self.joining_nodes);
-            running.sort_by_key(key);
+            running[unmoved..].sort_by_key(key);
         }
     }
 }
