@@ -28,10 +28,6 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-/// Replay makes and drops many small lists for each job, which this does faster than the system's.
-#[global_allocator]
-static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
 /// A batch scheduler for Kubernetes.
 #[derive(Parser)]
 #[command(name = "thorq", version)]
