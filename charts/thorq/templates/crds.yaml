@@ -56,13 +56,13 @@ spec:
                 nullable: true
                 properties:
                   jobHour:
-                    description: 'The price of a job for an hour besides its workers, such as Thor''s manager. Default: 0.'
+                    description: "The price of a job for an hour besides its workers, such as Thor's manager. Default: 0."
                     format: double
                     minimum: 0.0
                     nullable: true
                     type: number
                   workerHour:
-                    description: 'The price of one worker for an hour. Default: 1 for each of its CPUs.'
+                    description: "The price of one worker for an hour. Default: 1 for each of its CPUs."
                     format: double
                     minimum: 0.0
                     nullable: true
@@ -73,7 +73,7 @@ spec:
                 description: Take the jobs that name no queue. Of several, the first by name does.
                 type: boolean
               maxRunningJobs:
-                description: 'The most jobs that run at once. Default: no limit.'
+                description: "The most jobs that run at once. Default: no limit."
                 format: int32
                 minimum: 1.0
                 nullable: true
@@ -117,7 +117,9 @@ spec:
                       type: object
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
-                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
                     maxItems: 64
                     type: array
                   matchLabels:
@@ -133,7 +135,7 @@ spec:
                 minLength: 1
                 type: string
               spillPenalty:
-                description: 'How many times as long a subgraph takes when it spills to disk. Default: 10.'
+                description: "How many times as long a subgraph takes when it spills to disk. Default: 10."
                 format: double
                 minimum: 1.0
                 nullable: true
@@ -143,48 +145,57 @@ spec:
                 nullable: true
                 properties:
                   default:
-                    description: 'The walltime of a job that states none. Default: 1h, or max if that is less.'
+                    description: "The walltime of a job that states none. Default: 1h, or max if that is less."
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a walltime above zero, such as 90s, 1h30m, 2d or 01:30:00
-                      rule: self.matches('[1-9]') && self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9])$')
+                    - message: must be a walltime above zero, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00
+                      rule: >-
+                        self.matches('[1-9]') &&
+                        self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
                   enforce:
                     default: Never
-                    description: 'Which jobs are ended at their walltime: Never, Backfilled or Always.'
+                    description: "Which jobs are ended at their walltime: Never, Backfilled or Always."
                     enum:
                     - Never
                     - Backfilled
                     - Always
                     type: string
                   max:
-                    description: 'A job that states a longer walltime is refused. Default: no limit.'
+                    description: "A job that states a longer walltime is refused. Default: no limit."
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
-                    - message: must be a walltime above zero, such as 90s, 1h30m, 2d or 01:30:00
-                      rule: self.matches('[1-9]') && self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9])$')
+                    - message: must be a walltime above zero, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00
+                      rule: >-
+                        self.matches('[1-9]') &&
+                        self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
                 type: object
                 x-kubernetes-validations:
                 - message: default must not be longer than max
-                  rule: '!has(self.default) || !has(self.max) || (self.default.contains('':'') ? duration(self.default.replace('':'', ''h'', 1).replace('':'', ''m'', 1) + ''s'').getSeconds() : self.default.contains(''d'') ? int(self.default.split(''d'')[0]) * 86400 + duration(self.default.replace(''d'', ''ns'')).getSeconds() : duration(self.default).getSeconds()) <= (self.max.contains('':'') ? duration(self.max.replace('':'', ''h'', 1).replace('':'', ''m'', 1) + ''s'').getSeconds() : self.max.contains(''d'') ? int(self.max.split(''d'')[0]) * 86400 + duration(self.max.replace(''d'', ''ns'')).getSeconds() : duration(self.max).getSeconds())'
+                  rule: "!has(self.default) || !has(self.max) || (self.default.contains('-') ? int(self.default.split('-')[0]) * 86400 + duration(self.default.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) + (!self.default.contains(':') ? 'h' : self.default.indexOf(':') == self.default.lastIndexOf(':') ? 'm' : 's')).getSeconds() : self.default.contains(':') ? duration(self.default.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() : self.default.contains('d') ? int(self.default.split('d')[0]) * 86400 + duration(self.default.replace('d', 'ns')).getSeconds() : duration(self.default).getSeconds()) <= (self.max.contains('-') ? int(self.max.split('-')[0]) * 86400 + duration(self.max.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) + (!self.max.contains(':') ? 'h' : self.max.indexOf(':') == self.max.lastIndexOf(':') ? 'm' : 's')).getSeconds() : self.max.contains(':') ? duration(self.max.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() : self.max.contains('d') ? int(self.max.split('d')[0]) * 86400 + duration(self.max.replace('d', 'ns')).getSeconds() : duration(self.max).getSeconds())"
               worker:
                 description: The size of one worker.
                 properties:
                   cpus:
-                    description: 'CPUs, as a quantity: 4, 0.5 or 500m.'
+                    description: "CPUs, as a quantity: 4, 0.5 or 500m."
                     exclusiveMinimum: true
                     maxItems: 0
                     maxProperties: 0
                     minimum: 0.0
                     pattern: ^\+?([0-9]*[1-9][0-9]*(\.[0-9]*)?|[0-9]*\.[0-9]*[1-9][0-9]*)[mk]?$
                     x-kubernetes-preserve-unknown-fields: true
+                  limitMemory:
+                    description: "Whether a container that thorq gives this size gets the memory as its limit too. Default: true."
+                    nullable: true
+                    type: boolean
                   memory:
-                    description: 'The container''s memory. Default: rowMemory / 0.9, rounded up to a whole Mi.'
+                    description: "The container's memory. Default: rowMemory / 0.9, rounded up to a whole Mi."
                     maxLength: 32
                     minimum: 1.0
                     nullable: true
-                    pattern: ^\+?([0-9]*[1-9][0-9]*(\.[0-9]*)?|[0-9]*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[kMGTPE]|[eE][0-9]+)?$
+                    pattern: >-
+                      ^\+?([0-9]*[1-9][0-9]*(\.[0-9]*)?|[0-9]*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[kMGTPE]|[eE][0-9]+)?$
                     x-kubernetes-int-or-string: true
                   resources:
                     additionalProperties:
@@ -195,21 +206,25 @@ spec:
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
-                    - message: only extended resources, such as nvidia.com/gpu, go here; use cpus, memory and tempDisk for the others
+                    - message: >-
+                        only extended resources, such as nvidia.com/gpu, go here; use cpus, memory and
+                        tempDisk for the others
                       rule: self.all(name, name.contains('/') || name.startsWith('hugepages-'))
                   rowMemory:
-                    description: 'Memory for data, beyond which Thor spills to disk. Default: 0.9 × memory.'
+                    description: "Memory for data, beyond which Thor spills to disk. Default: 0.9 × memory."
                     maxLength: 32
                     minimum: 1.0
                     nullable: true
-                    pattern: ^\+?([0-9]*[1-9][0-9]*(\.[0-9]*)?|[0-9]*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[kMGTPE]|[eE][0-9]+)?$
+                    pattern: >-
+                      ^\+?([0-9]*[1-9][0-9]*(\.[0-9]*)?|[0-9]*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[kMGTPE]|[eE][0-9]+)?$
                     x-kubernetes-int-or-string: true
                   tempDisk:
-                    description: 'Disk for spills and scratch files, requested as ephemeral-storage. Default: no limit.'
+                    description: "Disk for spills and scratch files, requested as ephemeral-storage. Default: no limit."
                     maxLength: 32
                     minimum: 1.0
                     nullable: true
-                    pattern: ^\+?([0-9]*[1-9][0-9]*(\.[0-9]*)?|[0-9]*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[kMGTPE]|[eE][0-9]+)?$
+                    pattern: >-
+                      ^\+?([0-9]*[1-9][0-9]*(\.[0-9]*)?|[0-9]*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[kMGTPE]|[eE][0-9]+)?$
                     x-kubernetes-int-or-string: true
                 required:
                 - cpus
@@ -218,7 +233,7 @@ spec:
                 - message: one of memory and rowMemory is required
                   rule: has(self.memory) || has(self.rowMemory)
                 - message: rowMemory must not be more than memory
-                  rule: '!has(self.memory) || !has(self.rowMemory) || !quantity(string(self.rowMemory)).isGreaterThan(quantity(string(self.memory)))'
+                  rule: "!has(self.memory) || !has(self.rowMemory) || !quantity(string(self.rowMemory)).isGreaterThan(quantity(string(self.memory)))"
               workers:
                 description: The most workers that one job may have.
                 format: int32
@@ -244,23 +259,40 @@ spec:
             properties:
               conditions:
                 default: []
-                description: Ready is False if the queue is malformed, its pool is missing, or it loses to another queue.
+                description: >-
+                  Ready is False if the queue is malformed, its pool is missing, or it loses to
+                  another queue.
                 items:
-                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
                   properties:
                     lastTransitionTime:
-                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
                       description: status of the condition, one of True, False, Unknown.
@@ -359,7 +391,9 @@ spec:
                       type: string
                     type: array
                   prefer:
-                    description: The part of a project's keywords that are among these is added to its score here.
+                    description: >-
+                      The part of a project's keywords that are among these is added to its score
+                      here.
                     items:
                       type: string
                     type: array
@@ -399,7 +433,9 @@ spec:
                       type: object
                       x-kubernetes-validations:
                       - message: In and NotIn need values; Exists and DoesNotExist take none
-                        rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
                     maxItems: 64
                     type: array
                   matchLabels:
@@ -414,25 +450,43 @@ spec:
                 pattern: ^[A-Z][A-Z0-9_]{2,63}$
                 type: string
               tolerations:
-                description: Given to the pool's pods, as is the selector, so that they can use dedicated nodes.
+                description: >-
+                  Given to the pool's pods, as is the selector, so that they can use dedicated
+                  nodes.
                 items:
-                  description: The pod this Toleration is attached to tolerates any taint that matches the triple <key,value,effect> using the matching operator <operator>.
+                  description: >-
+                    The pod this Toleration is attached to tolerates any taint that matches the
+                    triple <key,value,effect> using the matching operator <operator>.
                   properties:
                     effect:
-                      description: Effect indicates the taint effect to match. Empty means match all taint effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
+                      description: >-
+                        Effect indicates the taint effect to match. Empty means match all taint
+                        effects. When specified, allowed values are NoSchedule, PreferNoSchedule and NoExecute.
                       type: string
                     key:
-                      description: Key is the taint key that the toleration applies to. Empty means match all taint keys. If the key is empty, operator must be Exists; this combination means to match all values and all keys.
+                      description: >-
+                        Key is the taint key that the toleration applies to. Empty means match all
+                        taint keys. If the key is empty, operator must be Exists; this combination means to
+                        match all values and all keys.
                       type: string
                     operator:
-                      description: Operator represents a key's relationship to the value. Valid operators are Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so that a pod can tolerate all taints of a particular category.
+                      description: >-
+                        Operator represents a key's relationship to the value. Valid operators are
+                        Exists and Equal. Defaults to Equal. Exists is equivalent to wildcard for value, so
+                        that a pod can tolerate all taints of a particular category.
                       type: string
                     tolerationSeconds:
-                      description: TolerationSeconds represents the period of time the toleration (which must be of effect NoExecute, otherwise this field is ignored) tolerates the taint. By default, it is not set, which means tolerate the taint forever (do not evict). Zero and negative values will be treated as 0 (evict immediately) by the system.
+                      description: >-
+                        TolerationSeconds represents the period of time the toleration (which must be
+                        of effect NoExecute, otherwise this field is ignored) tolerates the taint. By
+                        default, it is not set, which means tolerate the taint forever (do not evict). Zero
+                        and negative values will be treated as 0 (evict immediately) by the system.
                       format: int64
                       type: integer
                     value:
-                      description: Value is the taint value the toleration matches to. If the operator is Exists, the value should be empty, otherwise just a regular string.
+                      description: >-
+                        Value is the taint value the toleration matches to. If the operator is Exists,
+                        the value should be empty, otherwise just a regular string.
                       type: string
                   type: object
                 type: array
@@ -441,25 +495,58 @@ spec:
             description: What the pool holds now.
             nullable: true
             properties:
+              allocatable:
+                default: []
+                description: What those offer to pods together, whether or not they are ready.
+                items:
+                  properties:
+                    quantity:
+                      description: How much of it there is.
+                      type: string
+                    resource:
+                      description: The name of a resource, such as cpu.
+                      type: string
+                  required:
+                  - quantity
+                  - resource
+                  type: object
+                type: array
               conditions:
                 default: []
-                description: Ready is False if the pool is malformed, its policy is unknown, or it loses nodes to another.
+                description: >-
+                  Ready is False if the pool is malformed, its policy is unknown, or it loses
+                  nodes to another.
                 items:
-                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
                   properties:
                     lastTransitionTime:
-                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
                       description: status of the condition, one of True, False, Unknown.
@@ -534,13 +621,15 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: 'A project: some namespaces, and their part of the cluster.'
+        description: "A project: some namespaces, and their part of the cluster."
         properties:
           spec:
             description: Who the project is, and what it may use.
             properties:
               accelerators:
-                description: The accelerators that its work can use, and that so can count towards its guarantee.
+                description: >-
+                  The accelerators that its work can use, and that so can count towards its
+                  guarantee.
                 items:
                   pattern: ^.+/.+$
                   type: string
@@ -582,7 +671,7 @@ spec:
                 type: number
             type: object
           status:
-            description: 'The project''s usage, in compute units: by default 1 for a CPU and 10 for an accelerator.'
+            description: "The project's usage, in compute units: by default 1 for a CPU and 10 for an accelerator."
             nullable: true
             properties:
               averageUsage:
@@ -596,21 +685,36 @@ spec:
                   Ready is False if the project is malformed, or loses a namespace to another.
                   GuaranteeFeasible is False if its guarantee cannot be kept whole.
                 items:
-                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
                   properties:
                     lastTransitionTime:
-                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
                       description: status of the condition, one of True, False, Unknown.
@@ -641,7 +745,7 @@ spec:
                 nullable: true
                 properties:
                   at:
-                    default: 1970-01-01T00:00:00Z
+                    default: "1970-01-01T00:00:00Z"
                     description: The time. The status's currentUsage is from then too.
                     format: date-time
                     type: string
@@ -651,7 +755,7 @@ spec:
                     format: double
                     type: number
                   weights:
-                    default: ''
+                    default: ""
                     description: The chart's weights, as they would be given to --weights.
                     type: string
                   windowSeconds:
@@ -722,7 +826,9 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Jobs and pods that are steered together. They join by the label thorq.dev/task-group.
+        description: >-
+          Jobs and pods that are steered together. They join by the label
+          thorq.dev/task-group.
         properties:
           spec:
             description: What the group's tasks have in common.
@@ -766,21 +872,36 @@ spec:
                   Ready is False if the group is malformed. Complete is True once it is sealed and all its
                   tasks have ended, with the reason Succeeded, Failed or NoTasks.
                 items:
-                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
                   properties:
                     lastTransitionTime:
-                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
                       description: status of the condition, one of True, False, Unknown.
@@ -820,14 +941,16 @@ spec:
                       format: double
                       type: number
                     uid:
-                      default: ''
+                      default: ""
                       description: Its UID.
                       type: string
                   type: object
                 type: array
               phase:
-                default: ''
-                description: Pending until a task has started; Running while any is unfinished; then Succeeded or Failed.
+                default: ""
+                description: >-
+                  Pending until a task has started; Running while any is unfinished; then
+                  Succeeded or Failed.
                 type: string
               running:
                 default: 0
@@ -895,13 +1018,15 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A workload's last runs, and the queue that suits them all. thorq alone writes it.
+        description: >-
+          A workload's last runs, and the queue that suits them all. thorq alone writes
+          it.
         properties:
           spec:
             description: Which workload it is about.
             properties:
               workload:
-                default: ''
+                default: ""
                 description: The workload. The profile has the same name, where that is a valid one.
                 type: string
             type: object
@@ -913,21 +1038,36 @@ spec:
                 default: []
                 description: Ready is True once it has a run.
                 items:
-                  description: Condition contains details for one aspect of the current state of this API Resource.
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
                   properties:
                     lastTransitionTime:
-                      description: lastTransitionTime is the last time the condition transitioned from one status to another. This should be when the underlying condition changed.  If that is not known, then using the time when the API field changed is acceptable.
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
                       format: date-time
                       type: string
                     message:
-                      description: message is a human readable message indicating details about the transition. This may be an empty string.
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
                       type: string
                     observedGeneration:
-                      description: observedGeneration represents the .metadata.generation that the condition was set based upon. For instance, if .metadata.generation is currently 12, but the .status.conditions[x].observedGeneration is 9, the condition is out of date with respect to the current state of the instance.
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
                       format: int64
                       type: integer
                     reason:
-                      description: reason contains a programmatic identifier indicating the reason for the condition's last transition. Producers of specific condition types may define expected values and meanings for this field, and whether the values are considered a guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
                       type: string
                     status:
                       description: status of the condition, one of True, False, Unknown.
@@ -944,11 +1084,11 @@ spec:
                   type: object
                 type: array
               reason:
-                default: ''
+                default: ""
                 description: Why that queue.
                 type: string
               recommendedQueue:
-                description: 'The queue that suits all these runs, and that the label thorq.dev/queue: auto takes.'
+                description: "The queue that suits all these runs, and that the label thorq.dev/queue: auto takes."
                 nullable: true
                 type: string
               runs:
@@ -958,7 +1098,7 @@ spec:
                   description: One finished Job or pod.
                   properties:
                     advice:
-                      default: ''
+                      default: ""
                       description: Its advice as JSON, with only the best few estimates.
                       type: string
                     cost:
@@ -967,7 +1107,7 @@ spec:
                       format: double
                       type: number
                     finished:
-                      default: 1970-01-01T00:00:00Z
+                      default: "1970-01-01T00:00:00Z"
                       description: When it ended.
                       format: date-time
                       type: string
@@ -977,11 +1117,11 @@ spec:
                       format: int64
                       type: integer
                     model:
-                      default: ''
+                      default: ""
                       description: The run as the cost model needs it. The contents are not an interface.
                       type: string
                     name:
-                      default: ''
+                      default: ""
                       description: Its name.
                       type: string
                     pods:
@@ -990,15 +1130,15 @@ spec:
                       format: int32
                       type: integer
                     pool:
-                      default: ''
+                      default: ""
                       description: The pool that it ran in.
                       type: string
                     priority:
-                      default: ''
+                      default: ""
                       description: Its priority at its end.
                       type: string
                     queue:
-                      default: ''
+                      default: ""
                       description: The queue that it ran on.
                       type: string
                     requests:
@@ -1022,7 +1162,7 @@ spec:
                       description: Whether it succeeded.
                       type: boolean
                     uid:
-                      default: ''
+                      default: ""
                       description: Its UID.
                       type: string
                     usage:
