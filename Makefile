@@ -42,8 +42,9 @@ test: build control-plane ## Run every test, the e2e ones too
 	@$(FETCH) browser >/dev/null
 	cargo test --locked --workspace --no-fail-fast -- --test-threads=4
 
-soak: ## Run the planner through 20,000 simulated faults, and compare it with replay on more jobs
+soak: build control-plane ## Run the long tests: 20,000 simulated faults, more jobs against replay, and a gang of 5,000
 	THORQ_FAULTS=20000 THORQ_CASES=200 cargo test --locked --workspace --lib -- no_node_is_overcommitted under_every_built_in
+	cargo test --locked --workspace --test cluster a_gang_of_5000 -- --ignored
 
 bench: control-plane ## Measure speed, beside a baseline from the same run
 	cargo build --locked --workspace --release --bins --bench '*'

@@ -133,6 +133,13 @@ impl Cluster {
         wait_until("the component to be started again", || self.pid(component) != old);
     }
 
+    /// Sets both limits on open files, for the components that are started from now on.
+    pub fn limit_open_files(&self, soft: u64, hard: u64) {
+        let limit = rustix::process::Rlimit { current: Some(soft), maximum: Some(hard) };
+        let pid = rustix::process::Pid::from_child(&self.process.0);
+        rustix::process::prlimit(Some(pid), rustix::process::Resource::Nofile, limit).unwrap();
+    }
+
     /// Signals `thorq-local` itself, and returns whether it then exited with success.
     pub fn stop(&mut self, signal: Signal) -> bool {
         kill(Pid::from_raw(self.process.0.id() as i32), signal).unwrap();

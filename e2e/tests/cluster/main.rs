@@ -20,6 +20,7 @@ mod loopholes;
 mod manual;
 mod metrics;
 mod other_webhooks;
+mod outages;
 mod permissions;
 mod plan_api;
 mod plugins;
