@@ -7,8 +7,13 @@ use super::{Export, ExportError};
 
 /// How many rows may stand above the header.
 const MOST_TITLES: usize = 20;
+const MOST_LINE_MIB: usize = 1;
 
 pub fn read(text: &str) -> Result<Export, ExportError> {
+    if let Some(place) = text.lines().position(|line| line.len() > MOST_LINE_MIB << 20) {
+        let problem = format!("it is longer than {MOST_LINE_MIB} MiB, which is the limit for a row");
+        return Err(ExportError::Broken(format!("line {}: {problem}", place + 1)));
+    }
     let open = |delimiter| {
         let reader = ReaderBuilder::new()
             .delimiter(delimiter)

@@ -123,3 +123,11 @@ fn what_cannot_be_used_gets_one_line_that_names_the_cause() {
     let (_, _, error) = crate::recommend(&[huge.path().to_str().unwrap(), "--queues", "queues.yaml"]);
     assert!(error.contains("larger than 256MiB"), "{error}");
 }
+
+#[test]
+fn a_row_of_a_table_may_not_be_of_any_length() {
+    let table = format!("id,name,TimeElapsed\n{}", ",".repeat(2 << 20));
+    let (code, _, error) =
+        crate::thorq(&["recommend", "-", "--queues", "queues.yaml"], table.as_bytes(), &[]);
+    assert!(code == 1 && error.contains("line 2: it is longer than 1 MiB"), "{error}");
+}
