@@ -74,7 +74,11 @@ impl State {
                 if may_be_tried && !repair.is_placeholder() {
                     entries.repairs.push((repair, node));
                 }
-            } else if may_be_tried {
+            } else if may_be_tried || is_kept {
+                if !may_be_tried {
+                    // It keeps whatever room it would take until it may be tried again.
+                    repair = Candidate::of_one(None, &lost.terms, purpose);
+                }
                 let length = lost.repairs_end(run) - now;
                 repair.walltime = Walltime { length, source: EstimateSource::Stated, is_learned: false };
                 self.enter_candidate(id, job, entries, repair);

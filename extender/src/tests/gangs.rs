@@ -203,6 +203,32 @@ fn a_member_whose_node_is_drained_goes_before_all_to_another() {
 }
 
 #[test]
+fn a_repair_on_another_node_keeps_that_while_it_backs_off() {
+    let mut world = World::new(&one_pool("EASY_BACKFILL", &[8; 3]));
+    world.submit(Wish::job("gang", 2, 8, HOUR));
+    world.run_for(1);
+    let (refusals, refused) = std::sync::mpsc::channel();
+    world.fate = Box::new(move |write| {
+        if !matches!(write, Write::Pod(_)) {
+            return Fate::Arrives;
+        }
+        refusals.send(()).unwrap();
+        Fate::Refused
+    });
+    world.api.set_cordoned("n1", true);
+    world.api.remove_pod("gang-000");
+    let is_refused = |_: &u32| {
+        world.run_for(1);
+        refused.try_recv().is_ok()
+    };
+    (0..60).find(is_refused).expect("the repair is tried");
+    world.fate = Box::new(|_| Fate::Arrives);
+    world.submit(Wish::job("rival", 1, 8, HOUR));
+    world.run_for(10);
+    assert_eq!(world.nodes_of("gang"), ["n2", "n3"]);
+}
+
+#[test]
 fn the_room_of_a_pod_that_will_not_be_replaced_is_freed() {
     let mut world = contested(Wish::job("gang", 2, 8, HOUR), "lowest");
     fail(&mut world, "gang", 1);
