@@ -64,19 +64,24 @@ pub struct Job {
     pub(crate) backoff: Option<Box<Backoff>>,
     /// The seats of lost pods whose room has been given up for good.
     forfeited: Vec<SeatId>,
+    /// When a waiting pod was last seen to go; or, since one may just have, when the job was first seen.
+    shrank_at: Timestamp,
 }
 
 impl Job {
-    pub(crate) fn new(observed: Observation) -> Self {
-        let mut job = Self { observed, backoff: None, forfeited: Vec::new() };
+    pub(crate) fn new(observed: Observation, now: Timestamp) -> Self {
+        let mut job = Self { observed, backoff: None, forfeited: Vec::new(), shrank_at: now };
         job.stop_if_suspended();
         job
     }
 
     /// Takes in what the driver now says, and tells whether that is news.
-    pub(crate) fn observe(&mut self, mut observed: Observation) -> bool {
+    pub(crate) fn observe(&mut self, mut observed: Observation, now: Timestamp) -> bool {
         // The stamp that says so is written later, and the job may be resumed before that.
         observed.stopped_run = observed.stopped_run.max(self.observed.stopped_run);
+        if observed.pods.existing_count() < self.observed.pods.existing_count() {
+            self.shrank_at = now;
+        }
         let is_news = observed != self.observed;
         self.observed = observed;
         self.stop_if_suspended();
@@ -171,7 +176,7 @@ impl Job {
         if run.is_none() || !matches!(terms.gang, Gang::OfMembers { .. }) {
             return None;
         }
-        pods.waiting.iter().map(|set| set.terms.submitted.at + GATHER_FOR).max()
+        pods.waiting.iter().map(|set| set.terms.submitted.at.max(self.shrank_at) + GATHER_FOR).max()
     }
 
     /// Whether every bound pod of its gang has been lost while a further pod was being started. That

@@ -84,7 +84,7 @@ impl State {
                     self.freshness = Freshness::Changed;
                 }
             }
-            Event::Observed(id, observed) => self.observe(id, observed),
+            Event::Observed(id, observed) => self.observe(id, observed, now),
             Event::AllBound(id, timing) => self.job_mut(id).into_iter().for_each(|job| job.bind_all(timing)),
             Event::Removed(id) => {
                 if let Some(mut removed) = self.jobs.remove(&id) {
@@ -133,15 +133,15 @@ impl State {
         self.freshness = Freshness::Changed;
     }
 
-    fn observe(&mut self, id: JobId, observed: Observation) {
+    fn observe(&mut self, id: JobId, observed: Observation, now: Timestamp) {
         let known = match self.jobs.entry(id) {
             Entry::Occupied(mut known) => {
-                if !known.get_mut().0.observe(observed) {
+                if !known.get_mut().0.observe(observed, now) {
                     return;
                 }
                 known.into_mut()
             }
-            Entry::Vacant(new) => new.insert(Box::new((Job::new(observed), Entries::default()))),
+            Entry::Vacant(new) => new.insert(Box::new((Job::new(observed, now), Entries::default()))),
         };
         if !std::mem::replace(&mut known.1.is_stale, true) {
             self.stale.push(id);

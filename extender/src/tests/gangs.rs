@@ -412,6 +412,26 @@ fn a_labelled_gang_that_half_succeeded_may_come_back_whole_or_as_its_lost_member
 }
 
 #[test]
+fn a_labelled_gang_that_loses_a_waiting_member_after_a_restart_waits_for_it() {
+    let mut world = World::new(&one_pool("EASY_BACKFILL", &[8, 8]));
+    ["failed", "deleted"].into_iter().for_each(|name| world.submit(bare(name, 8, HOUR)));
+    world.run_for(1);
+    ["n1", "n2"].into_iter().for_each(|node| world.api.set_cordoned(node, true));
+    fail(&mut world, "failed", 1);
+    world.api.remove_pod("deleted-000");
+    ["first", "second"].into_iter().for_each(|name| world.submit(bare(name, 8, HOUR)));
+    world.restart_planner();
+    world.run_for(100);
+    world.api.remove_pod("second-000");
+    ["n1", "n2"].into_iter().for_each(|node| world.api.set_cordoned(node, false));
+    world.run_for(5);
+    assert_eq!(world.nodes_of("first"), NOWHERE);
+    world.submit(bare("third", 8, HOUR));
+    world.run_for(1);
+    assert_eq!([world.nodes_of("first").len(), world.nodes_of("third").len()], [1, 1]);
+}
+
+#[test]
 fn a_prediction_neither_shortens_the_time_for_repairs_nor_lengthens_an_enforced_one() {
     for (last_runtime, enforce, fails_after, is_repaired) in [
         (600, "Never", HOUR / 2, true),
