@@ -137,6 +137,12 @@ fn restore(site: &Site, mut text: String) -> Value {
                 labels.retain(|key, _| !key.ends_with("controller-uid"));
             }
         }
+        // The fixture is from a later Kubernetes, and 1.30 refuses this condition.
+        if site.cluster.get("/version")["minor"] == "30"
+            && let Some(Value::Array(conditions)) = object.pointer_mut("/status/conditions")
+        {
+            conditions.retain(|condition| condition["type"] != "SuccessCriteriaMet");
+        }
         let (version, kind) = (object["apiVersion"].as_str().unwrap(), object["kind"].as_str().unwrap());
         let root = if version == "v1" { "api" } else { "apis" };
         let scope = if kind == "ProjectShare" { "" } else { "namespaces/own/" };
