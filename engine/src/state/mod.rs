@@ -212,11 +212,18 @@ impl State {
         self.expiries.clear();
         self.always_stale.clear();
         self.stale.clear();
+        let new_keys = if self.retrying.is_empty() {
+            HashMap::default()
+        } else {
+            new_node_keys(&old_pools, &self.pools)
+        };
         for (&id, known) in &mut self.jobs {
             let (job, entries) = &mut **known;
             *entries = Entries { is_stale: true, ..Entries::default() };
             if let Some(backoff) = &mut job.backoff {
                 backoff.shorten();
+                backoff.failed_nodes =
+                    backoff.failed_nodes.iter().filter_map(|old| new_keys.get(old).copied()).collect();
             }
             self.stale.push(id);
         }
@@ -268,4 +275,15 @@ impl State {
     pub(crate) fn units(&self, shape: ShapeId) -> Units {
         self.shape_units[shape.0 as usize]
     }
+}
+
+/// By its key in the `old` pools, the key that each node has in the `new` ones.
+fn new_node_keys(old: &[Pool], new: &[Pool]) -> HashMap<NodeKey, NodeKey> {
+    fn named_keys(pools: &[Pool]) -> impl Iterator<Item = (&str, NodeKey)> {
+        pools.iter().flat_map(|pool| {
+            pool.snapshot.nodes.iter().map(|node| node.name.as_str()).zip(pool.node_keys.iter().copied())
+        })
+    }
+    let by_name: HashMap<_, _> = named_keys(new).collect();
+    named_keys(old).filter_map(|(name, key)| Some((key, *by_name.get(name)?))).collect()
 }

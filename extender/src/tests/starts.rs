@@ -74,6 +74,22 @@ fn a_gang_that_times_out_lets_others_go_and_keeps_its_place() {
 }
 
 #[test]
+fn the_nodes_on_which_a_start_failed_are_remembered_when_nodes_are_numbered_anew() {
+    let mut bench = Bench::new(&["n1", "n2"]);
+    bench.submit(&["a1", "a2"], 4, 60);
+    assert_eq!(bench.after(0), ["Plan a1 n1", "Plan a2 n1"]);
+    bench.arrive("a1", "n1");
+    assert_eq!(bench.after(5), ["Unplan a1", "Unplan a2"]);
+    // A node that comes first by name, and an edit of the pool, which gives out all ids again.
+    let node = serde_json::from_value(json!({"metadata": {"name": "n0"}})).unwrap();
+    bench.update(Update::Node(target("n0").key, Some(NodeFacts::of(&node))));
+    let pool: DeserializeGuard<WorkerPool> =
+        serde_json::from_value(json!({"metadata": {"name": "p", "generation": 2}, "spec": {}})).unwrap();
+    bench.update(Update::Declared(Box::new(Declaration::Pool(target("p").key, Some(pool.into())))));
+    assert_eq!(bench.after(5), ["Plan a1 n2", "Plan a2 n2"]);
+}
+
+#[test]
 fn no_job_loses_its_turn_while_kube_scheduler_restarts() {
     let mut bench = Bench::new(&["n1"]);
     bench.submit(&["a1", "a2"], 4, 60);
