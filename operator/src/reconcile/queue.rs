@@ -12,9 +12,10 @@ use jiff::Timestamp;
 use kube::Client;
 use kube::runtime::scheduler::{ScheduleRequest, scheduler};
 use parking_lot::RwLock;
+use serde_json::Value;
 use thorq_crds::names::{Meta, annotation};
 use thorq_runtime::group::tasks_of_group;
-use thorq_runtime::write::{Kind, Written, is_refusal, pause_after_refusals};
+use thorq_runtime::write::{Kind, Target, Written, is_refusal, pause_after_refusals};
 use tokio::time::Instant;
 
 use super::{Actions, decide};
@@ -25,6 +26,10 @@ use crate::metrics::METRICS;
 const WORKERS: usize = 4;
 /// A group's tasks change in bursts, which should cost one write of its status.
 const GROUP_DELAY: Duration = Duration::from_millis(250);
+
+/// How long the watch may take to show a patch to a pod. If the extender starts the pod at the same
+/// moment, the watch first shows a copy that lacks the patch, which must not be sent again for that.
+const ECHO: Duration = Duration::from_secs(1);
 
 type Requests = UnboundedSender<ScheduleRequest<Subject>>;
 
@@ -39,13 +44,14 @@ impl WorkQueue {
     pub fn new(client: Client, cache: Arc<RwLock<Cache>>) -> (Self, impl Future<Output = ()>) {
         let start = |_| {
             let (requests, received) = mpsc::unbounded();
-            let (failures, published) = Default::default();
+            let (failures, published, just_patched) = Default::default();
             let mut worker = Worker {
                 client: client.clone(),
                 cache: cache.clone(),
                 requests: requests.clone(),
                 failures,
                 published,
+                just_patched,
             };
             let run = async move {
                 let mut due = std::pin::pin!(scheduler(received));
@@ -86,6 +92,8 @@ struct Worker {
     failures: HashMap<Subject, Failures>,
     /// The names of the events that each subject's last reconciliation called for.
     published: HashMap<Subject, Vec<String>>,
+    /// The patches to each pod that the watch may not show yet, and when they were made.
+    just_patched: HashMap<Subject, (Vec<(Target, Value)>, Instant)>,
 }
 
 impl Worker {
@@ -93,9 +101,21 @@ impl Worker {
         let now = Timestamp::now();
         let actions = decide(&self.cache.read(), &subject, now);
         self.publish(&subject, &actions).await;
+        if let Some((patches, at)) = self.just_patched.get(&subject)
+            && *patches == actions.patches
+            && at.elapsed() < ECHO
+        {
+            return request(&self.requests, subject, ECHO);
+        }
+        self.just_patched.remove(&subject);
         let delay = match self.write(&actions).await {
             Ok(()) => {
                 self.failures.remove(&subject);
+                if subject.0 == Kind::Pod && !actions.patches.is_empty() {
+                    self.just_patched.insert(subject.clone(), (actions.patches, Instant::now()));
+                    // That look also forgets them.
+                    request(&self.requests, subject.clone(), ECHO);
+                }
                 actions.again_at.map(|at| at.duration_since(now).try_into().unwrap_or_default())
             }
             Err(error) => {
