@@ -6,7 +6,7 @@ use thorq_advisor::units::{Bytes, format_cpus};
 use thorq_crds::admission::Admission;
 use thorq_crds::catalog::Catalog;
 use thorq_crds::names::{AUTO, annotation, label};
-use thorq_crds::requests::{self, Amounts, CPU, EPHEMERAL_STORAGE, MEMORY};
+use thorq_crds::requests::{self, Amounts, CPU, EPHEMERAL_STORAGE};
 use thorq_crds::{QueueTerms, ThorQueue, walltime};
 use thorq_policy::Seconds;
 
@@ -211,11 +211,10 @@ impl Demand<'_> {
             ));
         }
         self.requests.iter().flatten().find_map(|(resource, &asked)| {
-            let offered = match resource.as_str() {
-                CPU => queue.milli_cpus,
-                MEMORY => queue.memory.0 as i64,
-                EPHEMERAL_STORAGE => queue.temp_disk?.0 as i64,
-                other => queue.resources.get(other).copied().unwrap_or(0),
+            let offered = match queue.worker_has(resource) {
+                // A queue that names no disk does not limit it.
+                None if resource == EPHEMERAL_STORAGE => return None,
+                amount => amount.unwrap_or(0),
             };
             let show = |amount: i64| if resource == CPU { format_cpus(amount) } else { Bytes(amount as u64).to_string() };
             (asked > offered).then(|| {
