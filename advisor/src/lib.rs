@@ -17,7 +17,7 @@ pub mod thor;
 pub mod units;
 
 pub use advice::{Advice, Estimate, Peak, Source, round_cost};
-pub use pod::PodRequests;
+pub use pod::{Amounts, PodRequests};
 pub use queue::Queue;
 pub use recommend::recommend;
 pub use report::{Report, ReportError, Subgraph};

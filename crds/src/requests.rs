@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::api::core::v1::{Container, Pod, PodSpec, ResourceRequirements};
 use k8s_openapi::apimachinery::pkg::api::resource::Quantity;
+pub use thorq_advisor::Amounts;
 use thorq_advisor::units::{Bytes, format_cpus, parse_millis, parse_whole};
-
-/// Amounts by resource name: CPU in millicores, the others in bytes or counts.
-pub type Amounts = BTreeMap<String, i64>;
 
 /// Kubernetes' name for CPU.
 pub const CPU: &str = "cpu";
