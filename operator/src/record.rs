@@ -188,8 +188,7 @@ impl PodRun {
     /// How long it worked, taking one that is not known to have ended to end at `end`.
     pub fn seconds(&self, end: Timestamp) -> f64 {
         let (from, to) = self.worked.unwrap_or((self.started, end));
-        // Kubernetes' times are whole seconds, so a short run can look like none.
-        to.duration_since(from).as_secs_f64().max(1.0)
+        seconds_between(from, to)
     }
 
     fn of(pod: &Pod, admission: &Admission, attempt: Option<&AttemptStamp>, finished: bool) -> Self {
@@ -236,6 +235,11 @@ impl PodRun {
             requests: PodRequests { work: requests::of_container(&Some(resources)), whole },
         }
     }
+}
+
+/// At least one: Kubernetes' times are whole seconds, so a short run can look like none.
+pub fn seconds_between(from: Timestamp, to: Timestamp) -> f64 {
+    to.duration_since(from).as_secs_f64().max(1.0)
 }
 
 /// Termination messages have other uses, so only one that sets out to be a report is read as one.

@@ -9,7 +9,7 @@ use thorq_crds::names::annotation;
 use thorq_crds::task::Ending;
 
 use crate::cache::{Cache, DroppedRuns};
-use crate::record::{PodRun, Record};
+use crate::record::{PodRun, Record, seconds_between};
 
 pub struct Verdict {
     pub run: Run,
@@ -117,12 +117,7 @@ fn time_on_nodes(
         } else {
             None
         };
-        return (
-            Duration::from_secs_f64(
-                started.map_or(0.0, |started| PodRun { started, ..PodRun::default() }.seconds(end)),
-            ),
-            1.0,
-        );
+        return (Duration::from_secs_f64(started.map_or(0.0, |started| seconds_between(started, end))), 1.0);
     };
     (
         Duration::from_secs_f64(longest),
