@@ -21,19 +21,22 @@ pub fn of_pod(pod: &Pod, admission: &Admission) -> Option<String> {
             container.state.iter().chain(&container.last_state).filter_map(|state| state.terminated.as_ref());
         ends.next().is_some_and(|end| end.reason.as_deref() == Some("OOMKilled"))
     });
-    // A repair has only the rest of its run's walltime.
-    let is_repair =
-        pod.metadata.stamp(annotation::ATTEMPT).is_some_and(|attempt: AttemptStamp| attempt.is_repair());
-    let has_own_deadline =
-        !is_repair && pod.spec.as_ref()?.active_deadline_seconds != Some(admission.walltime_sec.0);
     let says_memory = status.message.as_ref().is_some_and(|message| message.contains("resource: memory"));
     match status.reason.as_deref() {
-        Some("DeadlineExceeded") if has_own_deadline => Some(AT_OWN_DEADLINE.into()),
+        Some("DeadlineExceeded") if has_own_deadline(pod, admission) => Some(AT_OWN_DEADLINE.into()),
         Some("DeadlineExceeded") => Some(at_walltime(admission)),
         Some("Evicted") if says_memory => Some("was evicted when its node ran out of memory".into()),
         Some("Evicted") => Some("was evicted from its node".into()),
         _ => killed.map(|container| format!("ran out of memory in container {}", container.name)),
     }
+}
+
+fn has_own_deadline(pod: &Pod, admission: &Admission) -> bool {
+    // A repair has only the rest of its run's walltime.
+    let is_repair =
+        pod.metadata.stamp(annotation::ATTEMPT).is_some_and(|attempt: AttemptStamp| attempt.is_repair());
+    let deadline = pod.spec.as_ref().and_then(|spec| spec.active_deadline_seconds);
+    !is_repair && deadline != Some(admission.walltime_sec.0)
 }
 
 /// What the status of a Job says, if it has failed. Its pods may say more.
