@@ -3,6 +3,7 @@
 mod expected_starts;
 mod faults;
 mod gangs;
+mod repairs;
 mod room;
 mod same_as_replay;
 mod stand_ins;
