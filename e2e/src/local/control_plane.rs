@@ -110,6 +110,8 @@ pub async fn start(
         "--endpoint-reconciler-type=none".into(),
         "--service-cluster-ip-range=10.96.0.0/16".into(),
         "--authorization-mode=RBAC".into(),
+        // This etcd cannot serve it, and a watch that names no version, as Spark's does, would then fail.
+        "--feature-gates=WatchList=false".into(),
         // Simulated pods have no use for a token, and a new namespace need not wait for its account.
         "--disable-admission-plugins=ServiceAccount".into(),
     ];
