@@ -32,6 +32,12 @@ pub mod label {
     pub const GANG: &str = "thorq.dev/gang";
     /// Written by thorq on what it has admitted, so that its watches can leave out the rest.
     pub const MANAGED: &str = "thorq.dev/managed";
+    /// Written by thorq on a workload and its pod templates, with a value that no other workload has.
+    pub const PART_OF: &str = "thorq.dev/part-of";
+    /// Written by thorq on a workload's pod templates: the name of the pod set.
+    pub const POD_SET: &str = "thorq.dev/pod-set";
+    /// Those that thorq writes.
+    pub const OF_THORQ: [&str; 3] = [MANAGED, PART_OF, POD_SET];
     /// On a ConfigMap in thorq's namespace: it holds plugins.
     pub const POLICY: &str = "thorq.dev/policy";
     /// Those that users write on jobs.
@@ -54,8 +60,11 @@ pub mod annotation {
     pub const MAX_SLOWDOWN: &str = "thorq.dev/max-slowdown";
     /// A usage report.
     pub const USAGE: &str = "thorq.dev/usage";
+    /// On a Spark driver, the count and the requests of the executors that it will create.
+    pub const EXECUTORS: &str = "thorq.dev/executors";
     /// Those that users write.
-    pub const OF_USERS: [&str; 7] = [WALLTIME, GANG_SIZE, CONTAINER, RESIZE, ELASTIC, MAX_SLOWDOWN, USAGE];
+    pub const OF_USERS: [&str; 8] =
+        [WALLTIME, GANG_SIZE, CONTAINER, RESIZE, ELASTIC, MAX_SLOWDOWN, USAGE, EXECUTORS];
 
     /// The terms on which a job was admitted: an [`Admission`](crate::admission::Admission).
     pub const ADMISSION: &str = "thorq.dev/admission";
@@ -67,6 +76,14 @@ pub mod annotation {
     pub const ATTEMPT: &str = "thorq.dev/attempt";
     /// On a Job, how many runs it has had: a [`RunsStamp`](crate::plan::RunsStamp).
     pub const RUNS: &str = "thorq.dev/runs";
+    /// The pods that a job will have: a list of [`PodSet`](crate::pod_sets::PodSet).
+    pub const POD_SETS: &str = "thorq.dev/pod-sets";
+    /// The room that is booked for those pods: a [`SlotsStamp`](crate::plan::SlotsStamp).
+    pub const SLOTS: &str = "thorq.dev/slots";
+    /// It was thorq that suspended the job: a [`SuspendedStamp`](crate::plan::SuspendedStamp).
+    pub const SUSPENDED: &str = "thorq.dev/suspended";
+    /// thorq has ended the workload: an [`EndedStamp`](crate::plan::EndedStamp).
+    pub const ENDED: &str = "thorq.dev/ended";
     /// The advice, as JSON.
     pub const RECOMMENDATION: &str = "thorq.dev/recommendation";
     /// The recommended queue.
@@ -80,7 +97,11 @@ pub mod annotation {
     /// What its group's totals hold for a finished task: a [`Counted`](crate::task::Counted).
     pub const COUNTED: &str = "thorq.dev/counted";
     /// Those that thorq writes.
-    pub const OF_THORQ: [&str; 11] = [
+    pub const OF_THORQ: [&str; 15] = [
+        POD_SETS,
+        SLOTS,
+        SUSPENDED,
+        ENDED,
         COUNTED,
         ADMISSION,
         PRIORITY_EDIT,
@@ -106,6 +127,11 @@ pub trait Meta {
     /// Sets an annotation.
     fn set_annotation(&mut self, key: &str, value: impl Into<String>);
 
+    /// Removes a label.
+    fn remove_label(&mut self, key: &str);
+    /// Removes an annotation.
+    fn remove_annotation(&mut self, key: &str);
+
     /// The value of an annotation that holds JSON.
     fn stamp<T: serde::de::DeserializeOwned>(&self, key: &str) -> Option<T> {
         serde_json::from_str(self.annotation(key)?).ok()
@@ -127,6 +153,14 @@ impl Meta for ObjectMeta {
 
     fn set_annotation(&mut self, key: &str, value: impl Into<String>) {
         self.annotations.get_or_insert_with(BTreeMap::new).insert(key.into(), value.into());
+    }
+
+    fn remove_label(&mut self, key: &str) {
+        self.labels.as_mut().and_then(|labels| labels.remove(key));
+    }
+
+    fn remove_annotation(&mut self, key: &str) {
+        self.annotations.as_mut().and_then(|annotations| annotations.remove(key));
     }
 }
 

@@ -2,6 +2,9 @@
 //!
 //! Stamps outlive upgrades: a new field needs a default.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use thorq_policy::Seconds;
@@ -38,6 +41,14 @@ impl AttemptStamp {
         matches!(self.joins, Some(Joining::Repair { .. }))
     }
 
+    /// When its pod's walltime ends, if that has only the rest of its run's.
+    pub fn ends_by(&self) -> Option<Timestamp> {
+        match self.joins? {
+            Joining::Repair { ends_by, .. } | Joining::InSlot { ends_by } => Some(ends_by),
+            Joining::Later => None,
+        }
+    }
+
     /// The number of its run.
     pub fn run_number(&self) -> u32 {
         self.run.as_ref().map_or(1, |run| run.number)
@@ -70,6 +81,11 @@ pub struct RunStamp {
 pub enum Joining {
     /// It queued singly.
     Later,
+    /// It is of a later stage, and took a slot.
+    InSlot {
+        /// When the run's walltime ends.
+        ends_by: Timestamp,
+    },
     /// It replaces a lost member.
     Repair {
         /// That member's place in the gang.
@@ -87,4 +103,33 @@ pub struct RunsStamp {
     pub begun: u32,
     /// The number of the last one that was on when the Job was suspended, or 0.
     pub stopped: u32,
+}
+
+/// The room that a run has booked for a job's declared pods. It is on the job, since no pod may exist yet.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SlotsStamp {
+    /// The run.
+    pub run: RunStamp,
+    /// By the pod set's name: each node, and for how many pods it keeps room.
+    pub nodes: BTreeMap<String, Vec<(Arc<str>, u32)>>,
+}
+
+/// Says that thorq has suspended a job, and will resume it. Without it, a suspension is the user's.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SuspendedStamp {
+    /// The field that thorq set, such as `spec.suspend`. After an uninstall nothing else says which.
+    pub field: String,
+    /// Why its run was stopped, if it was, and until when it stays out of the queue.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stopped: Option<(String, Timestamp)>,
+}
+
+/// Says that thorq has ended a workload, whose own status cannot be made to say so.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EndedStamp {
+    /// When.
+    pub at: Timestamp,
+    /// Why it failed, in words that follow "the job". None for a kind that has no other way to end.
+    pub failure: Option<String>,
 }

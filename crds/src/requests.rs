@@ -21,15 +21,18 @@ pub fn is_extended(resource: &str) -> bool {
     resource.contains('/') && !resource.contains("kubernetes.io/")
 }
 
-/// Reads quantities that the API server has validated. One too large to hold becomes the largest.
-pub fn amounts(quantities: &Option<BTreeMap<String, Quantity>>) -> Amounts {
-    let read = |name: &str, text: &str| match if name == CPU { parse_millis(text) } else { parse_whole(text) }
-    {
+/// Reads a quantity of `resource` that the API server has validated. One too large to hold becomes the largest.
+pub fn amount(resource: &str, Quantity(text): &Quantity) -> i64 {
+    match if resource == CPU { parse_millis(text) } else { parse_whole(text) } {
         Ok(amount) => amount,
         Err(_) if text.starts_with('-') => 0,
         Err(_) => i64::MAX,
-    };
-    quantities.iter().flatten().map(|(name, quantity)| (name.clone(), read(name, &quantity.0))).collect()
+    }
+}
+
+/// Reads each [`amount`].
+pub fn amounts(quantities: &Option<BTreeMap<String, Quantity>>) -> Amounts {
+    quantities.iter().flatten().map(|(name, quantity)| (name.clone(), amount(name, quantity))).collect()
 }
 
 /// An amount of `resource` as a manifest would give it, exactly.
@@ -64,6 +67,15 @@ pub fn is_sidecar(container: &Container) -> bool {
 /// A pod's request, its pod slot included.
 pub fn of_pod(spec: &PodSpec) -> Amounts {
     sum_up(spec, |container| of_container(&container.resources))
+}
+
+/// A pod's limits, as a ResourceQuota counts them.
+pub fn limits_of_pod(spec: &PodSpec) -> Amounts {
+    let of_container = |container: &Container| container.resources.as_ref().map(|all| amounts(&all.limits));
+    let mut limits = sum_up(spec, |container| of_container(container).unwrap_or_default());
+    limits.extend(spec.resources.iter().flat_map(|pod_level| amounts(&pod_level.limits)));
+    limits.remove(PODS);
+    limits
 }
 
 /// What kube-scheduler counts for a pod that may be in the middle of a resize: the most of what it

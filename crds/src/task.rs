@@ -1,6 +1,6 @@
 //! Tasks, and the rule that settles a task's priority between its own edits and its group's.
 //!
-//! A task is what has a priority of its own: a Job, or a pod that no Job of thorq's owns.
+//! A task is what has a priority of its own: a Job, a workload of another kind, or a pod that belongs to neither.
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::batch::v1::{Job, JobCondition};
@@ -129,7 +129,8 @@ impl Task {
         Self { ending, ..Self::of_meta(&pod.metadata) }
     }
 
-    fn of_meta(meta: &ObjectMeta) -> Self {
+    /// The task of an object that has not ended, or whose end the caller knows.
+    pub fn of_meta(meta: &ObjectMeta) -> Self {
         Self {
             labelled: meta.label(label::PRIORITY).and_then(|level| level.parse().ok()).unwrap_or_default(),
             group: meta.label(label::TASK_GROUP).filter(|name| !name.is_empty()).map(str::to_owned),

@@ -1,0 +1,79 @@
+//! The pods that a job will have, as the webhook works them out before any exists.
+
+use k8s_openapi::api::core::v1::{Container, PodSpec};
+use kube::core::ObjectMeta;
+use serde::{Deserialize, Serialize};
+use thorq_advisor::Queue;
+
+use crate::names::{Meta, annotation};
+use crate::requests::{self, Amounts};
+use crate::selector::Labels;
+
+/// So many identical pods. Stamps outlive upgrades: a new field needs a default.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PodSet {
+    /// It is unique within the job, and is a valid value for a label.
+    pub name: String,
+    /// How many there are at once.
+    pub count: u32,
+    /// They are created only once the job's other pods run.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub later: bool,
+    /// It is one pod that directs the work, such as a launcher, and is not one of the queue's workers.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub helper: bool,
+    /// The container that does the work.
+    pub container: String,
+    /// That container is given the worker's size.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub sized: bool,
+    /// The queue that gives it its size and price, if that is not the job's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue: Option<Queue>,
+    /// What one pod asks for.
+    pub requests: Amounts,
+    /// The limits of one pod, which a ResourceQuota may count.
+    #[serde(skip_serializing_if = "Amounts::is_empty")]
+    pub limits: Amounts,
+    /// Those parts of the pod's spec that say where it may go.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub placement: Option<Box<PodSpec>>,
+    /// The pod's labels, if it has an anti-affinity term that may go by them.
+    #[serde(skip_serializing_if = "Labels::is_empty")]
+    pub labels: Labels,
+    /// If thorq cannot label the template of these pods: labels that tell them from the job's others.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub known_by: Option<Labels>,
+}
+
+impl PodSet {
+    /// Those that are stamped on a job. None if it waits with its pods.
+    pub fn all_of(meta: &ObjectMeta) -> Option<Vec<Self>> {
+        meta.stamp(annotation::POD_SETS)
+    }
+
+    /// Fills in what pods with this spec and these labels ask of a node.
+    pub fn with_needs_of(self, pod: &PodSpec, labels: Labels) -> Self {
+        let sidecars = pod.init_containers.iter().flatten().filter(|init| requests::is_sidecar(init));
+        let ports =
+            pod.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter().flatten());
+        let host_ports: Vec<_> = ports.filter(|port| port.host_port.is_some()).cloned().collect();
+        let with_ports = Container { ports: Some(host_ports.clone()), ..Container::default() };
+        let placement = PodSpec {
+            node_selector: pod.node_selector.clone(),
+            affinity: pod.affinity.clone(),
+            tolerations: pod.tolerations.clone(),
+            containers: if host_ports.is_empty() { Vec::new() } else { vec![with_ports] },
+            ..PodSpec::default()
+        };
+        let repels = pod.affinity.as_ref().is_some_and(|affinity| affinity.pod_anti_affinity.is_some());
+        Self {
+            requests: requests::of_pod(pod),
+            limits: requests::limits_of_pod(pod),
+            placement: (placement != PodSpec::default()).then(|| Box::new(placement)),
+            labels: if repels { labels } else { Labels::new() },
+            ..self
+        }
+    }
+}
