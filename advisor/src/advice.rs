@@ -50,6 +50,43 @@ pub struct Advice {
     pub estimates: Vec<Estimate>,
     /// Says that the estimates are a model's.
     pub note: String,
+    /// For a job of several pod sets, the advice for each. The advice around it is then that of the largest,
+    /// with the others' cost added to each estimate.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub pod_sets: Vec<PodSetAdvice>,
+}
+
+/// The advice for one pod set, as if it had been a job of its own.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct PodSetAdvice {
+    /// The set's name.
+    pub name: String,
+    /// How many pods it had.
+    pub pods: u32,
+    /// What it cost.
+    #[serde(serialize_with = "write_cost")]
+    pub cost: f64,
+    /// The queue that it was sized and priced by.
+    pub ran_on: String,
+    /// As [`Advice::recommended`].
+    pub recommended: Option<String>,
+    /// What it would cost there.
+    pub recommended_cost: Option<f64>,
+    /// As [`Advice::reason`].
+    pub reason: String,
+    /// As [`Advice::requests`].
+    pub requests: Option<BTreeMap<String, String>>,
+}
+
+impl PodSetAdvice {
+    /// The gist of `advice`, which is for so many `pods`.
+    pub fn new(name: String, pods: u32, advice: &Advice) -> Self {
+        let Advice { ran_on, recommended, reason, requests, .. } = advice.clone();
+        let (cost, recommended_cost) =
+            (advice.cost().unwrap_or(0.0), advice.recommended_cost().map(round_cost));
+        Self { name, pods, cost, ran_on, recommended, recommended_cost, reason, requests }
+    }
 }
 
 /// The most memory that one worker had.

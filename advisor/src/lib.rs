@@ -16,7 +16,7 @@ pub mod text;
 pub mod thor;
 pub mod units;
 
-pub use advice::{Advice, Estimate, Peak, Source, round_cost};
+pub use advice::{Advice, Estimate, Peak, PodSetAdvice, Source, round_cost};
 pub use pod::{Amounts, PodRequests};
 pub use queue::Queue;
 pub use recommend::recommend;

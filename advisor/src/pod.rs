@@ -16,11 +16,14 @@ pub struct PodRequests {
     pub work: Amounts,
     /// Those of the whole pod.
     pub whole: Amounts,
+    /// Its job has larger pods, such as the workers of a launcher. It may then cost less than a worker.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_minor: bool,
 }
 
 impl PodRequests {
     /// How many times its workers' price the pod costs on `queue`: its largest ratio to what they have,
-    /// and at least 1. On another queue than `ran_on`, its work fits the workers there, and its other
+    /// and at least 1 unless it is minor. On another queue than `ran_on`, its work fits the workers there, and its other
     /// containers stay as they are.
     pub fn price_factor(&self, ran_on: &Queue, queue: &Queue) -> f64 {
         let ratio = |(resource, &whole): (&String, &i64)| {
@@ -32,6 +35,6 @@ impl PodRequests {
                 if queue.name == ran_on.name { whole as f64 } else { others + work.min(worker) * after };
             Some(asked / (worker * after))
         };
-        self.whole.iter().filter_map(ratio).fold(1.0, f64::max)
+        self.whole.iter().filter_map(ratio).fold(if self.is_minor { 0.0 } else { 1.0 }, f64::max)
     }
 }

@@ -53,6 +53,7 @@ pub fn recommend(run: &Run, queues: &[Queue]) -> Advice {
         peak_memory: run.usage.peak(),
         estimates,
         note: NOTE.into(),
+        pod_sets: Vec::new(),
     }
 }
 

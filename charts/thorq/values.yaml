@@ -55,6 +55,14 @@ api:
   subjects:
     - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 
+# Other projects' job kinds. kinds.yaml has the built-in ones, and docs/workloads.md explains both values.
+workloads:
+  # By kind, further users that its controller acts as, such as
+  # RayJob: ["system:serviceaccount:kuberay:kuberay-operator"]. A * at the end stands for any ending.
+  controllerUsers: {}
+  # Further kinds, in the form of kinds.yaml. One with the group and resource of a built-in kind replaces it.
+  extra: []
+
 # json, or text.
 logFormat: json
 # error, warn, info or debug; or a filter as RUST_LOG takes it.

@@ -4,19 +4,19 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use futures::StreamExt;
-use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
-use kube::core::{DeserializeGuard, NamespaceResourceScope, ObjectMeta};
+use kube::Resource;
+use kube::core::{DeserializeGuard, ObjectMeta};
 use thorq_advisor::units::Bytes;
-use thorq_advisor::{Advice, Estimate, Peak, round_cost};
+use thorq_advisor::{Advice, Estimate, Peak, PodSetAdvice, round_cost};
 use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::{JobProfile, ProfiledRun, walltime};
 use thorq_policy::Seconds;
 use thorq_runtime::catalog::profile_key;
-use thorq_runtime::watch::{Change, Watched, named, watch};
+use thorq_runtime::watch::{Change, named, watch_kind};
 use thorq_runtime::write::Kind;
 
-use crate::cluster::{Cluster, Named};
+use crate::cluster::Cluster;
+use crate::named::{Named, Typed};
 use crate::output::{self, Format};
 use crate::usage;
 
@@ -24,9 +24,9 @@ use crate::usage;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  thorq advice etl --wait -o json\n  thorq advice --workload nightly-etl")]
 pub struct Args {
-    /// NAME, job/NAME or pod/NAME
+    /// NAME, job/NAME, pod/NAME, or a workload such as jobset/NAME
     #[arg(required_unless_present = "workload", conflicts_with = "workload")]
-    job: Option<Named>,
+    job: Option<Typed>,
     /// A recurring job
     #[arg(long, value_name = "NAME", conflicts_with = "wait")]
     workload: Option<String>,
@@ -45,13 +45,11 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     let Some(job) = &args.job else {
         return of_workload(args.workload.as_deref().unwrap_or_default(), args.output, cluster).await;
     };
-    let find = async {
-        match job.kind {
-            Kind::Job => on_object::<Job>(job, args.wait, cluster).await,
-            Kind::Pod => on_object::<Pod>(job, args.wait, cluster).await,
-            _ => Err(usage("only a job or a pod has advice")),
-        }
-    };
+    let job = &job.resolve(cluster).await?;
+    if job.kind == Kind::TaskGroup {
+        return Err(usage("only a job or a pod has advice"));
+    }
+    let find = on_object(job, args.wait, cluster);
     let patience = args.timeout.map_or(Duration::MAX, |time| Duration::from_secs(time.0 as u64));
     let found = tokio::time::timeout(patience, find)
         .await
@@ -69,15 +67,11 @@ struct Gone {
     uid: Option<String>,
 }
 
-async fn on_object<K: Watched<Scope = NamespaceResourceScope>>(
-    job: &Named,
-    wait: bool,
-    cluster: &Cluster,
-) -> Result<Result<Advice, Gone>> {
+async fn on_object(job: &Named, wait: bool, cluster: &Cluster) -> Result<Result<Advice, Gone>> {
     let advice = |meta: &ObjectMeta| meta.stamp::<Advice>(annotation::RECOMMENDATION);
     // A list, unlike a watch, fails at once for a user who lacks the right.
     let by_name = kube::api::ListParams::default().fields(&format!("metadata.name={}", job.name));
-    let Some(object) = cluster.api::<K>().list(&by_name).await?.items.pop() else {
+    let Some(object) = job.api(cluster).list(&by_name).await?.items.pop() else {
         return Ok(Err(Gone { uid: None }));
     };
     let admission =
@@ -86,12 +80,15 @@ async fn on_object<K: Watched<Scope = NamespaceResourceScope>>(
         (Some(advice), _) => return Ok(Ok(advice)),
         (_, None) => bail!("{job} is not queued by thorq, so it gets no advice"),
         (_, Some(admission)) if admission.job_uid.is_some() => {
-            bail!("{job} belongs to a Job, which has the advice")
+            bail!("{job} belongs to a Job or a workload, which has the advice")
         }
         _ if !wait => bail!("{job} has no advice yet; --wait waits for its end"),
         _ => {}
     }
-    let mut changes = watch(cluster.api::<K>(), named(&job.name), move |object| Some(advice(object.meta())));
+    let mut changes =
+        watch_kind(&cluster.client, job.kind, &cluster.namespace, named(&job.name), move |object| {
+            Some(advice(object.meta()))
+        });
     let mut exists = false;
     loop {
         match changes.next().await {
@@ -202,5 +199,29 @@ pub fn describe(advice: &Advice) -> String {
     }
     let table =
         output::table(&["QUEUE", "WORKERS", "SECONDS", "COST", "NOTES"], advice.estimates.iter().map(row));
-    format!("{text}\n{table}\n{}\n", advice.note)
+    format!("{text}\n{table}\n{}{}\n", pod_sets(&advice.pod_sets), advice.note)
+}
+
+/// A table of the advice for each pod set, if there are several.
+fn pod_sets(sets: &[PodSetAdvice]) -> String {
+    if sets.is_empty() {
+        return String::new();
+    }
+    let row = |set: &PodSetAdvice| {
+        let [recommended, cost] =
+            [set.recommended.clone(), set.recommended_cost.map(|cost| cost.to_string())]
+                .map(|cell| cell.unwrap_or("-".into()));
+        let own_cost = round_cost(set.cost).to_string();
+        vec![
+            set.name.clone(),
+            set.pods.to_string(),
+            set.ran_on.clone(),
+            own_cost,
+            recommended,
+            cost,
+            set.reason.clone(),
+        ]
+    };
+    output::table(&["POD SET", "PODS", "RAN ON", "COST", "USE", "COST THERE", "WHY"], sets.iter().map(row))
+        + "\n"
 }

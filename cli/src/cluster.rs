@@ -1,17 +1,26 @@
 //! Reaches the cluster as kubectl does.
 
+use std::fmt::Debug;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::rbac::v1::ClusterRole;
 use kube::api::ListParams;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
-use kube::core::NamespaceResourceScope;
+use kube::core::{DynamicObject, NamespaceResourceScope, ObjectMeta};
 use kube::{Api, Client, Config, Resource, ResourceExt};
+use serde::de::DeserializeOwned;
+use thorq_crds::admission::Admission;
+use thorq_crds::api;
+use thorq_crds::names::{Meta, label};
 use thorq_runtime::watch::{Key, Watched};
+use thorq_runtime::write::Kind;
+use thorq_workloads::{Kinds, WorkloadKind};
+use tokio::sync::OnceCell;
 
 use crate::{output, proxy};
 
@@ -49,6 +58,7 @@ pub struct Cluster {
     pub namespace: String,
     /// The user gave `-n`.
     pub names_namespace: bool,
+    kinds: OnceCell<Kinds>,
 }
 
 /// The namespaces that a command covers.
@@ -61,6 +71,11 @@ pub enum Scope {
 
 pub fn is_forbidden(error: &kube::Error) -> bool {
     matches!(error, kube::Error::Api(status) if status.code == 403)
+}
+
+/// Whether thorq has admitted an object as a job of its own, and not as part of another.
+pub fn is_task(meta: &ObjectMeta) -> bool {
+    meta.label(label::MANAGED).and(Admission::of(meta)).is_some_and(|admission| admission.job_uid.is_none())
 }
 
 impl Cluster {
@@ -101,12 +116,64 @@ impl Cluster {
         scope: &Scope,
         which: ListParams,
     ) -> kube::Result<Vec<K>> {
+        let api = |namespace: &str| match namespace {
+            "" => Api::all(self.client.clone()),
+            _ => Api::namespaced(self.client.clone(), namespace),
+        };
+        self.list_with(api, scope, which).await
+    }
+
+    /// The objects of `kind` in `scope` that thorq has admitted.
+    pub async fn list_admitted(&self, kind: Kind, scope: &Scope) -> kube::Result<Vec<DynamicObject>> {
+        let managed = ListParams::default().labels(label::MANAGED);
+        self.list_with(|namespace| kind.api(&self.client, namespace), scope, managed).await
+    }
+
+    /// The same, but there are none if the kind is not installed, or the user may not list it.
+    pub async fn list_workloads(&self, kind: Kind, scope: &Scope) -> kube::Result<Vec<DynamicObject>> {
+        match self.list_admitted(kind, scope).await {
+            Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
+
+    /// The workloads of every kind in `scope`, without those that are only parts of others.
+    pub async fn workloads(&self, scope: &Scope) -> Result<Vec<(&'static WorkloadKind, DynamicObject)>> {
+        let mut all = Vec::new();
+        for kind in self.kinds().await?.iter() {
+            let listed = self.list_workloads(Kind::Workload(kind), scope).await?;
+            all.extend(
+                listed.into_iter().filter(|object| is_task(&object.metadata)).map(|object| (kind, object)),
+            );
+        }
+        Ok(all)
+    }
+
+    /// The kinds of workload that thorq knows here. There are none for a user who may not read its plan.
+    pub async fn kinds(&self) -> Result<Kinds> {
+        let read = async {
+            let role = match Api::<ClusterRole>::all(self.client.clone()).get_metadata_opt(api::NAME).await {
+                Err(error) if is_forbidden(&error) => None,
+                found => found?,
+            };
+            let json = role.as_ref().and_then(|role| role.metadata.annotation(api::KINDS));
+            json.map_or(Ok(Kinds::default()), str::parse)
+                .context("cannot read the kinds that thorq knows; is this command older than thorq?")
+        };
+        self.kinds.get_or_try_init(|| read).await.copied()
+    }
+
+    /// `api` gives the objects of a namespace, or for an empty name those of all.
+    async fn list_with<K: Clone + DeserializeOwned + Debug>(
+        &self,
+        api: impl Fn(&str) -> Api<K>,
+        scope: &Scope,
+        which: ListParams,
+    ) -> kube::Result<Vec<K>> {
         let apis = match scope {
-            Scope::All => vec![Api::all(self.client.clone())],
-            Scope::One => vec![self.api()],
-            Scope::Some(names) => {
-                names.iter().map(|name| Api::namespaced(self.client.clone(), name)).collect()
-            }
+            Scope::All => vec![api("")],
+            Scope::One => vec![api(&self.namespace)],
+            Scope::Some(names) => names.iter().map(|name| api(name)).collect(),
         };
         let mut all = Vec::new();
         for api in apis {
@@ -157,7 +224,8 @@ impl Args {
                 once
             })?;
             let (client, names_namespace) = (Client::try_from(config)?, self.namespace.is_some());
-            let cluster = Cluster { client, impatient, server, namespace, names_namespace };
+            let cluster =
+                Cluster { client, impatient, server, namespace, names_namespace, kinds: OnceCell::new() };
             // Later requests may be watches, which cannot have a time limit.
             if tokio::time::timeout(2 * PATIENCE, cluster.impatient.apiserver_version()).await.is_err() {
                 bail!("cannot reach the cluster at {}: it does not answer", cluster.server);
@@ -223,33 +291,4 @@ fn in_plain_words(error: anyhow::Error, server: &str) -> anyhow::Error {
 pub fn valid_name(name: &str) -> Result<String, &'static str> {
     let sound = !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "-.".contains(c));
     sound.then(|| name.into()).ok_or("a name has only letters, digits, - and .")
-}
-
-/// An object as kubectl names it: `job/etl`. A bare name is a Job's.
-#[derive(Clone)]
-pub struct Named {
-    pub kind: thorq_runtime::write::Kind,
-    pub name: String,
-}
-
-impl std::str::FromStr for Named {
-    type Err = &'static str;
-
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        use thorq_runtime::write::Kind;
-        let (kind, name) = text.split_once('/').unwrap_or(("job", text));
-        let kind = match kind.to_lowercase().split('.').next().unwrap_or_default().trim_end_matches('s') {
-            "job" => Kind::Job,
-            "pod" | "po" => Kind::Pod,
-            "taskgroup" => Kind::TaskGroup,
-            _ => return Err("use job/NAME, pod/NAME or taskgroup/NAME"),
-        };
-        Ok(Self { kind, name: valid_name(name)? })
-    }
-}
-
-impl std::fmt::Display for Named {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{}/{}", format!("{:?}", self.kind).to_lowercase(), self.name)
-    }
 }

@@ -10,6 +10,7 @@ mod forecast;
 mod history;
 mod import;
 mod input;
+mod named;
 mod output;
 mod plan;
 mod priority;

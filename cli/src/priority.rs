@@ -4,22 +4,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
-use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::Patch;
-use kube::core::NamespaceResourceScope;
 use serde::Serialize;
 use serde_json::json;
 use thorq_crds::TaskGroup;
 use thorq_crds::admission::Admission;
 use thorq_crds::names::label;
-use thorq_crds::task::Task;
 use thorq_policy::Priority;
 use thorq_runtime::group::tasks_of_group;
-use thorq_runtime::watch::Watched;
 use thorq_runtime::write::Kind;
 
-use crate::cluster::{Cluster, Named};
+use crate::cluster::Cluster;
+use crate::named::{Named, Typed};
 use crate::output::{self, Format};
 
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -30,8 +26,8 @@ const PATIENCE: Duration = Duration::from_secs(30);
     after_help = "Examples:\n  thorq priority job/etl high\n  thorq priority taskgroup/release-42 highest -n ci"
 )]
 pub struct Args {
-    /// job/NAME, pod/NAME or taskgroup/NAME
-    object: Named,
+    /// job/NAME, pod/NAME, taskgroup/NAME, or a workload such as jobset/NAME
+    object: Typed,
     /// highest, very-high, high, medium, low, very-low or lowest
     level: Priority,
     /// How to report
@@ -59,12 +55,12 @@ struct Tasks {
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
-    let (from, tasks) = match args.object.kind {
-        Kind::Job => change_task::<Job>(args, cluster, Task::of_job).await?,
-        Kind::Pod => change_task::<Pod>(args, cluster, Task::of_pod).await?,
-        _ => change_group(args, cluster).await?,
+    let (object, to) = (args.object.resolve(cluster).await?, args.level);
+    let (from, tasks) = match object.kind {
+        Kind::TaskGroup => change_group(args, cluster).await?,
+        _ => change_task(&object, args, cluster).await?,
     };
-    let (object, to) = (args.object.to_string(), args.level);
+    let object = object.to_string();
     if args.output == Format::Json {
         return output::json(&Change { object, namespace: cluster.namespace.clone(), from, to, tasks });
     }
@@ -82,18 +78,18 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     Ok(format!("{object} {what}: {changed} task{plural} changed, {skipped} skipped{why}{rest}\n"))
 }
 
-async fn change_task<K: Watched<Scope = NamespaceResourceScope>>(
+async fn change_task(
+    named: &Named,
     args: &Args,
     cluster: &Cluster,
-    task_of: fn(&K) -> Task,
 ) -> Result<(Option<Priority>, Option<Tasks>)> {
-    let (api, name) = (cluster.api::<K>(), &args.object.name);
+    let (api, name) = (named.api(cluster), &named.name);
     let deadline = Instant::now() + PATIENCE;
     let (object, from) = loop {
         let object = api.get(name).await?;
-        Admission::of(object.meta())
-            .with_context(|| format!("{} is not queued by thorq, so it has no priority", args.object))?;
-        let task = task_of(&object);
+        Admission::of(&object.metadata)
+            .with_context(|| format!("{named} is not queued by thorq, so it has no priority"))?;
+        let task = named.kind.task(&object)?;
         let group = match &task.group {
             Some(group) => cluster.api::<TaskGroup>().get(group).await.ok(),
             None => None,
@@ -105,14 +101,14 @@ async fn change_task<K: Watched<Scope = NamespaceResourceScope>>(
         }
         ensure!(
             Instant::now() < deadline,
-            "{} has yet to be given its group's {from}; is the operator running?",
-            args.object
+            "{named} has yet to be given its group's {from}; is the operator running?"
         );
         tokio::time::sleep(Duration::from_millis(200)).await;
     };
     let changed = usize::from(from != args.level);
     if changed > 0 {
-        let patch = json!({"metadata": {"uid": object.meta().uid, "labels": {label::PRIORITY: args.level}}});
+        let patch =
+            json!({"metadata": {"uid": object.metadata.uid, "labels": {label::PRIORITY: args.level}}});
         api.patch_metadata(name, &Default::default(), &Patch::Merge(patch)).await?;
     }
     Ok((Some(from), Some(Tasks { changed, skipped: 0, unchanged: 1 - changed })))
@@ -121,7 +117,7 @@ async fn change_task<K: Watched<Scope = NamespaceResourceScope>>(
 async fn change_group(args: &Args, cluster: &Cluster) -> Result<(Option<Priority>, Option<Tasks>)> {
     let (api, name) = (cluster.api::<TaskGroup>(), &args.object.name);
     let group = api.get(name).await?;
-    let members = match tasks_of_group(&cluster.client, &cluster.key(name)).await {
+    let members = match tasks_of_group(&cluster.client, cluster.kinds().await?, &cluster.key(name)).await {
         Err(kube::Error::Api(status)) if status.code == 403 => None,
         members => Some(members?),
     };

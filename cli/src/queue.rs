@@ -71,7 +71,7 @@ impl Row {
             position: job.position,
             reason: job.reason.clone(),
             expected_start: job.expected_start,
-            kind: format!("{:?}", first.kind),
+            kind: first.kind.to_string(),
             members: tasks.map(|task| task.key.name.to_string()).collect(),
             pool: job.pool.clone(),
             project: job.project.clone(),

@@ -121,7 +121,10 @@ pub async fn read(cluster: &Cluster, scope: &Scope) -> Result<Savings> {
             by_workload.entry(key.clone()).or_default().push(advice);
         }
     }
-    for meta in [managed::<Job>(cluster, scope).await?, managed::<Pod>(cluster, scope).await?].concat() {
+    let workloads = cluster.workloads(scope).await?.into_iter().map(|(_, object)| object.metadata).collect();
+    for meta in
+        [managed::<Job>(cluster, scope).await?, managed::<Pod>(cluster, scope).await?, workloads].concat()
+    {
         if meta.uid.as_ref().is_none_or(|uid| seen.contains(uid)) {
             continue;
         }

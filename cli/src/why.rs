@@ -6,20 +6,19 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::ListParams;
-use kube::core::{NamespaceResourceScope, ObjectMeta};
+use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 use thorq_advisor::Advice;
 use thorq_crds::admission::Admission;
 use thorq_crds::api::{self, Why};
 use thorq_crds::failure;
 use thorq_crds::names::{Meta, annotation, label};
-use thorq_crds::plan::{AttemptStamp, RunsStamp};
-use thorq_crds::task::{Ending, Task};
-use thorq_runtime::watch::Watched;
+use thorq_crds::plan::{AttemptStamp, EndedStamp, RunsStamp};
+use thorq_crds::task::Ending;
 use thorq_runtime::write::{Kind, Target};
 
-use crate::cluster::{Cluster, Named, is_forbidden};
+use crate::cluster::{Cluster, is_task};
+use crate::named::{Named, Typed};
 use crate::output::{self, Colour, Format, count};
 use crate::plan::{Names, Planner, relative};
 use crate::{queue, usage};
@@ -32,8 +31,8 @@ const MOST_GROUPS: usize = 10;
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  thorq why etl\n  thorq why pod/driver -o json")]
 pub struct Args {
-    /// NAME, job/NAME or pod/NAME
-    job: Named,
+    /// NAME, job/NAME, pod/NAME, or a workload such as jobset/NAME
+    job: Typed,
     /// As with kubectl, the kind and the name may be two words
     #[arg(hide = true)]
     name: Option<String>,
@@ -44,7 +43,7 @@ pub struct Args {
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     let in_two_words = args.name.as_ref().map(|name| format!("{}/{name}", args.job.name).parse());
-    let job = &in_two_words.unwrap_or(Ok(args.job.clone())).map_err(usage)?;
+    let job = &in_two_words.unwrap_or(Ok(args.job.clone())).map_err(usage)?.resolve(cluster).await?;
     let planner = Planner::find(cluster).await?;
     for _ in 0..TRIES {
         let (meta, idle) = look_up(job, cluster).await?;
@@ -89,28 +88,38 @@ struct Idle {
 }
 
 async fn look_up(job: &Named, cluster: &Cluster) -> Result<(ObjectMeta, Option<Idle>)> {
-    let own_failure;
-    let (meta, task, is_suspended, runs) = match job.kind {
+    if job.kind == Kind::TaskGroup {
+        return Err(usage("only a job or a pod waits; thorq queue shows a group's tasks"));
+    }
+    let hint = if job.kind == Kind::Job { "; a bare pod is pod/NAME" } else { "" };
+    let found = job.find(cluster).await?;
+    let found =
+        found.with_context(|| format!("there is no {job} in namespace {}{hint}", cluster.namespace))?;
+    let (meta, task) = (found.metadata.clone(), job.kind.task(&found)?);
+    let (admission, stamped) =
+        (Admission::of(&meta), meta.stamp(annotation::RUNS).map_or(0, |runs: RunsStamp| runs.begun));
+    let (runs, own_failure) = match job.kind {
         Kind::Job => {
-            let found: Job = get(job, cluster).await?;
-            own_failure =
-                Admission::of(&found.metadata).and_then(|admission| failure::of_job(&found, &admission));
-            let (task, status) = (Task::of_job(&found), found.status.unwrap_or_default());
-            let stamped: RunsStamp = found.metadata.stamp(annotation::RUNS).unwrap_or_default();
             // A Job that runs once and succeeds has no stamp.
-            let runs = stamped.begun.max(u32::from(status.succeeded.is_some_and(|pods| pods > 0)));
-            (found.metadata, task, found.spec.is_some_and(|spec| spec.suspend == Some(true)), runs)
+            let has_succeeded = found.data["status"]["succeeded"].as_u64().is_some_and(|pods| pods > 0);
+            let found: Job = found.clone().try_parse()?;
+            (
+                stamped.max(has_succeeded.into()),
+                admission.as_ref().and_then(|admission| failure::of_job(&found, admission)),
+            )
         }
         Kind::Pod => {
-            let found: Pod = get(job, cluster).await?;
-            own_failure =
-                Admission::of(&found.metadata).and_then(|admission| failure::of_pod(&found, &admission));
-            let attempt: Option<AttemptStamp> = found.metadata.stamp(annotation::ATTEMPT);
-            let task = Task::of_pod(&found);
-            (found.metadata, task, false, attempt.as_ref().map_or(0, AttemptStamp::run_number))
+            let (attempt, found): (Option<AttemptStamp>, Pod) =
+                (meta.stamp(annotation::ATTEMPT), found.clone().try_parse()?);
+            let runs = attempt.as_ref().map_or(0, AttemptStamp::run_number);
+            (runs, admission.as_ref().and_then(|admission| failure::of_pod(&found, admission)))
         }
-        _ => return Err(usage("only a job or a pod waits; thorq queue shows a group's tasks")),
+        _ => (stamped, meta.stamp(annotation::ENDED).and_then(|ended: EndedStamp| ended.failure)),
     };
+    // A part of a workload is suspended with it, and a job that thorq has suspended is in the queue.
+    let is_held = is_task(&meta) && meta.annotation(annotation::SUSPENDED).is_none();
+    let suspended_by =
+        job.kind.suspend_field().filter(|field| is_held && field.get(&found.data) == Some(&json!(true)));
     let (state, phase, reason) = if task.ending.is_some() {
         let failure = meta.stamp::<Advice>(annotation::RECOMMENDATION).and_then(|advice| advice.failure);
         let how = match (task.ending, failure.or(own_failure)) {
@@ -119,25 +128,12 @@ async fn look_up(job: &Named, cluster: &Cluster) -> Result<(ObjectMeta, Option<I
             _ => "finished".into(),
         };
         ("finished", "Finished", format!("It has {how}; thorq advice shows its advice"))
-    } else if is_suspended {
-        ("suspended", "Held", "It is suspended, and joins the queue again when spec.suspend is false".into())
+    } else if let Some(field) = suspended_by {
+        ("suspended", "Held", format!("It is suspended, and joins the queue again when {field} is false"))
     } else {
         return Ok((meta, None));
     };
     Ok((meta, Some(Idle { state, phase, runs, reason })))
-}
-
-/// The right to get it is enough, and so is the right to list.
-async fn get<K: Watched<Scope = NamespaceResourceScope>>(job: &Named, cluster: &Cluster) -> Result<K> {
-    let found = match cluster.api::<K>().get_opt(&job.name).await {
-        Err(error) if is_forbidden(&error) => {
-            let by_name = ListParams::default().fields(&format!("metadata.name={}", job.name));
-            cluster.api::<K>().list(&by_name).await?.items.pop()
-        }
-        found => found?,
-    };
-    let hint = if job.kind == Kind::Job { "; a bare pod is pod/NAME" } else { "" };
-    found.with_context(|| format!("there is no {job} in namespace {}{hint}", cluster.namespace))
 }
 
 struct Answer<'a> {

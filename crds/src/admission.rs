@@ -52,10 +52,37 @@ pub struct Admission {
     /// No queue more than this many times slower is recommended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_slowdown: Option<f64>,
-    /// On a pod that the Job controller made, the UID of its Job. Any pod can name any owner, so
-    /// this is believed and `ownerReferences` is not.
+    /// It waits suspended, with no pods.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waits_suspended: bool,
+    /// How long a pod of its gang may take to begin running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub start_timeout_sec: Option<Seconds>,
+    /// On a pod that the Job controller made, the UID of its Job; on any part of a workload, that of the
+    /// workload. Any pod can name any owner, so this is believed and `ownerReferences` is not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub job_uid: Option<String>,
+    /// What it is to its workload, if it is part of one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub part: Option<Part>,
+}
+
+/// A pod, a Job or a further workload that belongs to a workload.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Part {
+    /// The name of its pod set, if it is of one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub pod_set: Option<String>,
+    /// The UID of the object that controlled it when it was created.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner_uid: Option<String>,
+    /// It was made by somebody other than the workload's controller, such as a Spark driver.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub guest: bool,
+    /// A ReplicaSet may select it by its priority label, which must then stay as it is.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub keeps_priority_label: bool,
 }
 
 impl Admission {

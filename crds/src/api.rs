@@ -12,6 +12,8 @@ use sha2::{Digest, Sha256};
 pub const NAME: &str = "thorq-api";
 /// The annotation with thorq's namespace.
 pub const NAMESPACE: &str = "thorq.dev/namespace";
+/// The annotation beside it with the kinds of workload that thorq knows, as JSON.
+pub const KINDS: &str = "thorq.dev/kinds";
 /// The status of the answer of a replica that does not plan: Misdirected Request.
 pub const STANDING_BY: u16 = 421;
 /// That of a leader that cannot plan, because a watch that it needs has never synced: Failed Dependency.
@@ -68,7 +70,7 @@ pub struct Node {
     pub other_milli_cpus: i64,
 }
 
-/// A Job, a lone pod, or a gang of any owners.
+/// A Job, a workload of another kind, a lone pod, or a gang of any owners.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Job {
@@ -76,6 +78,9 @@ pub struct Job {
     pub tasks: Vec<String>,
     /// One of those is a pod.
     pub has_lone_pods: bool,
+    /// If it is a workload of another kind than Job: that kind's resource and group, as in `rayjobs.ray.io`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resource: Option<String>,
     /// Its queue.
     pub queue: String,
     /// Its pool; or, while it runs, the one that its nodes are in now.

@@ -32,11 +32,10 @@ pub fn of_pod(pod: &Pod, admission: &Admission) -> Option<String> {
 }
 
 fn has_own_deadline(pod: &Pod, admission: &Admission) -> bool {
-    // A repair has only the rest of its run's walltime.
-    let is_repair =
-        pod.metadata.stamp(annotation::ATTEMPT).is_some_and(|attempt: AttemptStamp| attempt.is_repair());
+    let attempt: Option<AttemptStamp> = pod.metadata.stamp(annotation::ATTEMPT);
+    let has_rest_of_walltime = attempt.is_some_and(|attempt| attempt.ends_by().is_some());
     let deadline = pod.spec.as_ref().and_then(|spec| spec.active_deadline_seconds);
-    !is_repair && deadline != Some(admission.walltime_sec.0)
+    !has_rest_of_walltime && deadline != Some(admission.walltime_sec.0)
 }
 
 /// What the status of a Job says, if it has failed. Its pods may say more.
@@ -50,6 +49,7 @@ pub fn of_job(job: &Job, admission: &Admission) -> Option<String> {
     Some(if is_ended_by_thorq { at_walltime(admission) } else { AT_OWN_DEADLINE.into() })
 }
 
-fn at_walltime(admission: &Admission) -> String {
+/// The words for a job that its queue has ended.
+pub fn at_walltime(admission: &Admission) -> String {
     format!("was ended at its walltime of {}", walltime::format(admission.walltime_sec))
 }

@@ -1,6 +1,6 @@
 //! Which nodes a pod may use, and which pods it cannot be beside.
 
-use k8s_openapi::api::core::v1::{Node, NodeSelectorRequirement, PodSpec};
+use k8s_openapi::api::core::v1::{self, Node, NodeSelectorRequirement, PodSpec};
 use kube::ResourceExt;
 
 use crate::requests::{self, Amounts};
@@ -100,11 +100,6 @@ impl NodeRules {
         let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
         let required =
             affinity.and_then(|node| node.required_during_scheduling_ignored_during_execution.as_ref());
-        let tolerations = spec.tolerations.iter().flatten().map(|each| {
-            let [key, operator, value, effect] = [&each.key, &each.operator, &each.value, &each.effect]
-                .map(|text| text.clone().unwrap_or_default());
-            Toleration { key, operator, value, effect }
-        });
         Self {
             selector: Selector {
                 match_labels: spec.node_selector.clone().unwrap_or_default(),
@@ -117,8 +112,19 @@ impl NodeRules {
                     .map(|term| (on_labels(read(&term.match_expressions)), read(&term.match_fields)))
                     .collect()
             }),
-            tolerations: tolerations.collect(),
+            tolerations: Vec::new(),
         }
+        .tolerating(spec.tolerations.as_deref().unwrap_or_default())
+    }
+
+    /// The same rules, with these tolerations too.
+    pub fn tolerating(mut self, more: &[v1::Toleration]) -> Self {
+        self.tolerations.extend(more.iter().map(|each| {
+            let [key, operator, value, effect] = [&each.key, &each.operator, &each.value, &each.effect]
+                .map(|text| text.clone().unwrap_or_default());
+            Toleration { key, operator, value, effect }
+        }));
+        self
     }
 
     /// Whether the pod may go on `node`.

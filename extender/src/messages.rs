@@ -10,7 +10,7 @@ use tokio::sync::oneshot;
 use crate::executor::BindReply;
 use crate::index::Update;
 use crate::state_copy::StateCopy;
-use crate::writes::{Outcome, PodWrite};
+use crate::writes::{JobWrite, Outcome, PodWrite};
 
 pub enum Message {
     Update(Update),
@@ -36,6 +36,7 @@ pub enum Message {
         calls_left: usize,
     },
     Wrote(PodWrite, Outcome),
+    WroteJob(JobWrite, Outcome),
     /// Asks for a copy of the state, and how long that took. A planner that stands by does not answer, and
     /// one that cannot take over says why.
     CopyState(oneshot::Sender<Result<(StateCopy, Duration), Outage>>),

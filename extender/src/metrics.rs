@@ -14,6 +14,7 @@ pub struct Metrics {
     pub wait_seconds: Histogram,
     pub starts: Counts<1>,
     pub failed_attempts: Counter,
+    pub start_timeouts: Counter,
     pub jobs: Levels<3>,
     pub oldest: Levels<1>,
     pub units: Levels<2>,
@@ -21,10 +22,21 @@ pub struct Metrics {
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
-    let (active, starts, failed_attempts, jobs, oldest, units, share) = Default::default();
+    let (active, starts, failed_attempts, start_timeouts, jobs, oldest, units, share) = Default::default();
     let pass_seconds = Histogram::new(exponential_buckets(0.001, 2.0, 13));
     let wait_seconds = Histogram::new(exponential_buckets(0.25, 4.0, 11));
-    Metrics { active, pass_seconds, wait_seconds, starts, failed_attempts, jobs, oldest, units, share }
+    Metrics {
+        active,
+        pass_seconds,
+        wait_seconds,
+        starts,
+        failed_attempts,
+        start_timeouts,
+        jobs,
+        oldest,
+        units,
+        share,
+    }
 });
 
 pub fn register(registry: &mut Registry) {
@@ -37,6 +49,11 @@ pub fn register(registry: &mut Registry) {
         "failed_attempts",
         "Starts that kube-scheduler could not carry out",
         all.failed_attempts.clone(),
+    );
+    registry.register(
+        "start_timeouts",
+        "Runs that were stopped because their pods did not come, or did not run, in time",
+        all.start_timeouts.clone(),
     );
     registry.register("jobs", "Waiting and running jobs", all.jobs.clone());
     registry.register(

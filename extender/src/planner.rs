@@ -94,6 +94,9 @@ impl Planner {
             }
             Message::Crowded { pod, calls_left } => self.executor.open_early(&self.index, &pod, calls_left),
             Message::Wrote(write, outcome) => self.executor.wrote(&mut self.index, write, outcome, now),
+            Message::WroteJob(write, outcome) => {
+                self.executor.wrote_job(&mut self.index, &write, outcome, now)
+            }
             Message::CopyState(reply) if was_active => {
                 let began = Instant::now();
                 let _ = reply.send(Ok((self.copy_state(now), began.elapsed())));
@@ -117,6 +120,7 @@ impl Planner {
     fn take_over(&mut self, now: Timestamp) {
         tracing::info!("the planner is active");
         self.index.start_afresh(now);
+        self.index.adopt_slots(now);
         self.executor.adopt(&mut self.index, now);
     }
 

@@ -12,6 +12,7 @@ use thorq_crds::weights::Weights;
 use thorq_policy::Seconds;
 use thorq_runtime::watch::Feed;
 use thorq_runtime::{observe, process};
+use thorq_workloads::Kinds;
 use tokio::sync::{mpsc, watch};
 
 use crate::driver::Driver;
@@ -44,6 +45,9 @@ pub struct Args {
     /// The compute units in each resource, such as cpu=1,accelerator=10,nvidia.com/gpu=40
     #[arg(long, default_value = "")]
     weights: Weights,
+    /// The kinds of workload besides Jobs, as a JSON list
+    #[arg(long, default_value = "[]")]
+    kinds: Kinds,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -56,7 +60,7 @@ pub async fn run(args: Args) -> Result<()> {
     let (inbox, messages) = mpsc::channel(1024);
     let (writer, writes) = Writer::new(client.clone(), inbox.clone());
 
-    let mut news = index::updates(&client, &args.namespace).map(move |update| match update {
+    let mut news = index::updates(&client, &args.namespace, args.kinds).map(move |update| match update {
         Feed::Update(update) => Message::Update(update),
         Feed::Broke(outage) => Message::Stale(outage),
         Feed::Synced => {

@@ -19,7 +19,7 @@ use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use crate::messages::Message;
 use crate::term::LeaderTerm;
-use crate::writes::{Outcome, PodWrite, Step, Write};
+use crate::writes::{JobWrite, Outcome, PodWrite, Step, Write};
 
 const LANES: usize = 16;
 const RETRIES: usize = 4;
@@ -30,13 +30,19 @@ const EVENT_BACKLOG: usize = 20_000;
 const EVENT_GAP: Duration = Duration::from_millis(20);
 
 pub struct Writer {
-    /// A pod always takes the same lane, so its writes land in order.
-    lanes: Vec<UnboundedSender<(PodWrite, LeaderTerm)>>,
+    /// An object always takes the same lane, so its writes land in order.
+    lanes: Vec<UnboundedSender<(UrgentWrite, LeaderTerm)>>,
     hasher: RandomState,
     pod_writes_due: Arc<AtomicUsize>,
     events: Sender<(Notice, LeaderTerm)>,
     /// Patches that can wait, and are tried until they succeed: of a status, or of a pod.
     patient: UnboundedSender<(Target, PatientWrite)>,
+}
+
+/// A write that a start or a stop waits for.
+enum UrgentWrite {
+    Pod(PodWrite),
+    Job(JobWrite),
 }
 
 impl Writer {
@@ -51,7 +57,7 @@ impl Writer {
         ];
         let lane = |_| {
             let (lane, backlog) = mpsc::unbounded_channel();
-            work.push(write_pods(client.clone(), backlog, planner.clone(), due.clone()).boxed());
+            work.push(write_urgently(client.clone(), backlog, planner.clone(), due.clone()).boxed());
             lane
         };
         let lanes = (0..LANES).map(lane).collect();
@@ -62,10 +68,8 @@ impl Writer {
     /// The write is dropped if `term` ends first: it must not overwrite the next leader's.
     pub fn send(&self, write: Write, term: LeaderTerm) {
         match write {
-            Write::Pod(write) => {
-                self.pod_writes_due.fetch_add(1, Ordering::Relaxed);
-                let _ = self.lanes[self.hasher.hash_one(&write.pod.uid) as usize % LANES].send((write, term));
-            }
+            Write::Pod(write) => self.send_urgently(&write.pod.uid.clone(), UrgentWrite::Pod(write), term),
+            Write::Job(write) => self.send_urgently(&write.target.uid.clone(), UrgentWrite::Job(write), term),
             Write::Event(notice) => drop(self.events.try_send((notice, term))),
             Write::Status(target, status) => {
                 drop(self.patient.send((target, PatientWrite::new(json!({"status": status}), term))))
@@ -76,26 +80,60 @@ impl Writer {
         }
     }
 
+    fn send_urgently(&self, uid: &str, write: UrgentWrite, term: LeaderTerm) {
+        self.pod_writes_due.fetch_add(1, Ordering::Relaxed);
+        let _ = self.lanes[self.hasher.hash_one(uid) as usize % LANES].send((write, term));
+    }
+
     /// How many more events would be written within about a second.
     pub fn room_for_events(&self) -> usize {
         50usize.saturating_sub(EVENT_BACKLOG - self.events.capacity())
     }
 }
 
-async fn write_pods(
+async fn write_urgently(
     client: Client,
-    mut backlog: UnboundedReceiver<(PodWrite, LeaderTerm)>,
+    mut backlog: UnboundedReceiver<(UrgentWrite, LeaderTerm)>,
     planner: Sender<Message>,
     due: Arc<AtomicUsize>,
 ) {
     while let Some((write, term)) = backlog.recv().await {
-        let outcome = persist(&term, || write_pod(&client, &write)).await;
-        if let Outcome::Refused(error) | Outcome::Unknown(error) = &outcome {
-            tracing::warn!(pod = %write.pod.key, step = ?write.step, error, "cannot write to a pod");
-        }
+        let message = match write {
+            UrgentWrite::Pod(write) => {
+                let outcome = persist(&term, || write_pod(&client, &write)).await;
+                if let Outcome::Refused(error) | Outcome::Unknown(error) = &outcome {
+                    tracing::warn!(pod = %write.pod.key, step = ?write.step, error, "cannot write to a pod");
+                }
+                Message::Wrote(write, outcome)
+            }
+            UrgentWrite::Job(write) => {
+                let outcome = persist(&term, || write_job(&client, &write)).await;
+                if let Outcome::Refused(error) | Outcome::Unknown(error) = &outcome {
+                    tracing::warn!(kind = %write.target.kind, name = %write.target.key, error, "cannot write to a job");
+                }
+                Message::WroteJob(write, outcome)
+            }
+        };
         due.fetch_sub(1, Ordering::Relaxed);
-        let _ = planner.send(Message::Wrote(write, outcome)).await;
+        let _ = planner.send(message).await;
     }
+}
+
+async fn write_job(client: &Client, write: &JobWrite) -> kube::Result<Written> {
+    let Some(mut patch) = write.patch() else { return write.target.delete(client).await };
+    if !write.is_guarded() {
+        return write.target.patch(client, patch).await;
+    }
+    // Only a version can guard a patch, and the controller's status writes change that too.
+    while let Some(present) =
+        write.target.metadata(client).await?.filter(|present| write.still_applies(present))
+    {
+        patch["metadata"]["resourceVersion"] = json!(present.resource_version);
+        if write.target.patch(client, patch.clone()).await? == Written::Done {
+            return Ok(Written::Done);
+        }
+    }
+    Ok(Written::Overtaken)
 }
 
 fn lift_gate() -> Value {

@@ -1,18 +1,83 @@
 //! The writes that the planner asks for, and what becomes of them.
 
-use serde_json::Value;
+use std::sync::Arc;
+
+use kube::core::ObjectMeta;
+use serde_json::{Value, json};
+use thorq_crds::names::{Meta, annotation, to_stamp};
+use thorq_crds::plan::{EndedStamp, SlotsStamp, SuspendedStamp};
 use thorq_runtime::event::Notice;
+use thorq_runtime::suspend;
 use thorq_runtime::write::Target;
 
-use crate::records::Booking;
+use crate::records::{Booking, JobRecord};
+
+/// An object's annotations share 256 KiB. Slots on more nodes than fit in this are kept in memory only.
+const LONGEST_SLOTS_STAMP: usize = 128 << 10;
 
 #[derive(Debug)]
 pub enum Write {
     Pod(PodWrite),
+    Job(JobWrite),
     Event(Notice),
     Status(Target, Value),
     /// Lifts the gate of a pod that has no plan, so that an autoscaler sees it.
     Ungate(Target),
+}
+
+/// A write to a Job or a workload; or to a pod, as a whole.
+#[derive(Clone, Debug)]
+pub struct JobWrite {
+    pub target: Target,
+    /// A suspension or a resumption is made only while the object's spec is at this generation.
+    pub generation: Option<i64>,
+    pub edit: Edit,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Edit {
+    /// Records the job's slots, or that it has none.
+    RecordSlots(Option<Arc<SlotsStamp>>),
+    /// Resumes a job that thorq has suspended, and records its slots if it has any.
+    Resume(Option<Arc<SlotsStamp>>),
+    Suspend(SuspendedStamp),
+    /// Ends a workload that cannot be suspended.
+    End(EndedStamp),
+    /// Deletes a pod that no suspension would take away.
+    Delete,
+}
+
+impl JobWrite {
+    pub fn new(job: &JobRecord, edit: Edit) -> Self {
+        Self { target: job.target.clone(), generation: job.generation, edit }
+    }
+
+    /// Whether it is made only if it [still applies](Self::still_applies).
+    pub fn is_guarded(&self) -> bool {
+        matches!(self.edit, Edit::Resume(_) | Edit::Suspend(_))
+    }
+
+    /// Whether it may be made to an object that now has this metadata. Its user may have suspended it,
+    /// resumed it or changed its pods since the planner looked.
+    pub fn still_applies(&self, present: &ObjectMeta) -> bool {
+        let is_held =
+            matches!(self.edit, Edit::Resume(_)) && present.annotation(annotation::SUSPENDED).is_none();
+        present.generation == self.generation && !is_held
+    }
+
+    /// The merge patch that makes it. None for a deletion.
+    pub fn patch(&self) -> Option<Value> {
+        let (mut patch, slots) = match &self.edit {
+            Edit::RecordSlots(slots) => (json!({}), slots.as_ref()),
+            Edit::Resume(slots) => (suspend::resumption(&self.target.kind.suspend_field()?), slots.as_ref()),
+            Edit::Suspend(stamp) => (suspend::suspension(stamp), None),
+            Edit::End(stamp) => (suspend::ending(self.target.kind, stamp), None),
+            Edit::Delete => return None,
+        };
+        let recorded = slots.map(to_stamp).filter(|text| text.len() <= LONGEST_SLOTS_STAMP);
+        patch["metadata"]["annotations"][annotation::SLOTS] = json!(recorded);
+        Some(patch)
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -31,11 +96,11 @@ pub enum Step {
     Bind,
 }
 
-/// What became of a write to a pod.
+/// What became of a write.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outcome {
     Done,
-    /// The pod is gone, or has changed so that the write no longer applies. A watch will say how.
+    /// The object is gone, or has changed so that the write no longer applies. A watch will say how.
     Overtaken,
     /// The API server said no, so the write was not made.
     Refused(String),

@@ -10,8 +10,9 @@ use thorq_crds::TaskGroup;
 use thorq_crds::task::PriorityEdit;
 use thorq_policy::Priority;
 use thorq_runtime::catalog::{self, Declaration, Declared};
-use thorq_runtime::watch::{Feed, Key, Need, Source, managed, merged, watch};
+use thorq_runtime::watch::{Feed, Key, Need, Source, managed, merged, watch, watch_kind};
 use thorq_runtime::write::{Kind, Target};
+use thorq_workloads::Kinds;
 
 use crate::limit_range::Range;
 use crate::record::{PodRun, Record};
@@ -21,7 +22,7 @@ const EDITS_KEPT: usize = 8;
 /// Of one Job's pods that have been deleted. A sweep can have millions.
 const RUNS_KEPT: usize = 1000;
 
-/// Something to reconcile: a Job, a pod or a TaskGroup.
+/// Something to reconcile: a Job, a workload, a pod or a TaskGroup.
 pub type Subject = (Kind, Key);
 
 pub enum Update {
@@ -30,7 +31,7 @@ pub enum Update {
     Work(Subject, Option<Arc<Record>>),
 }
 
-pub fn updates(client: &Client) -> BoxStream<'static, Feed<Update>> {
+pub fn updates(client: &Client, kinds: Kinds) -> BoxStream<'static, Feed<Update>> {
     let jobs = watch(Api::all(client.clone()), managed(), |job| Record::of_job(job).map(Arc::new));
     let pods = watch(Api::all(client.clone()), managed(), |pod| Record::of_pod(pod).map(Arc::new));
     let ranges = watch(Api::all(client.clone()), Default::default(), Range::of);
@@ -41,6 +42,13 @@ pub fn updates(client: &Client) -> BoxStream<'static, Feed<Update>> {
         Source::new("pods", Need::Needed, pods, |key, pod| Update::Work((Kind::Pod, key), pod)),
         Source::new("limitranges", Need::Minor, ranges, Update::Range),
     ]);
+    watches.extend(kinds.iter().map(|kind| {
+        let changes = watch_kind(client, Kind::Workload(kind), "", managed(), move |object| {
+            Record::of_workload(kind, object).map(Arc::new)
+        });
+        let update = move |key, workload| Update::Work((Kind::Workload(kind), key), workload);
+        Source::new(&kind.resource, Need::Minor, changes, update)
+    }));
     merged(watches)
 }
 
@@ -50,8 +58,10 @@ pub struct Cache {
     pub samples: Samples,
     ranges: BTreeMap<Key, Range>,
     records: HashMap<Subject, Arc<Record>>,
-    /// By the Job's UID.
+    /// By the UID of the Job or the workload.
     families: HashMap<Arc<str>, Family>,
+    /// Each workload, by its namespace and the value of its label `part-of`.
+    workloads: HashMap<Key, Arc<Record>>,
     /// The tasks that name each group, whether or not it exists.
     members: HashMap<Key, BTreeSet<Subject>>,
     /// The last few priority edits before the present one. Under load, one may be overtaken before
@@ -59,7 +69,7 @@ pub struct Cache {
     earlier_edits: HashMap<Subject, Vec<PriorityEdit>>,
 }
 
-/// A Job and its pods, which are reported in any order.
+/// A Job or a workload, and its pods, which are reported in any order.
 #[derive(Default)]
 struct Family {
     job: Option<Arc<Record>>,
@@ -141,10 +151,6 @@ impl Cache {
             same.map(|(old, new)| (old.task.edit.clone(), new.task.edit.clone())),
         );
         let mut touched = vec![subject.clone()];
-        let family_uid = |record: &Record| match record.target.kind {
-            Kind::Job => Some(record.target.uid.clone()),
-            _ => record.admission.job_uid.as_deref().map(Arc::from),
-        };
         for (state, present) in [(&old, false), (&record, true)] {
             let Some(state) = state else { continue };
             if let Some(group) = &state.task.group {
@@ -154,6 +160,14 @@ impl Cache {
             }
             if let Some(uid) = family_uid(state) {
                 self.families.entry(uid).or_default().set(state, present);
+            }
+            if let (Some(part_of), true) = (&state.part_of, state.is_task()) {
+                let key = subject.1.sibling(part_of);
+                if present {
+                    self.workloads.insert(key, state.clone())
+                } else {
+                    self.workloads.remove(&key)
+                };
             }
         }
         if let (Some(gone), None) = (&old, same)
@@ -167,15 +181,16 @@ impl Cache {
         {
             self.families.remove(&uid);
         }
-        // A Job is stamped with its number of runs once there is more than one.
+        // A workload is stamped with its number of runs, and a Job is once there is more than one.
         if let Some(pod) = &record
-            && pod.pod().and_then(|pod| pod.run.as_ref()).is_some_and(|run| run.run_number > 1)
+            && let Some(run) = pod.pod().and_then(|pod| pod.run.as_ref())
+            && (run.run_number > 1 || pod.admission.part.is_some())
             && let Some(job) = pod.admission.job_uid.as_deref().and_then(|uid| self.job(uid))
         {
-            touched.push((Kind::Job, job.target.key.clone()));
+            touched.push((job.target.kind, job.target.key.clone()));
         }
         if let Some(job) =
-            record.filter(|new| subject.0 == Kind::Job && old.is_none_or(|old| old.task != new.task))
+            record.filter(|new| heads_family(new) && old.is_none_or(|old| old.task != new.task))
         {
             touched.extend(self.families[&job.target.uid].pods.iter().map(|pod| (Kind::Pod, pod.clone())));
         }
@@ -228,6 +243,11 @@ impl Cache {
         self.families.get(uid)?.job.as_ref()
     }
 
+    /// The workload whose label `part-of` is the name in `key`.
+    pub fn workload(&self, key: &Key) -> Option<&Arc<Record>> {
+        self.workloads.get(key)
+    }
+
     pub fn members(&self, group: &Key) -> impl Iterator<Item = &Arc<Record>> {
         self.members.get(group).into_iter().flatten().map(|subject| &self.records[subject])
     }
@@ -265,10 +285,26 @@ impl Cache {
     }
 }
 
+fn heads_family(record: &Record) -> bool {
+    record.job().is_some() || record.is_workload()
+}
+
+fn family_uid(record: &Record) -> Option<Arc<str>> {
+    if heads_family(record) {
+        Some(record.target.uid.clone())
+    } else {
+        record.admission.job_uid.as_deref().map(Arc::from)
+    }
+}
+
 impl Family {
     /// Keeps a deleted pod's run if there is room, or if it says what no other does.
     fn note_deleted(&mut self, pod: &Arc<str>) {
-        let Some(run) = self.runs.get(pod) else { return };
+        let Some(run) = self.runs.get_mut(pod) else { return };
+        if run.worked.is_none() {
+            // It never ran, or went without a last word. Otherwise it would count until its job's end.
+            Arc::make_mut(run).worked = Some((run.started, Timestamp::now()));
+        }
         let (seconds, is_kill) = (run.seconds(Timestamp::now()), run.oom_killed_at.is_some());
         if self.runs.len() <= self.pods.len() + RUNS_KEPT
             || seconds > self.longest
@@ -284,7 +320,7 @@ impl Family {
     }
 
     fn set(&mut self, record: &Arc<Record>, present: bool) {
-        let Some(pod) = record.pod() else {
+        let (Some(pod), false) = (record.pod(), heads_family(record)) else {
             self.job = present.then(|| record.clone());
             return;
         };

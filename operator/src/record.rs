@@ -1,4 +1,4 @@
-//! What the operator keeps of a Job or a pod.
+//! What the operator keeps of a Job, a workload of another kind, or a pod.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
@@ -6,17 +6,19 @@ use std::sync::atomic::AtomicBool;
 use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Pod, Toleration};
-use kube::core::ObjectMeta;
+use kube::core::{DynamicObject, ObjectMeta};
 use thorq_advisor::PodRequests;
 use thorq_advisor::units::Bytes;
 use thorq_crds::admission::Admission;
 use thorq_crds::failure;
 use thorq_crds::names::{Meta, annotation, label};
-use thorq_crds::plan::{AttemptStamp, Joining, RunsStamp};
+use thorq_crds::plan::{AttemptStamp, EndedStamp, RunsStamp};
+use thorq_crds::pod_sets::PodSet;
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::selector::Labels;
 use thorq_crds::task::{self, Counted, Task};
 use thorq_runtime::write::{Kind, Target};
+use thorq_workloads::WorkloadKind;
 
 #[derive(Debug)]
 pub struct Record {
@@ -26,6 +28,10 @@ pub struct Record {
     pub task: Task,
     /// Those of thorq's labels that users write.
     pub labels: Labels,
+    /// The value of the label `part-of`, which a workload shares with its parts.
+    pub part_of: Option<String>,
+    /// The stamp with its pod sets, unless it is a Job. A Job's are of use only to the planner.
+    pub pod_sets: Option<String>,
     pub finalizers: Vec<String>,
     pub deleting: bool,
     pub usage: Option<String>,
@@ -43,7 +49,8 @@ pub enum Detail {
     Pod(PodDetail),
 }
 
-#[derive(Debug)]
+/// Of a Job or a workload.
+#[derive(Debug, Default)]
 pub struct JobDetail {
     /// How many pods it has at once, before its queue throttles it.
     pub width: u32,
@@ -51,6 +58,10 @@ pub struct JobDetail {
     pub finished_pods: usize,
     pub has_failed_pods: bool,
     pub is_suspended: bool,
+    /// Its stamp says that thorq has suspended it, whether or not it still is.
+    pub says_suspended: bool,
+    /// thorq has ended it.
+    pub is_ended_by_thorq: bool,
     pub runs: RunsStamp,
     pub started: Option<Timestamp>,
     pub ended: Option<Timestamp>,
@@ -65,19 +76,21 @@ pub struct PodDetail {
     /// Until it has a node.
     pub tolerations: Option<Vec<Toleration>>,
     pub backfilled: bool,
-    /// If it replaces a lost member of a gang, when the lost pod's walltime ends.
+    /// If it has only the rest of its run's walltime, when that ends.
     pub ends_by: Option<Timestamp>,
     pub active_deadline_sec: Option<i64>,
     pub ended_by_deadline: bool,
 }
 
 /// One pod's time on a node.
-#[derive(Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct PodRun {
     pub uid: Arc<str>,
     pub node: String,
     /// Which of its job's runs it is part of.
     pub run_number: u32,
+    /// Its pod set, if it is part of a workload.
+    pub pod_set: Option<String>,
     /// When the kubelet took it, which is when its walltime began; until then, when it was planned.
     pub started: Timestamp,
     /// No kubelet has taken it yet.
@@ -103,12 +116,11 @@ impl Record {
             is_sweep: spec.completions.is_some_and(|completions| completions > parallelism),
             finished_pods: (status.succeeded.unwrap_or(0) + status.failed.unwrap_or(0)) as usize,
             has_failed_pods: status.failed.is_some_and(|failed| failed > 0),
-            is_suspended: spec.suspend == Some(true),
-            runs: job.metadata.stamp(annotation::RUNS).unwrap_or_default(),
             started: status.start_time.map(|time| time.0),
             ended: status.completion_time.as_ref().or(ended).map(|time| time.0),
             active_deadline_sec: spec.active_deadline_seconds,
             failure: failure::of_job(&job, &admission),
+            ..JobDetail::of_stamps(&job.metadata, spec.suspend == Some(true))
         };
         let mut record =
             Self::new(Kind::Job, &job.metadata, admission, Task::of_job(&job), Detail::Job(detail));
@@ -118,13 +130,16 @@ impl Record {
         Some(record)
     }
 
+    pub fn of_workload(kind: &'static WorkloadKind, object: DynamicObject) -> Option<Self> {
+        let DynamicObject { metadata: meta, data, .. } = object;
+        let detail = Detail::Job(JobDetail::of_stamps(&meta, kind.is_suspended(&data)));
+        Some(Self::new(Kind::Workload(kind), &meta, Admission::of(&meta)?, kind.task(&meta, &data), detail))
+    }
+
     pub fn of_pod(pod: Pod) -> Option<Self> {
         let (admission, task, spec) = (Admission::of(&pod.metadata)?, Task::of_pod(&pod), pod.spec.as_ref()?);
         let attempt: Option<AttemptStamp> = pod.metadata.stamp(annotation::ATTEMPT);
-        let ends_by = match attempt.as_ref().and_then(|attempt| attempt.joins) {
-            Some(Joining::Repair { ends_by, .. }) => Some(ends_by),
-            _ => None,
-        };
+        let ends_by = attempt.as_ref().and_then(AttemptStamp::ends_by);
         let bound = spec.node_name.is_some();
         let detail = PodDetail {
             run: bound
@@ -150,6 +165,8 @@ impl Record {
                 .iter()
                 .filter_map(|&key| Some((key.into(), meta.label(key)?.into())))
                 .collect(),
+            part_of: meta.label(label::PART_OF).map(str::to_owned),
+            pod_sets: if kind == Kind::Job { None } else { text(annotation::POD_SETS) },
             finalizers: meta.finalizers.clone().unwrap_or_default(),
             deleting: meta.deletion_timestamp.is_some(),
             usage: if admission.job_uid.is_none() { text(annotation::USAGE) } else { None },
@@ -168,12 +185,38 @@ impl Record {
         self.admission.job_uid.is_none()
     }
 
+    /// Whether it is a workload, or a Spark driver that has declared its executors.
+    pub fn is_workload(&self) -> bool {
+        self.is_task() && (matches!(self.target.kind, Kind::Workload(_)) || self.pod_sets.is_some())
+    }
+
+    /// Those of a workload.
+    pub fn pod_sets(&self) -> Vec<PodSet> {
+        self.pod_sets.as_ref().and_then(|stamp| serde_json::from_str(stamp).ok()).unwrap_or_default()
+    }
+
     pub fn pod(&self) -> Option<&PodDetail> {
         if let Detail::Pod(pod) = &self.detail { Some(pod) } else { None }
     }
 
     pub fn job(&self) -> Option<&JobDetail> {
         if let Detail::Job(job) = &self.detail { Some(job) } else { None }
+    }
+}
+
+impl JobDetail {
+    /// What thorq's own stamps say.
+    fn of_stamps(meta: &ObjectMeta, is_suspended: bool) -> Self {
+        let ended: Option<EndedStamp> = meta.stamp(annotation::ENDED);
+        Self {
+            is_suspended,
+            says_suspended: meta.annotation(annotation::SUSPENDED).is_some(),
+            is_ended_by_thorq: ended.is_some(),
+            runs: meta.stamp(annotation::RUNS).unwrap_or_default(),
+            ended: ended.as_ref().map(|ended| ended.at),
+            failure: ended.and_then(|ended| ended.failure),
+            ..Self::default()
+        }
     }
 }
 
@@ -220,6 +263,7 @@ impl PodRun {
             uid: pod.metadata.uid.as_deref().unwrap_or_default().into(),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default(),
             run_number: attempt.map_or(1, AttemptStamp::run_number),
+            pod_set: admission.part.as_ref().and_then(|part| part.pod_set.clone()),
             started,
             is_untaken: status.is_none_or(|status| {
                 status.start_time.is_none() && status.phase.as_deref() == Some("Pending")
@@ -232,7 +276,7 @@ impl PodRun {
                 .collect(),
             oom_killed_at: killed.then(|| limit.unwrap_or(admission.queue.memory)),
             failure: failure::of_pod(pod, admission),
-            requests: PodRequests { work: requests::of_container(&Some(resources)), whole },
+            requests: PodRequests { work: requests::of_container(&Some(resources)), whole, is_minor: false },
         }
     }
 }

@@ -11,6 +11,7 @@ use parking_lot::{Mutex, RwLock};
 use thorq_runtime::lease::Election;
 use thorq_runtime::watch::Feed;
 use thorq_runtime::{observe, process};
+use thorq_workloads::Kinds;
 
 use crate::cache::{self, Cache};
 use crate::certificate::{Certificate, Keeper};
@@ -52,6 +53,9 @@ pub struct Args {
     /// A user that the Job controller acts as; only its pods are believed to belong to a Job
     #[arg(long = "job-controller-user", required = true)]
     job_controller_users: Vec<String>,
+    /// The kinds of workload besides Jobs, as a JSON list
+    #[arg(long, default_value = "[]")]
+    kinds: Kinds,
     /// How often to sample the kubelets' statistics [default: never]
     #[arg(long, value_parser = duration)]
     sample_every: Option<Duration>,
@@ -79,7 +83,7 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
     let client = process::client().await?;
     let cache = Arc::new(RwLock::new(Cache::default()));
 
-    let mut updates = cache::updates(&client);
+    let mut updates = cache::updates(&client, args.kinds);
     let sync = async {
         while let Some(news) = updates.next().await {
             match news {
@@ -104,7 +108,7 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
         Election::new(Api::namespaced(client.clone(), &args.namespace), args.lease, process::host_name()?);
     let shared = (client.clone(), cache.clone(), queue.clone());
     let reconcile = election.run(
-        move || lead(shared.0.clone(), shared.1.clone(), shared.2.clone(), args.profile_expiry),
+        move || lead(shared.0.clone(), shared.1.clone(), shared.2.clone(), args.kinds, args.profile_expiry),
         stopped.clone(),
     );
 
@@ -128,7 +132,12 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
             Sampler { client: client.clone(), config, cache: cache.clone(), interval }.run(),
         ));
     }
-    let hook = Webhook { client, cache: cache.clone(), job_controller_users: args.job_controller_users };
+    let hook = Webhook {
+        client,
+        cache: cache.clone(),
+        job_controller_users: args.job_controller_users,
+        kinds: args.kinds,
+    };
     let follow = async move {
         while let Some(news) = updates.next().await {
             let Feed::Update(update) = news else { continue };
@@ -156,9 +165,11 @@ async fn lead(
     client: kube::Client,
     cache: Arc<RwLock<Cache>>,
     queue: Arc<Mutex<Option<WorkQueue>>>,
+    kinds: Kinds,
     expiry: Duration,
 ) {
-    let (_leading, (fresh, workers)) = (Leading::begin(), WorkQueue::new(client.clone(), cache.clone()));
+    let (_leading, (fresh, workers)) =
+        (Leading::begin(), WorkQueue::new(client.clone(), cache.clone(), kinds));
     {
         let mut queue = queue.lock();
         let queue = queue.insert(fresh);

@@ -1,11 +1,15 @@
 //! Keeps a [`Catalog`] current, and finds the quotas that count waiting pods.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
-use k8s_openapi::api::core::v1::ResourceQuota;
-use kube::core::DeserializeGuard;
+use k8s_openapi::api::core::v1::Namespace;
+use kube::core::{DeserializeGuard, PartialObjectMeta};
+use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use thorq_crds::catalog::{Catalog, Entry};
+use thorq_crds::names::{Meta, label};
+use thorq_crds::quota::Quota;
 use thorq_crds::{ProjectShare, QueueTerms, TaskGroup, ThorQueue, WorkerPool};
 
 use crate::watch::{Key, Need, Source, Watched, watch, watch_guarded};
@@ -18,7 +22,9 @@ pub struct Declared {
     /// Task groups.
     pub groups: BTreeMap<Key, Entry<TaskGroup>>,
     /// The ResourceQuotas that limit pods.
-    quotas: BTreeMap<Key, ()>,
+    pub quotas: BTreeMap<Key, Quota>,
+    /// The namespaces in which every job is queued, each with the queue that its label names.
+    pub queued_namespaces: BTreeMap<Arc<str>, String>,
 }
 
 /// A change to [`Declared`].
@@ -29,7 +35,8 @@ pub enum Declaration {
     Pool(Key, Option<Entry<WorkerPool>>),
     Share(Key, Option<Entry<ProjectShare>>),
     Group(Key, Option<Entry<TaskGroup>>),
-    Quota(Key, Option<()>),
+    Quota(Key, Option<Quota>),
+    QueuedNamespace(Key, Option<String>),
 }
 
 /// The watches that feed [`Declared`]. `groups` says whether the caller needs the task groups.
@@ -37,13 +44,15 @@ pub fn watches<U: 'static>(client: &Client, groups: Need, tag: fn(Box<Declaratio
     let queues = watch_guarded::<ThorQueue, _>(client, Entry::from);
     let pools = watch_guarded::<WorkerPool, _>(client, Entry::from);
     let shares = watch_guarded::<ProjectShare, _>(client, Entry::from);
-    let quotas = watch(Api::all(client.clone()), Default::default(), limits_pods);
+    let quotas = watch(Api::all(client.clone()), Default::default(), Quota::of);
+    let namespaces = watch(Api::all(client.clone()), Config::default().labels(label::QUEUE), queue_of);
     let all = [
         Source::new("thorqueues", Need::Needed, queues, Declaration::Queue),
         Source::new("workerpools", Need::Needed, pools, Declaration::Pool),
         Source::new("projectshares", Need::Needed, shares, Declaration::Share),
         Source::new("taskgroups", groups, watch_guarded(client, Entry::plain), Declaration::Group),
         Source::new("resourcequotas", Need::Minor, quotas, Declaration::Quota),
+        Source::new("namespaces", Need::Minor, namespaces, Declaration::QueuedNamespace),
     ];
     all.map(|source| source.map(move |change| tag(Box::new(change)))).into()
 }
@@ -61,12 +70,8 @@ where
         .collect())
 }
 
-fn limits_pods(quota: ResourceQuota) -> Option<()> {
-    let of_pods = |name: &String| {
-        ["pods", "count/pods", "cpu", "memory"].contains(&name.as_str())
-            || name != "requests.storage" && (name.starts_with("requests.") || name.starts_with("limits."))
-    };
-    quota.spec?.hard?.keys().any(of_pods).then_some(())
+fn queue_of(namespace: PartialObjectMeta<Namespace>) -> Option<String> {
+    namespace.metadata.label(label::QUEUE).map(str::to_owned)
 }
 
 impl Declared {
@@ -78,6 +83,7 @@ impl Declared {
             Declaration::Share(key, share) => set(&mut self.catalog.shares, key.name.to_string(), share),
             Declaration::Group(key, group) => set(&mut self.groups, key, group),
             Declaration::Quota(key, quota) => set(&mut self.quotas, key, quota),
+            Declaration::QueuedNamespace(key, queue) => set(&mut self.queued_namespaces, key.name, queue),
         }
     }
 
@@ -86,14 +92,9 @@ impl Declared {
         self.groups.get(&key.sibling(name.as_ref()?))?.sound()
     }
 
-    /// Whether `key` is a ResourceQuota that limits pods.
-    pub fn has_quota(&self, key: &Key) -> bool {
-        self.quotas.contains_key(key)
-    }
-
     /// A ResourceQuota that counts the pods in the namespace of `key`.
     pub fn quota_beside(&self, key: &Key) -> Option<&str> {
-        let (first, ()) = self.quotas.range(key.sibling("")..).next()?;
+        let (first, _) = self.quotas.range(key.sibling("")..).next()?;
         (first.namespace == key.namespace).then_some(&first.name)
     }
 }

@@ -5,11 +5,14 @@ use std::time::Duration;
 
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
-use kube::api::{ApiResource, DynamicObject, Patch, PatchParams};
+use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Preconditions};
+use kube::core::dynamic::ParseDynamicObjectError;
 use kube::{Api, Client};
 use serde_json::{Value, json};
 use thorq_crds::names::FINALIZER;
+use thorq_crds::task::Task;
 use thorq_crds::{ProjectShare, TaskGroup, ThorQueue, WorkerPool};
+use thorq_workloads::{FieldPath, WorkloadKind};
 
 use crate::watch::Key;
 
@@ -23,11 +26,47 @@ pub enum Kind {
     ThorQueue,
     WorkerPool,
     ProjectShare,
+    Workload(&'static WorkloadKind),
+}
+
+impl std::fmt::Display for Kind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&self.resource().kind)
+    }
 }
 
 impl Kind {
-    pub(crate) fn resource(self) -> ApiResource {
+    /// The field that keeps its controller from making pods, if it has one.
+    pub fn suspend_field(self) -> Option<FieldPath> {
         match self {
+            Self::Job => Some(FieldPath::new("spec.suspend")),
+            Self::Workload(kind) => kind.suspend.clone(),
+            _ => None,
+        }
+    }
+
+    /// The task of a Job, a workload or a pod of this kind.
+    pub fn task(self, object: &DynamicObject) -> Result<Task, ParseDynamicObjectError> {
+        Ok(match self {
+            Self::Job => Task::of_job(&object.clone().try_parse()?),
+            Self::Pod => Task::of_pod(&object.clone().try_parse()?),
+            Self::Workload(kind) => kind.task(&object.metadata, &object.data),
+            _ => Task::of_meta(&object.metadata),
+        })
+    }
+
+    /// Its objects in `namespace`; or if that is empty, in the whole cluster.
+    pub fn api(self, client: &Client, namespace: &str) -> Api<DynamicObject> {
+        match namespace {
+            "" => Api::all_with(client.clone(), &self.resource()),
+            _ => Api::namespaced_with(client.clone(), namespace, &self.resource()),
+        }
+    }
+
+    /// As kube's dynamic API names it.
+    pub fn resource(self) -> ApiResource {
+        match self {
+            Self::Workload(kind) => kind.api_resource(),
             Self::Job => ApiResource::erase::<Job>(&()),
             Self::Pod => ApiResource::erase::<Pod>(&()),
             Self::TaskGroup => ApiResource::erase::<TaskGroup>(&()),
@@ -65,10 +104,7 @@ impl Target {
     }
 
     fn api(&self, client: &Client) -> Api<DynamicObject> {
-        match &*self.key.namespace {
-            "" => Api::all_with(client.clone(), &self.kind.resource()),
-            namespace => Api::namespaced_with(client.clone(), namespace, &self.kind.resource()),
-        }
+        self.kind.api(client, &self.key.namespace)
     }
 
     /// Its metadata as it is now, unless it is gone.
@@ -82,6 +118,14 @@ impl Target {
         patch["metadata"]["uid"] = json!(self.uid);
         let patch = if self.kind == Kind::Pod { Patch::Strategic(patch) } else { Patch::Merge(patch) };
         outcome(self.api(client).patch_metadata(&self.key.name, &PatchParams::default(), &patch).await)
+    }
+
+    /// Deletes it, with its usual grace period.
+    pub async fn delete(&self, client: &Client) -> kube::Result<Written> {
+        let only_this = Preconditions { uid: Some(self.uid.to_string()), resource_version: None };
+        outcome(
+            self.api(client).delete(&self.key.name, &DeleteParams::default().preconditions(only_this)).await,
+        )
     }
 
     /// The metadata of a patch that removes thorq's finalizer from `finalizers`, as read at `version`.
@@ -104,7 +148,7 @@ impl Target {
 
 impl std::fmt::Display for Target {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        write!(f, "{:?} {}", self.kind, self.key.name)
+        write!(f, "{} {}", self.kind, self.key.name)
     }
 }
 

@@ -79,19 +79,33 @@ thorq-webhook{{ if .Values.certificate.certManager.enabled }}-issued{{ end }}
 !(request.userInfo.username in ['system:serviceaccount:{{ .Release.Namespace }}:thorq-operator', 'system:serviceaccount:{{ .Release.Namespace }}:thorq-scheduler'])
 {{- end }}
 
-{{/* What every webhook has in common. An outage of thorq must not stop thorq, or the cluster. */}}
+{{/* What the webhooks for single objects have in common. */}}
 {{- define "thorq.webhook" -}}
+{{ include "thorq.webhookAt" (list . "/admit") }}
+{{- end }}
+
+{{/* The same for those that see every job in a namespace that has the queue label. */}}
+{{- define "thorq.namespaceWebhook" -}}
+{{ include "thorq.webhookAt" (list . "/admit/namespace") }}
+    - {key: thorq.dev/queue, operator: Exists}
+{{- end }}
+
+{{/* Takes (list . path). An outage of thorq must not stop thorq, or the cluster. */}}
+{{- define "thorq.webhookAt" -}}
+{{- $path := index . 1 -}}
+{{- with index . 0 -}}
 admissionReviewVersions: [v1]
 sideEffects: None
 clientConfig:
   {{- if .Values.operator.externalHost }}
-  url: https://{{ .Values.operator.externalHost }}:{{ .Values.operator.webhookPort }}/admit
+  url: https://{{ .Values.operator.externalHost }}:{{ .Values.operator.webhookPort }}{{ $path }}
   {{- else }}
-  service: {name: thorq-webhook, namespace: {{ .Release.Namespace }}, path: /admit}
+  service: {name: thorq-webhook, namespace: {{ .Release.Namespace }}, path: {{ $path }}}
   {{- end }}
 namespaceSelector:
   matchExpressions:
     - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ .Release.Namespace | quote }}]}
+{{- end }}
 {{- end }}
 
 {{/* CEL, from the path of an object or template: it has the queue label, or claims to be admitted. */}}
@@ -140,6 +154,7 @@ objectSelector:
 resourceRules:
   - {apiGroups: [batch], apiVersions: [v1], resources: [jobs, jobs/status], operations: [UPDATE]}
   - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+  {{- include "thorq.kindRules" (list . "UPDATE") | indent 2 }}
 {{- end }}
 
 {{/* "true" under helm template and Argo CD, where the chart cannot see the cluster. */}}

@@ -17,15 +17,17 @@ spec:
       expression: variables.priority != {{ include "thorq.level" "oldObject" }}
     - name: labels
       expression: >-
-        ['queue', 'task-group', 'workload', 'gang', 'managed'].map(name, 'thorq.dev/' + name)
+        ['queue', 'task-group', 'workload', 'gang', 'managed', 'part-of', 'pod-set'].map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key])
     - name: terms
       expression: >-
-        ['walltime', 'gang-size', 'container', 'resize', 'elastic', 'max-slowdown'].map(name, 'thorq.dev/' + name)
+        ['walltime', 'gang-size', 'container', 'resize', 'elastic', 'max-slowdown', 'executors'].map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+    # A workload's pod sets follow its spec, so there it is the webhook that keeps them.
     - name: stamps
       expression: >-
-        (['admission', 'node', 'attempt', 'runs', 'recommendation', 'recommended-queue', 'cost', 'recommended-cost', 'advised-on', 'counted']
+        (['admission', 'node', 'attempt', 'runs', 'slots', 'ended', 'recommendation', 'recommended-queue', 'cost',
+        'recommended-cost', 'advised-on', 'counted'] + (request.kind.group in ['', 'batch'] ? ['pod-sets'] : [])
         + (variables.priorityChanged && request.?subResource.orValue('') == '' ? [] : ['priority-edit']))
         .map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
@@ -36,14 +38,15 @@ spec:
         thorq.dev/priority: unknown priority; use one of: highest, very-high, high, medium, low, very-low, lowest
     - expression: >-
         !variables.priorityChanged || !{{ include "thorq.stamp" "admission" }}.contains('"jobUid":')
-      message: this pod has its Job's priority; change the label thorq.dev/priority on the Job
+      message: this has its Job's priority, or its workload's; change the label thorq.dev/priority on the Job or the workload
     - expression: >-
         !variables.priorityChanged || !(oldObject.?status.?phase.orValue('') in ['Succeeded', 'Failed']
-        || oldObject.?status.?conditions.orValue([]).exists(each, each.type in ['Complete', 'Failed'] && each.status == 'True'))
+        || oldObject.?status.?conditions.orValue([]).exists(each, each.?type.orValue('') in ['Complete', 'Completed', 'Succeeded', 'Failed']
+        && each.?status.orValue('') == 'True'))
       message: the task has finished, so its priority can no longer be changed
     # A suspended Job's template can be edited, and this label is how its pods reach the webhook.
     - expression: >-
-        request.kind.kind != 'Job' || object.spec.template.?metadata.?labels[?'thorq.dev/managed'].hasValue()
+        request.kind.group != 'batch' || object.spec.template.?metadata.?labels[?'thorq.dev/managed'].hasValue()
       message: the label thorq.dev/managed on the pod template is written by thorq alone
     - expression: size(variables.labels) == 0
       messageExpression: >-
@@ -108,3 +111,66 @@ spec:
       messageExpression: >-
         "a webhook that runs after thorq's has set schedulerName to " + object.spec.schedulerName
         + ", so the pod would never start. Exempt the pod from that webhook, or give its configuration a name that sorts before thorq"
+---
+# The extender may patch Jobs, but only to suspend and resume those that thorq has admitted.
+{{ include "thorq.admissionPolicy" (list . "thorq-scheduler-edits") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [UPDATE]}
+      {{- include "thorq.kindRules" (list . "UPDATE") | indent 6 }}
+  matchConditions:
+    - name: by-the-extender
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:thorq-scheduler'
+  validations:
+    - expression: oldObject.metadata.?labels[?'thorq.dev/managed'].hasValue()
+      message: thorq's scheduler may edit only what thorq has admitted
+    - expression: >-
+        request.kind.group != 'batch' || object.metadata.?labels == oldObject.metadata.?labels
+        && !{{ include "thorq.specChangesBeyond" (list "suspend") }}
+      message: thorq's scheduler may only suspend and resume a Job
+---
+# Nothing that is given the queue label passes by in silence.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "thorq.clusterMetadata" (list . "thorq-not-queued") }}
+spec:
+  policyName: thorq-not-queued
+  validationActions: [Warn]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "thorq.clusterMetadata" (list . "thorq-not-queued") }}
+spec:
+  failurePolicy: Ignore
+  matchConstraints:
+    objectSelector:
+      matchExpressions:
+        - {key: thorq.dev/queue, operator: Exists}
+        - {key: thorq.dev/managed, operator: DoesNotExist}
+    resourceRules:
+      - {apiGroups: ["*"], apiVersions: ["*"], resources: ["*"], operations: [CREATE, UPDATE], scope: Namespaced}
+    # The webhook speaks for a CronJob. The others run nothing, and get labels from tools that label everything.
+    excludeResourceRules:
+      - {apiGroups: [batch], apiVersions: ["*"], resources: [cronjobs], operations: ["*"]}
+      - apiGroups: ["", thorq.dev, discovery.k8s.io]
+        apiVersions: ["*"]
+        resources: [configmaps, secrets, services, endpoints, endpointslices, serviceaccounts, persistentvolumeclaims, taskgroups]
+        operations: ["*"]
+  matchConditions:
+    - name: label-is-new
+      expression: oldObject == null || !oldObject.metadata.?labels[?'thorq.dev/queue'].hasValue()
+    # The webhook has warned of these pods already.
+    - name: ends
+      expression: >-
+        !{{ include "thorq.controlledBy" (list "apps/ReplicaSet" "apps/StatefulSet" "apps/DaemonSet" "apps/Deployment") }}
+  validations:
+    - expression: "!(request.namespace in ['kube-system', '{{ .Release.Namespace }}'])"
+      messageExpression: "'thorq queues nothing in the namespace ' + request.namespace + '; use another'"
+    - expression: oldObject == null
+      message: thorq queues a job only when it is created, so this one is not queued; submit it again with the label
+    - expression: "oldObject != null || request.namespace in ['kube-system', '{{ .Release.Namespace }}']"
+      messageExpression: >-
+        'thorq does not queue a ' + request.kind.kind + ' as one job. Its pods are queued singly if they get the label
+        thorq.dev/queue and come to an end. An administrator can add the kind with the chart value workloads.extra'

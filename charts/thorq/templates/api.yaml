@@ -15,11 +15,13 @@ kind: Role
 rules:
   - {apiGroups: [""], resources: [services/proxy], resourceNames: ["thorq-api:api"], verbs: [get]}
 ---
-# It tells a user who may read nothing else where thorq is installed, and which queues there are.
+# It tells a user who may read nothing else where thorq is installed, and which queues and kinds there are.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "thorq.clusterMetadata" (list . "thorq-api") }}
-  annotations: {thorq.dev/namespace: {{ quote .Release.Namespace }}}
+  annotations:
+    thorq.dev/namespace: {{ quote .Release.Namespace }}
+    thorq.dev/kinds: {{ include "thorq.kinds" . | quote }}
 rules:
   - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [thorq-api], verbs: [get]}
   # A role in a namespace cannot give these. ProjectShares are left out, since they list namespaces.

@@ -140,6 +140,23 @@ spec:
                 minimum: 1.0
                 nullable: true
                 type: number
+              startTimeout:
+                description: "A run whose pods are not all running after this long is stopped, and queued again. Default: no limit."
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a time above zero, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00
+                  rule: >-
+                    self.matches('[1-9]') &&
+                    self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
+              waitAs:
+                description: |-
+                  How a Job waits: as Pods behind a gate, or Suspended with no pods. A suspended Job uses no
+                  ResourceQuota, and starts only if the quota has room for all its pods. Default: Pods.
+                enum:
+                - Pods
+                - Suspended
+                type: string
               walltime:
                 description: How long its jobs may run.
                 nullable: true

@@ -27,6 +27,7 @@ spec:
             - --probe-address={{ include "thorq.listenOn" . }}:{{ .Values.operator.probePort }}
             - --log-format={{ .Values.logFormat }}
             - --lease=thorq-operator
+            - {{ printf "--kinds=%s" (include "thorq.kinds" .) | quote }}
             {{- if not .Values.certificate.certManager.enabled }}
             - --certificate-lifetime={{ .Values.certificate.lifetime }}
             {{- end }}

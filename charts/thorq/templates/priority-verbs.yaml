@@ -16,6 +16,7 @@ spec:
     resourceRules:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+      {{- include "thorq.kindRules" (list . "CREATE") | indent 6 }}
   # A level that comes from a Job, a group or a CronJob was checked when that was written.
   matchConditions:
     - name: not-its-jobs
@@ -26,7 +27,7 @@ spec:
         !{{ include "thorq.stamp" "priority-edit" }}.contains('"inherited":true')
     - name: not-its-cronjobs
       expression: >-
-        request.kind.kind != 'Job' || !(request.userInfo.username in {{ toJson .Values.operator.cronJobControllerUsers }})
+        request.kind.group != 'batch' || !(request.userInfo.username in {{ toJson .Values.operator.cronJobControllerUsers }})
   variables:
     - name: queue
       expression: {{ quote $queue }}

@@ -9,7 +9,9 @@ rules:
   - {apiGroups: [thorq.dev], resources: [taskgroups/status, jobprofiles/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
+  {{- include "thorq.kindRights" (list . "get, list, watch, patch") | indent 2 }}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if and .Values.defaults.create (include "thorq.isOffline" .) }}
   - {apiGroups: [thorq.dev], resources: [workerpools, projectshares], verbs: [create]}
@@ -40,10 +42,12 @@ rules:
   - apiGroups: [thorq.dev]
     resources: [thorqueues/status, workerpools/status, projectshares/status]
     verbs: [patch]
-  - {apiGroups: [batch], resources: [jobs], verbs: [list, watch]}
+  # The admission policy thorq-scheduler-edits keeps these patches to suspending and resuming.
+  - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch]}
+  {{- include "thorq.kindRights" (list . "get, list, watch, patch") | indent 2 }}
   - {apiGroups: [""], resources: [nodes, resourcequotas], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [namespaces], verbs: [get]}
-  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

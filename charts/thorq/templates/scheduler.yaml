@@ -34,6 +34,7 @@ spec:
             - --api-address={{ include "thorq.listenOn" . }}:{{ .Values.api.port }}
             - --probe-address={{ include "thorq.listenOn" . }}:{{ .Values.extender.probePort }}
             - --log-format={{ .Values.logFormat }}
+            - {{ printf "--kinds=%s" (include "thorq.kinds" .) | quote }}
             - --window={{ .Values.shares.window }}
             - --weights={{ range $name, $weight := .Values.shares.weights }}{{ $name }}={{ $weight }},{{ end }}
           ports:

@@ -28,6 +28,7 @@ rules:
   - {apiGroups: [batch], resources: [jobs], verbs: [{{ $verb }}]}
   - {apiGroups: [""], resources: [pods], verbs: [{{ $verb }}]}
   - {apiGroups: [thorq.dev], resources: [taskgroups], verbs: [{{ $verb }}]}
+  {{- include "thorq.kindRights" (list $ $verb) | indent 2 }}
 {{- end }}
 {{- range $name, $verbs := dict
   "change-priority" "change-priority"
@@ -51,4 +52,5 @@ rules:
     resources: [taskgroups]
     verbs: [get, list, watch, create, update, patch, delete, raise-priority, lower-priority]
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch]}
+  {{- include "thorq.kindRights" (list . "get, list, watch") | indent 2 }}
   - {apiGroups: [""], resources: [pods, events], verbs: [get, list, watch]}

@@ -1,4 +1,13 @@
 {{- $priorityChanged := "object.metadata.?labels[?'thorq.dev/priority'] != oldObject.metadata.?labels[?'thorq.dev/priority']" -}}
+{{- $workloads := list }}
+{{- $describedByChild := list }}
+{{- $suspendFields := list }}
+{{- range include "thorq.kinds" . | fromJsonArray }}
+  {{- $workloads = append $workloads (printf "%s/%s" .group .kind) }}
+  {{- if .podSetsFromChild }}{{ $describedByChild = append $describedByChild (printf "%s/%s" .group .kind) }}{{ end }}
+  {{- with .suspend }}{{ $suspendFields = append $suspendFields (index (splitList "." .) 1) | uniq }}{{ end }}
+{{- end }}
+{{- $unadmitted := "!object.metadata.?labels[?'thorq.dev/managed'].hasValue()" }}
 # The operator or cert-manager fills in each caBundle.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
@@ -10,7 +19,7 @@ kind: MutatingWebhookConfiguration
     cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/thorq-webhook
 {{- end }}
 webhooks:
-  # These four refuse while the operator is down, but see only what opts in.
+  # These refuse while the operator is down, but see only what opts in.
   - name: jobs.thorq.dev
     {{- include "thorq.webhook" . | nindent 4 }}
     failurePolicy: Fail
@@ -39,8 +48,37 @@ webhooks:
         expression: >-
           {{ include "thorq.labelled" "object" }} || {{ include "thorq.labelled" "object.spec.jobTemplate" }}
           || {{ include "thorq.optsIn" "object.spec.jobTemplate.spec.template" }}
-      - name: template-is-new
+      - &template-is-new
+        name: template-is-new
         expression: oldObject == null || object.spec.jobTemplate != oldObject.spec.jobTemplate
+  # A TrainJob's JobSet has no label of the TrainJob's, so the JobSets of all TrainJobs come here.
+  - name: workloads.thorq.dev
+    {{- include "thorq.webhook" . | nindent 4 }}
+    failurePolicy: Fail
+    rules: {{- include "thorq.kindRules" (list . "CREATE") | indent 6 }}
+    matchConditions:
+      - name: opts-in
+        expression: >-
+          {{ include "thorq.labelled" "object" }} || {{ include "thorq.controlledBy" $describedByChild }}
+  - name: namespaces.thorq.dev
+    {{- include "thorq.namespaceWebhook" . | nindent 4 }}
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+      {{- include "thorq.kindRules" (list . "CREATE") | indent 6 }}
+    matchConditions:
+      - name: not-admitted-yet
+        expression: {{ quote $unadmitted }}
+      - name: ends
+        expression: >-
+          !{{ include "thorq.controlledBy" (list "apps/ReplicaSet" "apps/StatefulSet" "apps/DaemonSet" "v1/ReplicationController" "v1/Node") }}
+  - name: namespace-cronjobs.thorq.dev
+    {{- include "thorq.namespaceWebhook" . | nindent 4 }}
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [cronjobs], operations: [CREATE, UPDATE]}
+    matchConditions: [*template-is-new]
   # A priority edit may change this stamp, so only the webhook can tell its own from a forged one.
   # It must come before the hooks that write it.
   - name: stamps.thorq.dev
@@ -59,21 +97,60 @@ webhooks:
       - &by-others
         name: by-others
         expression: {{ include "thorq.byOthers" . | quote }}
+  # The same for a workload. An edit of its spec may also change its pods, or drop their labels.
+  - name: workload-pods.thorq.dev
+    {{- include "thorq.webhook" . | nindent 4 }}
+    failurePolicy: Fail
+    rules: {{- include "thorq.kindRules" (list . "UPDATE") | indent 6 }}
+    objectSelector: &managed
+      matchExpressions: [{key: thorq.dev/managed, operator: Exists}]
+    matchConditions:
+      - *by-others
+      - name: pods-or-stamps
+        expression: >-
+          ['thorq.dev/priority-edit', 'thorq.dev/pod-sets']
+          .exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+          || {{ include "thorq.specChangesBeyond" $suspendFields }}
 
   # The rest never block a request.
+  # What a controller makes with none of thorq's labels, such as a Spark executor, is known by its owner.
+  - name: parts.thorq.dev
+    {{- include "thorq.webhook" . | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+      {{- include "thorq.kindRules" (list . "CREATE") | indent 6 }}
+    matchConditions:
+      - name: has-an-owner-that-may-be-queued
+        expression: >-
+          {{ $unadmitted }} && ({{ include "thorq.controlledBy" $workloads }}
+          || object.metadata.?labels[?'spark-role'].orValue('') == 'executor')
+  - name: workload-edits.thorq.dev
+    {{- include "thorq.webhook" . | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules: {{- include "thorq.kindRules" (list . "UPDATE") | indent 6 }}
+    objectSelector: *managed
+    matchConditions:
+      - *by-others
+      - name: priority-or-spec
+        expression: >-
+          {{ $priorityChanged }} || object.?spec != oldObject.?spec
   - name: job-edits.thorq.dev
     {{- include "thorq.webhook" . | nindent 4 }}
     failurePolicy: Ignore
     timeoutSeconds: 3
     rules:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [UPDATE]}
-    objectSelector: &managed
-      matchExpressions: [{key: thorq.dev/managed, operator: Exists}]
+    objectSelector: *managed
     matchConditions:
       - *by-others
-      - name: priority-or-size
+      - name: priority-size-or-suspension
         expression: >-
           {{ $priorityChanged }}
+          || object.spec.?suspend != oldObject.spec.?suspend
           || object.spec.?parallelism != oldObject.spec.?parallelism
           || object.spec.?completions != oldObject.spec.?completions
   - name: pod-edits.thorq.dev
@@ -108,3 +185,7 @@ webhooks:
       - name: opts-in
         expression: >-
           {{ include "thorq.optsIn" "object.spec.template" }}
+      # Those of a queued workload, as Dask's are, are queued with it.
+      - name: of-no-workload
+        expression: >-
+          !object.spec.template.?metadata.?labels[?'thorq.dev/part-of'].hasValue()

@@ -8,11 +8,14 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::ListParams;
+use kube::core::ObjectMeta;
 use thorq_crds::admission::Admission;
-use thorq_crds::names::label;
+use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::placement::NodeFacts;
+use thorq_crds::pod_sets::PodSet;
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::task::Task;
+use thorq_policy::Priority;
 
 use crate::cluster::{Cluster, Scope};
 use crate::simulate::{LiveSite, Site};
@@ -24,28 +27,59 @@ const MOST_OF_A_SWEEP: i32 = 10_000;
 pub async fn read(cluster: &Cluster) -> Result<(Trace, Site)> {
     let LiveSite { catalog, nodes, pods } = LiveSite::read(cluster).await?;
     let jobs = cluster.list::<Job>(&Scope::All, ListParams::default().labels(label::MANAGED)).await?;
-    let mut ours = Vec::new();
-    for (pod, admission) in &pods {
-        ours.extend(pod.spec.as_ref().map(|spec| Member {
-            pod,
-            admission,
-            requests: requests::of_pod(spec),
-        }));
+    let mut ours: Vec<_> =
+        pods.iter().filter_map(|(pod, admission)| Member::of_pod(pod, admission)).collect();
+    for job in &jobs {
+        let at_once = job
+            .spec
+            .as_ref()
+            .map(|spec| spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX)));
+        ours.extend(Member::of_suspended(&job.metadata, at_once.map(|pods| pods as u32)));
+    }
+    for (_, workload) in cluster.workloads(&Scope::All).await? {
+        ours.extend(Member::of_suspended(&workload.metadata, None));
     }
     ours.sort_by_key(|member| member.admission.submitted);
     let site = Site::new(catalog, nodes.iter().map(NodeFacts::of).collect());
     Ok((trace(&ours, &jobs, &site)?, site))
 }
 
-struct Member<'a> {
-    pod: &'a Pod,
-    admission: &'a Admission,
+/// A pod, or one pod set of a job that waits suspended.
+struct Member {
+    namespace: String,
+    admission: Admission,
+    priority: Priority,
     requests: Amounts,
+    count: u32,
+    is_running: bool,
+    started: Option<Timestamp>,
 }
 
-impl Member<'_> {
-    fn is_running(&self) -> bool {
-        self.pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some())
+impl Member {
+    fn of_pod(pod: &Pod, admission: &Admission) -> Option<Self> {
+        let spec = pod.spec.as_ref()?;
+        Some(Self {
+            is_running: spec.node_name.is_some(),
+            started: pod.status.as_ref().and_then(|status| status.start_time.as_ref()).map(|time| time.0),
+            ..Self::waiting(&pod.metadata, admission.clone(), requests::of_pod(spec), 1)
+        })
+    }
+
+    /// The sets of a job that thorq has suspended. A Job's one set has `count` pods.
+    fn of_suspended(job: &ObjectMeta, count: Option<u32>) -> Vec<Self> {
+        let (Some(admission), Some(_)) = (Admission::of(job), job.annotation(annotation::SUSPENDED)) else {
+            return Vec::new();
+        };
+        let admission = Admission { job_uid: job.uid.clone(), ..admission };
+        let member =
+            |set: PodSet| Self::waiting(job, admission.clone(), set.requests, count.unwrap_or(set.count));
+        PodSet::all_of(job).into_iter().flatten().map(member).filter(|member| member.count > 0).collect()
+    }
+
+    fn waiting(meta: &ObjectMeta, admission: Admission, requests: Amounts, count: u32) -> Self {
+        let (namespace, priority) =
+            (meta.namespace.clone().unwrap_or_default(), Task::of_meta(meta).labelled);
+        Self { namespace, admission, priority, requests, count, is_running: false, started: None }
     }
 }
 
@@ -53,10 +87,10 @@ fn trace(members: &[Member], jobs: &[Job], site: &Site) -> Result<Trace> {
     let (mut trace, projects, now) = (Trace::default(), site.projects(), Timestamp::now());
     let mut sweeps = sweeps(jobs, members);
     let mut gangs: HashMap<_, usize> = HashMap::new();
-    for member @ Member { pod, admission, requests } in members {
-        let (namespace, queue) = (pod.namespace().unwrap_or_default(), &admission.queue.name);
+    for member @ Member { namespace, admission, requests, .. } in members {
+        let queue = &admission.queue.name;
         let declared = site.catalog.queues.get(queue).and_then(|entry| entry.sound());
-        let is_running = member.is_running();
+        let is_running = member.is_running;
         if !is_running && declared.is_some_and(|queue| queue.spec.paused) {
             trace.skip("a pod in a paused queue");
             continue;
@@ -68,27 +102,28 @@ fn trace(members: &[Member], jobs: &[Job], site: &Site) -> Result<Trace> {
             gang = admission.gang.as_ref().or(admission.job_uid.as_ref());
         }
         if let Some(&at) = gang.and_then(|gang| gangs.get(&(namespace.clone(), gang, demand, is_running))) {
-            trace.jobs[at].pods += 1;
+            trace.jobs[at].pods += member.count;
             continue;
         }
         gangs.extend(gang.map(|gang| ((namespace.clone(), gang, demand, is_running), trace.jobs.len())));
-        let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
-        let (walltime, so_far) =
-            (admission.walltime_sec.0, started.map_or(0, |at| now.duration_since(at.0).as_secs().max(0)));
+        let (walltime, so_far) = (
+            admission.walltime_sec.0,
+            member.started.map_or(0, |at| now.duration_since(at).as_secs().max(0)),
+        );
         let left = if so_far < walltime { walltime - so_far } else { so_far };
         let job = TracedJob {
             demand,
-            project: Some(trace.projects.number(&projects.get(projects.of_namespace(&namespace)).name)),
+            project: Some(trace.projects.number(&projects.get(projects.of_namespace(namespace)).name)),
             queue: declared.map(|_| trace.queues.number(queue)),
             pool: Some(trace.pools.number(&admission.pool)),
-            priority: Task::of_pod(pod).labelled,
+            priority: member.priority,
             is_running,
             ..TracedJob::new(
                 JobName::parse(&trace.jobs.len().to_string()),
                 0,
                 left,
                 Some(left.min(walltime)),
-                1,
+                member.count.into(),
             )?
         };
         let Some(sweep) = admission.job_uid.as_ref().and_then(|uid| sweeps.get_mut(uid)) else {
@@ -120,7 +155,7 @@ fn trace(members: &[Member], jobs: &[Job], site: &Site) -> Result<Trace> {
 /// many of its pods have not begun.
 fn sweeps(jobs: &[Job], members: &[Member]) -> HashMap<String, Option<(u32, i32)>> {
     let mut running: HashMap<_, i32> = HashMap::new();
-    for member in members.iter().filter(|member| member.is_running()) {
+    for member in members.iter().filter(|member| member.is_running) {
         *running.entry(member.admission.job_uid.clone()).or_default() += 1;
     }
     let sweep = |job: &Job| {

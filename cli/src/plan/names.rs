@@ -1,12 +1,12 @@
-//! Joins the plan's aliases to the Jobs and pods that the user may list.
+//! Joins the plan's aliases to the Jobs, workloads and pods that the user may list.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use anyhow::Result;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
-use kube::core::{NamespaceResourceScope, PartialObjectMeta};
+use kube::core::{NamespaceResourceScope, ObjectMeta, PartialObjectMeta};
 use thorq_crds::api;
 use thorq_crds::names::label;
 use thorq_runtime::watch::{Key, Watched};
@@ -22,15 +22,22 @@ impl Names {
     pub async fn of<'j>(
         cluster: &Cluster,
         scope: &Scope,
-        mut jobs: impl Iterator<Item = &'j api::Job>,
+        jobs: impl Iterator<Item = &'j api::Job>,
     ) -> Result<Self> {
-        let mut names = Self::default();
+        let (mut names, jobs): (_, Vec<_>) = (Self::default(), jobs.collect());
         names.add::<Job>(Kind::Job, cluster, scope).await?;
-        if jobs.any(|job| job.has_lone_pods) {
+        if jobs.iter().any(|job| job.has_lone_pods) {
             match names.add::<Pod>(Kind::Pod, cluster, scope).await {
                 Err(error) if !is_forbidden(&error) => return Err(error.into()),
                 _ => {}
             }
+        }
+        for resource in jobs.iter().filter_map(|job| job.resource.as_ref()).collect::<BTreeSet<_>>() {
+            let Some(kind) = cluster.kinds().await?.named(resource).map(Kind::Workload) else { continue };
+            names.insert(
+                kind,
+                cluster.list_workloads(kind, scope).await?.iter().map(|object| &object.metadata),
+            );
         }
         Ok(names)
     }
@@ -43,9 +50,12 @@ impl Names {
     ) -> kube::Result<()> {
         let listed =
             cluster.list::<PartialObjectMeta<K>>(scope, ListParams::default().labels(label::MANAGED)).await?;
-        let named = listed.iter().map(|object| Target::new(kind, &object.metadata));
-        self.0.extend(named.map(|name| (api::alias(&name.uid), name)));
+        self.insert(kind, listed.iter().map(|object| &object.metadata));
         Ok(())
+    }
+
+    fn insert<'m>(&mut self, kind: Kind, objects: impl Iterator<Item = &'m ObjectMeta>) {
+        self.0.extend(objects.map(|meta| Target::new(kind, meta)).map(|name| (api::alias(&name.uid), name)));
     }
 
     /// The tasks of `job` that the user may see.
@@ -56,7 +66,7 @@ impl Names {
     /// Its namespace, and its name as a table shows it.
     pub fn title(&self, job: &api::Job) -> Option<(String, String)> {
         let Target { kind, key: Key { namespace, name }, .. } = self.tasks(job).next()?;
-        let kind = if *kind == Kind::Pod { "pod/" } else { "" };
+        let kind = if *kind == Kind::Job { String::new() } else { format!("{kind}/").to_lowercase() };
         let more = if job.tasks.len() > 1 { format!(" (+{})", job.tasks.len() - 1) } else { String::new() };
         Some((namespace.to_string(), format!("{kind}{name}{more}")))
     }

@@ -5,8 +5,6 @@ mod esp;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, bail, ensure};
-use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::Pod;
 use kube::api::Patch;
 use serde::Serialize;
 use serde_json::json;
@@ -18,7 +16,8 @@ use thorq_crds::{ThorQueue, manifests};
 use thorq_runtime::write::Kind;
 
 use crate::advice::describe;
-use crate::cluster::{self, Cluster, Named};
+use crate::cluster::{self, Cluster};
+use crate::named::Typed;
 use crate::output::{self, Format};
 use crate::savings::Total;
 use crate::{input, usage};
@@ -58,7 +57,7 @@ pub struct Args {
     since: Option<jiff::civil::Date>,
     /// Write the usage onto this job as thorq.dev/usage, so that it gets the advice too
     #[arg(long, value_name = "JOB", conflicts_with_all = ["max_slowdown", "elastic"])]
-    annotate: Option<Named>,
+    annotate: Option<Typed>,
     /// How to report
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
@@ -136,7 +135,6 @@ pub fn run(args: &Args, cluster: &cluster::Args) -> Result<String> {
     if let Some(job) = &args.annotate {
         let (Some(run), 1) = (last, all.len()) else { return Err(usage("--annotate takes one run")) };
         cluster.run(async |cluster| annotate(job, run, &queues, cluster).await)?;
-        eprintln!("{job} annotated");
     }
     report(args, &all, &skipped)
 }
@@ -223,18 +221,18 @@ fn ran_on<'q>(
     Ok(queue)
 }
 
-async fn annotate(job: &Named, mut run: Run, queues: &[Queue], cluster: &Cluster) -> Result<()> {
+async fn annotate(job: &Typed, mut run: Run, queues: &[Queue], cluster: &Cluster) -> Result<()> {
     run.compact(MOST_IN_AN_ANNOTATION, queues);
     (run.usage.ran_on, run.usage.workers) = (Some(run.ran_on.name), Some(run.workers));
     let patch = Patch::Merge(json!({"metadata": {"annotations": {annotation::USAGE: to_stamp(&run.usage)}}}));
-    let (name, params) = (&job.name, Default::default());
-    let meta = match job.kind {
-        Kind::Job => cluster.api::<Job>().patch_metadata(name, &params, &patch).await?.metadata,
-        Kind::Pod => cluster.api::<Pod>().patch_metadata(name, &params, &patch).await?.metadata,
-        _ => return Err(usage("only a job or a pod can be annotated")),
-    };
+    let job = job.resolve(cluster).await?;
+    if job.kind == Kind::TaskGroup {
+        return Err(usage("only a job or a pod can be annotated"));
+    }
+    let meta = job.api(cluster).patch_metadata(&job.name, &Default::default(), &patch).await?.metadata;
     if meta.label(label::MANAGED).is_none() {
         output::note(&format!("{job} is not queued by thorq, so it will get no advice"));
     }
+    eprintln!("{job} annotated");
     Ok(())
 }

@@ -70,6 +70,15 @@ pub struct ThorQueueSpec {
     /// How long its jobs may run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub walltime: Option<WalltimeRules>,
+    /// How a Job waits: as Pods behind a gate, or Suspended with no pods. A suspended Job uses no
+    /// ResourceQuota, and starts only if the quota has room for all its pods. Default: Pods.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::wait_as")]
+    pub wait_as: Option<WaitAs>,
+    /// A run whose pods are not all running after this long is stopped, and queued again. Default: no limit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(schema_with = "schema::time")]
+    pub start_timeout: Option<String>,
     /// The most jobs that run at once. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
@@ -167,6 +176,13 @@ pub enum Enforce {
     Always,
 }
 
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum WaitAs {
+    #[default]
+    Pods,
+    Suspended,
+}
+
 /// What the queue holds now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
@@ -208,6 +224,8 @@ pub struct QueueTerms {
     pub queue: Queue,
     pub default_walltime: Seconds,
     pub enforce: Enforce,
+    pub wait_as: WaitAs,
+    pub start_timeout: Option<Seconds>,
 }
 
 impl ThorQueue {
@@ -261,7 +279,9 @@ impl ThorQueue {
             spill_penalty,
             max_walltime_sec: max.map(|max| max.0),
         };
-        Ok(QueueTerms { queue, default_walltime, enforce: rules.enforce })
+        let start_timeout = time("startTimeout", spec.start_timeout.clone())?;
+        let wait_as = spec.wait_as.unwrap_or_default();
+        Ok(QueueTerms { queue, default_walltime, enforce: rules.enforce, wait_as, start_timeout })
     }
 }
 

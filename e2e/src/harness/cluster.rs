@@ -106,6 +106,15 @@ impl Cluster {
         self.request(http::Request::patch(path).header("content-type", "application/merge-patch+json"), patch)
     }
 
+    /// Makes a request as `user`, who is given every right. An error is the API server's message.
+    pub fn request_as(&self, user: &str, method: &str, path: &str, body: &Value) -> Result<Value, String> {
+        let format = if method == "PATCH" { "application/merge-patch+json" } else { "application/json" };
+        let request = http::Request::builder().method(method).uri(path).header("content-type", format);
+        let request = request.header("Impersonate-User", user).header("Impersonate-Group", "system:masters");
+        let sent = self.client.request(request.body(body.to_string().into_bytes()).unwrap());
+        self.runtime.block_on(sent).map_err(|error| error.to_string())
+    }
+
     fn request(&self, request: http::request::Builder, body: &Value) -> Value {
         let body = if body.is_null() { Vec::new() } else { body.to_string().into_bytes() };
         match self.runtime.block_on(self.client.request(request.body(body).unwrap())) {

@@ -195,7 +195,8 @@ impl Site {
         }
     }
 
-    fn list(&self, query: &str) -> Vec<Value> {
+    /// The objects of the core group that `query`, such as `pods?labelSelector=a`, selects in its namespace.
+    pub fn list(&self, query: &str) -> Vec<Value> {
         let list = self.cluster.get(&format!("/api/v1/namespaces/{}/{query}", self.name));
         list["items"].as_array().cloned().unwrap_or_default()
     }

@@ -26,7 +26,9 @@ fn thorqs_accounts_have_least_privilege() {
         ("operator", "delete pods"),
         ("operator", "update mutatingwebhookconfigurations/other"),
         ("operator", "get nodes --subresource=proxy -A"),
-        ("scheduler", "patch jobs"),
+        ("scheduler", "create jobs"),
+        ("scheduler", "update jobs"),
+        ("scheduler", "delete jobs"),
         ("scheduler", "get secrets"),
         ("scheduler", "patch thorqueues"),
     ] {
@@ -34,6 +36,21 @@ fn thorqs_accounts_have_least_privilege() {
             .kubectl(&format!("auth can-i {action} --as=system:serviceaccount:thorq-system:thorq-{account}"));
         assert!(answer.unwrap_err().starts_with("no"), "{account} may {action}");
     }
+
+    // The extender must patch Jobs to resume them, so an admission policy refuses it every other patch.
+    site.job("queued", 1, 1).apply().unwrap();
+    site.job("other", 1, 1).metadata("labels: null").apply().unwrap();
+    let patch = |job: &str, patch: &str| {
+        let scheduler = "--as=system:serviceaccount:thorq-system:thorq-scheduler";
+        site.kubectl(&format!("patch job {job} --type=merge -p {} {scheduler}", yaml(patch)))
+    };
+    patch("queued", "spec: {suspend: true}").unwrap();
+    has(&patch("queued", "spec: {parallelism: 2}").unwrap_err(), &["may only suspend and resume"]);
+    has(
+        &patch("queued", "metadata: {labels: {thorq.dev/priority: highest}}").unwrap_err(),
+        &["may only suspend and resume"],
+    );
+    has(&patch("other", "spec: {suspend: true}").unwrap_err(), &["only what thorq has admitted"]);
 }
 
 #[test]

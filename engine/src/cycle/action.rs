@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use thorq_policy::{Seconds, ShapeId, Timestamp};
 
 use crate::check::Fault;
-use crate::job::{JobId, NodeKey, PoolId, Run, SeatId, Submission};
+use crate::job::{JobId, NodeKey, PodsOnNode, PoolId, Run, SeatId, StopCause, Submission};
 use crate::overrun::Timing;
 use crate::plugin::PluginError;
 
@@ -15,6 +15,19 @@ pub enum Action {
     Start(Start),
     /// Give up those of the job's starts that have not begun to bind.
     CancelStarts(JobId),
+    /// Give up the room that is kept for the job's pods to come.
+    GiveUpSlots(JobId),
+    /// End the job's run, and take its pods off their nodes.
+    Stop {
+        /// The job.
+        job: JobId,
+        /// Why.
+        cause: StopCause,
+        /// Until when it is to stay out of the queue.
+        until: Timestamp,
+    },
+    /// Let the controller of a job that thorq has suspended create its pods.
+    Resume(JobId),
     /// Tell whoever runs thorq that a pool's plugin has failed.
     ReportPluginFailure(PoolId, PluginError),
     /// Tell them that a pool's policy asked for starts that the check dropped.
@@ -55,8 +68,12 @@ pub struct Start {
 /// What some pods are to their run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
-    /// They are its gang, and begin it.
+    /// They are only declared. Their room is kept as slots, and the job is resumed.
+    Slots,
+    /// They are its gang, or that gang's first stage, and begin it.
     Gang,
+    /// It is of a later stage, and takes a slot.
+    InSlot,
     /// It queued singly: a sweep's next pod, or one beyond the gang size.
     Later,
     /// It replaces a lost member.
@@ -71,7 +88,8 @@ pub enum Role {
 /// The oldest pods of a waiting set that have no node yet go on this node.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Assignment {
-    /// The set's place in [`Pods::waiting`](crate::job::Pods::waiting), as last observed.
+    /// The set's place in [`Pods::waiting`](crate::job::Pods::waiting), as last observed; or for
+    /// [`Role::Slots`], in [`Declaration::sets`](crate::job::Declaration::sets).
     pub set: u32,
     /// What each asks for.
     pub shape: ShapeId,
@@ -79,4 +97,10 @@ pub struct Assignment {
     pub count: u32,
     /// The node.
     pub node: NodeKey,
+}
+
+impl Assignment {
+    pub(crate) fn room(&self) -> PodsOnNode {
+        PodsOnNode { node: self.node, shape: self.shape, count: self.count }
+    }
 }

@@ -5,7 +5,7 @@ use thorq_policy::{Dispatch, EstimateSource, Seconds, StartReason, Timestamp};
 
 use super::action::{Action, Assignment, Role, Start};
 use crate::check::Plan;
-use crate::job::{Candidate, JobId, NodeKey, PlacedPods, PodsOnNode, PoolId, Progress, Purpose, Run};
+use crate::job::{Candidate, JobId, NodeKey, Observation, PlacedPods, PoolId, Progress, Purpose, Run, Slots};
 use crate::overrun::Timing;
 use crate::state::State;
 
@@ -53,6 +53,11 @@ impl State {
                 (timing, is_backfilled) = (run.timing, run.is_backfilled);
                 (run, Role::Repair { seat, ends_by: lost.repairs_end(&run) })
             }
+            (Some(run), Purpose::Displaced(slots)) => {
+                observed.take_slots(slots, 1);
+                (timing, is_backfilled) = (run.timing, run.is_backfilled);
+                (run, Role::InSlot)
+            }
             (Some(run), _) => (run, Role::Later),
             (None, _) => {
                 let run = Run {
@@ -65,18 +70,26 @@ impl State {
                 };
                 observed.run = Some(run);
                 observed.pods.lost.clear();
-                (run, Role::Gang)
+                (run, if candidate.is_declared { Role::Slots } else { Role::Gang })
             }
         };
-        let mut nodes = SmallVec::new();
-        for &Assignment { set, shape, count, node } in &pods {
-            observed.pods.waiting[set as usize].count -= count;
-            nodes.push(PodsOnNode { node, shape, count });
+        match &mut observed.declared {
+            Some(declared) if role == Role::Slots => {
+                declared.slots = pods.iter().map(|pods| Slots { set: pods.set, room: pods.room() }).collect();
+                observed.is_suspended_by_thorq = false;
+            }
+            _ => place(observed, &pods, timing, is_backfilled),
         }
-        observed.pods.placed.push(PlacedPods { nodes, timing, is_bound: false, is_backfilled });
         let submitted = candidate.submitted;
         Start { job: id, run, role, pods, timing, predicted, is_backfilled, submitted, is_cut_short: false }
     }
+}
+
+/// Moves pods from waiting to placed.
+pub(super) fn place(observed: &mut Observation, pods: &[Assignment], timing: Timing, is_backfilled: bool) {
+    pods.iter().for_each(|pods| observed.pods.waiting[pods.set as usize].count -= pods.count);
+    let nodes = pods.iter().map(Assignment::room).collect();
+    observed.pods.placed.push(PlacedPods { nodes, timing, is_bound: false, is_backfilled });
 }
 
 /// Deals the dispatch's nodes out to the candidate's pod sets, in the order of both.

@@ -1,9 +1,13 @@
 //! The cycle's first step: each job that has changed enters its room and its candidates anew.
 
-use smallvec::SmallVec;
-use thorq_policy::{self as policy, NEVER_TS, Placement, PodSet, QueuedJob, RunningJob, Timestamp};
+use std::collections::BTreeMap;
 
-use crate::job::{Candidate, Job, JobId, Phase, PlacedPods, PoolId, Purpose, Unpicked};
+use smallvec::SmallVec;
+use thorq_policy::{
+    self as policy, Charge, NEVER_TS, Placement, PodSet, Priority, QueuedJob, RunningJob, Timestamp,
+};
+
+use crate::job::{Candidate, Job, JobId, Phase, PlacedPods, PoolId, Purpose, Seating, Unpicked};
 use crate::shares::Units;
 use crate::state::{Entries, Footprint, Freshness, Holding, Queued, State};
 
@@ -36,11 +40,22 @@ impl State {
             }
         }
         self.pools.iter_mut().for_each(|pool| pool.update_running());
-        // Whether a lost pod's room can be kept depends on all the other pods, so it comes second.
+        // Whether the room of a slot or of a lost pod can be kept depends on all the other pods.
+        let mut seatings = BTreeMap::new();
+        for &id in &stale {
+            if let Some((job, entries)) = jobs.get_mut(&id).map(|known| &mut **known)
+                && job.observed.has_slots()
+            {
+                seatings.insert(id, self.enter_slots(id, job, entries, now));
+            }
+        }
         for id in stale.drain(..) {
             if let Some((job, entries)) = jobs.get_mut(&id).map(|known| &mut **known) {
                 entries.is_stale = false;
-                self.enter_waiting_pods(id, job, entries, now);
+                let seating = seatings.remove(&id).unwrap_or_default();
+                self.enter_waiting_pods(id, job, entries, &seating, now);
+                self.enter_quota(job, entries);
+                self.enter_order(id, job, entries, &seating, now);
                 self.enter_expiry(id, job, entries, now);
             }
         }
@@ -109,7 +124,38 @@ impl State {
         entries.footprint = Some(footprint);
     }
 
-    fn enter_waiting_pods(&mut self, id: JobId, job: &mut Job, entries: &mut Entries, now: Timestamp) {
+    /// A job that holds room takes what all its pods need of its namespace's ResourceQuotas.
+    fn enter_quota(&mut self, job: &Job, entries: &mut Entries) {
+        let Some(footprint) = entries.footprint else { return };
+        for need in &job.observed.terms.quota {
+            let taken = (Charge::new(need.limit, need.whole), footprint.has_known_end);
+            self.accounts.take(taken, 1);
+            entries.quota.push(taken);
+        }
+    }
+
+    fn enter_order(
+        &mut self,
+        id: JobId,
+        job: &Job,
+        entries: &mut Entries,
+        seating: &Seating,
+        now: Timestamp,
+    ) {
+        match job.next_order(seating, now) {
+            Some((due, order)) if due <= now => drop(self.orders.insert(id, order)),
+            later => entries.expire_by(later.map(|(due, _)| due), now),
+        }
+    }
+
+    fn enter_waiting_pods(
+        &mut self,
+        id: JobId,
+        job: &mut Job,
+        entries: &mut Entries,
+        seating: &Seating,
+        now: Timestamp,
+    ) {
         if !job.observed.pods.any_waits()
             && job.observed.pods.lost.is_empty()
             && job.phase() == Phase::Running
@@ -118,6 +164,7 @@ impl State {
             return;
         }
         let mut unpicked = Unpicked::of(job);
+        self.enter_displaced(id, job, entries, seating, &mut unpicked, now);
         let claimed = self.enter_vacancies(id, job, entries, &mut unpicked, now);
         job.forfeit_seats(&claimed, now);
         let candidates = job.candidates(unpicked, entries.footprint.is_some(), now);
@@ -142,7 +189,8 @@ impl State {
         queued.submit_ts = candidate.submitted.at;
         queued.pods = pod_sets(&candidate);
         queued.requested_cpus = self.pools[pool.0 as usize].snapshot.cpus_of(queued.pods.iter().copied());
-        queued.priority = terms.priority;
+        queued.priority =
+            if candidate.is_guest { terms.priority.min(Priority::Medium) } else { terms.priority };
         queued.completes_gang = matches!(candidate.purpose, Purpose::Repair(_));
         queued.project = terms.project;
         queued.user = terms.user.id;
@@ -150,6 +198,10 @@ impl State {
         let queue_limit = if entries.footprint.is_none() { terms.queue_limit } else { None };
         let units = queued.pods.iter().map(|set| self.units(set.shape) * set.count).sum();
         queued.charges = self.accounts.charges(terms.project, queue_limit, units).collect();
+        if job.current_run().is_none() {
+            let needs = terms.quota.iter().filter(|need| need.to_create > 0);
+            queued.charges.extend(needs.map(|need| Charge::new(need.limit, need.to_create)));
+        }
 
         let behind = Queued { job: id, pool, user: terms.user, cpus: queued.requested_cpus, candidate };
         self.estimate(&behind).show_in(&mut queued);
@@ -161,18 +213,16 @@ impl State {
     /// Notes when time alone will change what the job has entered.
     fn enter_expiry(&mut self, id: JobId, job: &Job, entries: &mut Entries, now: Timestamp) {
         let pods = &job.observed.pods;
-        if pods.placed.iter().any(|placed| placed.timing.due() <= now)
-            || job.has_lost_its_gang_during_a_start()
-        {
+        let slots = if job.observed.has_slots() { job.current_run().map(|run| run.timing) } else { None };
+        let timings = || pods.placed.iter().map(|placed| placed.timing).chain(slots);
+        if timings().any(|timing| timing.due() <= now) || job.has_lost_its_gang_during_a_start() {
             self.always_stale.insert(id);
         }
-        for placed in &pods.placed {
-            entries.expire_by(placed.timing.next_change(now), now);
-        }
+        timings().for_each(|timing| entries.expire_by(timing.next_change(now), now));
         for lost in &pods.lost {
             entries.expire_by(lost.safe_until(), now);
         }
-        if pods.waiting.iter().any(|set| !set.exist && set.count > 0) {
+        if pods.waiting.iter().any(|set| !set.exist && set.count > 0) || job.observed.declared.is_some() {
             entries.expire_by(job.place_kept_until(), now);
         }
         entries.expire_by(job.gathers_until(), now);

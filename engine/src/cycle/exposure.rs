@@ -18,6 +18,8 @@ pub struct Exposure {
     shown: HashMap<JobId, Timestamp>,
     /// The waiting pods to show. Those that follow from the same set come after each other.
     pub pods: Vec<(JobId, PickedPods)>,
+    /// The jobs of which every pod is to be shown, and must be created first if the job is suspended.
+    pub whole_jobs: Vec<JobId>,
 }
 
 impl Exposure {
@@ -49,7 +51,11 @@ impl Exposure {
             if is_first_of_job && !is_hopeless {
                 counted += 1;
             }
-            self.pods.extend(candidate.pods.iter().map(|&pods| (*job, pods)));
+            if candidate.is_declared {
+                self.whole_jobs.push(*job);
+            } else {
+                self.pods.extend(candidate.pods.iter().map(|&pods| (*job, pods)));
+            }
         }
     }
 

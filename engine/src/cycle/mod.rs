@@ -7,9 +7,11 @@ mod action;
 mod booking;
 mod entering;
 mod exposure;
+mod orders;
 mod predictions;
 mod repairs;
 mod retries;
+mod slots;
 mod waits;
 
 pub use action::{Action, Assignment, Role, Start};
@@ -45,7 +47,11 @@ impl State {
         if std::mem::take(&mut self.freshness) == Freshness::Decided || self.is_recovering {
             return actions;
         }
-        // 2. Repairs that get the room of a lost pod need no policy.
+        // 2. Orders: a pod that gets a slot, or the room of a lost pod, needs no policy. Nor does a stop.
+        if !self.orders.is_empty() {
+            self.carry_out_orders(now, &mut actions);
+            self.enter_changed_jobs(now);
+        }
         if !self.always_stale.is_empty() {
             self.start_repairs(now, &mut actions);
         }

@@ -129,10 +129,14 @@ fn find_replacement(
             None => can_use.iter().all(|node| could_use.contains(node)),
         }
     };
-    let possible = waiting
-        .iter()
-        .enumerate()
-        .filter(|(_, set)| set.count > 0 && lost.covers(&set.terms, &snapshot.shapes) && takes_the_seat(set));
+    let is_of_its_set =
+        |set: &WaitingPods| lost.set.is_none() || lost.set == set.membership.and_then(|member| member.set);
+    let possible = waiting.iter().enumerate().filter(|(_, set)| {
+        set.count > 0
+            && is_of_its_set(set)
+            && lost.covers(&set.terms, &snapshot.shapes)
+            && takes_the_seat(set)
+    });
     let best = possible.min_by_key(|(_, set)| (!set.exist, set.terms.shape != lost.terms.shape));
     best.map(|(place, _)| place)
 }

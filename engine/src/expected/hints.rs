@@ -140,12 +140,15 @@ impl<'a> Trial<'a> {
 
     /// A new job of the candidate's pods, with `change`.
     fn resubmitted(&self, change: Change, state: &mut State) -> Observation {
-        let mut terms = self.observed.pods.waiting[0].terms;
+        let mut terms = match &self.observed.declared {
+            Some(declared) => declared.sets[0].terms,
+            None => self.observed.pods.waiting[0].terms,
+        };
         terms.submitted = Submission { at: self.now, order: LAST_IN_ITS_SECOND };
         terms.walltime = self.candidate.walltime;
         let mut waiting = SmallVec::new();
         for set in &self.queued.pods {
-            let mut pods = WaitingPods { terms, count: set.count, exist: true };
+            let mut pods = WaitingPods::existing(terms, set.count);
             pods.terms.shape = set.shape;
             match change {
                 Change::Walltime(most) => {
@@ -163,7 +166,8 @@ impl<'a> Trial<'a> {
         let pods = Pods { waiting, ..Pods::default() };
         let mut terms = self.observed.terms.clone();
         terms.gang = Gang::OfMembers { size: pods.existing_count(), returning: 0 };
-        Observation { terms, pods, run: None, runs: 0, stopped_run: 0 }
+        terms.quota.iter_mut().for_each(|need| need.to_create = need.whole);
+        Observation::of_new(terms, pods)
     }
 
     /// Adds a shape that is like `like`, but for what it asks of one resource of the job's pool.

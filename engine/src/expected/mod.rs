@@ -4,10 +4,11 @@
 mod hints;
 
 pub use hints::{Change, Hint, hints};
+use smallvec::SmallVec;
 use thorq_policy::{NEVER_TS, Timestamp};
 
 use crate::cycle::{Action, Start};
-use crate::job::{Job, JobId};
+use crate::job::{Job, JobId, Observation, PlacedPods, WaitingPods};
 use crate::simulated::SimulatedCluster;
 use crate::state::{Event, State};
 
@@ -70,6 +71,11 @@ fn take_over(mut state: State, now: Timestamp) -> SimulatedCluster {
 
 fn take_over_job(cluster: &mut SimulatedCluster, id: JobId, now: Timestamp) {
     let Some(job) = cluster.state.job(id) else { return };
+    if job.observed.declared.is_some() || job.observed.terms.start_timeout.is_some() {
+        let (has_run, will_start) = (job.current_run().is_some(), cluster.state.blocker(id).is_none());
+        cluster.edit(id, now, |observed| create_declared_pods(observed, has_run, will_start));
+    }
+    let Some(job) = cluster.state.job(id) else { return };
     let pods = &job.observed.pods;
     let timings: Vec<_> = pods.placed.iter().map(|placed| placed.timing).collect();
     let is_starting = pods.placed.iter().any(|placed| !placed.is_bound);
@@ -98,5 +104,33 @@ fn take_over_job(cluster: &mut SimulatedCluster, id: JobId, now: Timestamp) {
         if end != NEVER_TS {
             cluster.will_end(id, timing, end);
         }
+    }
+}
+
+/// Makes a job what it would be if its controller had made all its pods, and they ran at once.
+fn create_declared_pods(observed: &mut Observation, has_run: bool, will_start: bool) {
+    observed.pods.pending.clear();
+    let Some(declared) = observed.declared.take() else { return };
+    if !has_run {
+        observed.is_suspended_by_thorq = false;
+        observed.pods.waiting = if will_start { declared.as_waiting() } else { Default::default() };
+        return;
+    }
+    let Some(run) = observed.run else { return };
+    for slots in &declared.slots {
+        let mut empty = slots.room.count;
+        let is_of_set =
+            |pods: &&mut WaitingPods| pods.membership.is_some_and(|own| own.set == Some(slots.set));
+        for pods in observed.pods.waiting.iter_mut().filter(is_of_set) {
+            let seated = pods.count.min(empty);
+            pods.count -= seated;
+            empty -= seated;
+        }
+    }
+    let nodes: SmallVec<_> =
+        declared.slots.iter().map(|slots| slots.room).filter(|room| room.count > 0).collect();
+    if !nodes.is_empty() {
+        let (timing, is_backfilled) = (run.timing, run.is_backfilled);
+        observed.pods.placed.push(PlacedPods { nodes, timing, is_bound: false, is_backfilled });
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use thorq_policy::{Seconds, Timestamp};
 
 use super::pods::NodeKey;
+use super::terms::Blocker;
 
 const SHORTEST: Seconds = Seconds(4);
 const LONGEST: Seconds = Seconds(120);
@@ -17,7 +18,8 @@ pub(crate) struct Backoff {
     length: Seconds,
     since: Timestamp,
     pub until: Timestamp,
-    pub why: Arc<str>,
+    /// What the job is told meanwhile.
+    pub blocker: Blocker,
     /// Where it has been tried, since it last ran out of other nodes to try.
     pub failed_nodes: BTreeSet<NodeKey>,
 }
@@ -33,12 +35,25 @@ impl Backoff {
                 nodes.extend(last.failed_nodes);
             }
         }
-        Self { length, since: now, until: now + length, why, failed_nodes: nodes }
+        Self {
+            length,
+            since: now,
+            until: now + length,
+            blocker: Blocker::BackingOff(why),
+            failed_nodes: nodes,
+        }
+    }
+
+    /// The back-off after a run was stopped, with pods that never ran on `nodes`.
+    pub fn after_stop(why: Arc<str>, nodes: BTreeSet<NodeKey>, until: Timestamp, now: Timestamp) -> Self {
+        Self { length: SHORTEST, since: now, until, blocker: Blocker::Stopped(why), failed_nodes: nodes }
     }
 
     /// New nodes may be all that was missing. A short pause remains, so that on a cluster whose
     /// nodes keep changing a hopeless job does not hold its room all the time.
     pub fn shorten(&mut self) {
-        self.until = self.until.min(self.since + SHORTEST);
+        if matches!(self.blocker, Blocker::BackingOff(_)) {
+            self.until = self.until.min(self.since + SHORTEST);
+        }
     }
 }

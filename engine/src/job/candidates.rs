@@ -5,7 +5,7 @@ use thorq_policy::{Seconds, ShapeId, Timestamp};
 
 use super::pods::{PodTerms, SeatId, WaitingPods};
 use super::terms::{Blocker, Submission, Walltime};
-use super::{Job, Observation};
+use super::{Job, Observation, Phase};
 
 /// The Job controller makes a sweep's next pod in about a second.
 const PLACE_KEPT_AFTER_SUCCESS: Seconds = Seconds(10);
@@ -24,12 +24,17 @@ pub struct Candidate {
     pub walltime: Walltime,
     /// What their start would be.
     pub purpose: Purpose,
+    /// Its pods are those that the job has declared. Their start books slots, and binds no pod.
+    pub is_declared: bool,
+    /// Its pod was not made by the job's controller, so it ranks at `medium` at most.
+    pub is_guest: bool,
 }
 
 /// Some pods of one waiting pod set.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PickedPods {
-    /// Its place in [`Pods::waiting`](super::Pods::waiting). None if the pods do not exist yet.
+    /// Its place in [`Pods::waiting`](super::Pods::waiting), or for a declared candidate in
+    /// [`Declaration::sets`](super::Declaration::sets). None if the pods are only promised.
     pub set: Option<u32>,
     /// What each asks for.
     pub shape: ShapeId,
@@ -46,13 +51,22 @@ pub enum Purpose {
     Ordinary,
     /// It takes this seat in a running gang, and goes before every level.
     Repair(SeatId),
+    /// It stands in for the slots at this place, which it cannot use.
+    Displaced(usize),
 }
 
 impl Candidate {
     /// One pod: of the waiting set `set`, or one that does not exist yet.
     pub(crate) fn of_one(set: Option<u32>, pod: &PodTerms, purpose: Purpose) -> Self {
         let pods = smallvec![PickedPods { set, shape: pod.shape, count: 1 }];
-        Self { pods, submitted: pod.submitted, walltime: pod.walltime, purpose }
+        Self {
+            pods,
+            submitted: pod.submitted,
+            walltime: pod.walltime,
+            purpose,
+            is_declared: false,
+            is_guest: false,
+        }
     }
 
     /// Whether some of its pods do not exist yet. It then cannot start, and only keeps its room from
@@ -84,15 +98,25 @@ pub(crate) struct Unpicked {
 
 impl Unpicked {
     pub fn of(job: &Job) -> Self {
-        Self { sets: SmallVec::from_slice(&job.observed.pods.waiting), picked: 0 }
+        Self::of_sets(SmallVec::from_slice(&job.observed.pods.waiting))
+    }
+
+    pub fn of_sets(sets: SmallVec<[WaitingPods; 1]>) -> Self {
+        Self { sets, picked: 0 }
+    }
+
+    /// Takes out so many pods of the set at `place`, which have their room already.
+    pub fn set_aside(&mut self, place: usize, count: u32) {
+        self.sets[place].count -= count;
+        self.picked += count;
     }
 
     /// Picks one pod of the set at `place`.
     pub fn pick_one(&mut self, place: usize, purpose: Purpose) -> Candidate {
-        let set = &mut self.sets[place];
-        set.count -= 1;
-        self.picked += 1;
-        Candidate::of_one(set.exist.then_some(place as u32), &set.terms, purpose)
+        self.set_aside(place, 1);
+        let set = &self.sets[place];
+        let is_guest = set.is_guest() && purpose == Purpose::Ordinary;
+        Candidate { is_guest, ..Candidate::of_one(set.exist.then_some(place as u32), &set.terms, purpose) }
     }
 
     fn count(&self) -> u32 {
@@ -100,7 +124,7 @@ impl Unpicked {
     }
 
     /// Picks the oldest `size` pods as one candidate. There must be so many.
-    fn pick_together(mut self, size: u32) -> Candidate {
+    pub(super) fn pick_together(mut self, size: u32) -> Candidate {
         let mut picked = SmallVec::new();
         let (mut submitted, mut walltime) = (None, None::<Walltime>);
         let mut needed = size;
@@ -119,7 +143,7 @@ impl Unpicked {
         }
         let (submitted, walltime) = submitted.zip(walltime).expect("a gang has a pod");
         let purpose = if self.count() > 0 { Purpose::FirstOfJob } else { Purpose::Ordinary };
-        Candidate { pods: picked, submitted, walltime, purpose }
+        Candidate { pods: picked, submitted, walltime, purpose, is_declared: false, is_guest: false }
     }
 }
 
@@ -138,7 +162,7 @@ impl Job {
 
     /// Whether its promised pods are expected soon enough to count.
     pub(crate) fn keeps_its_place(&self, now: Timestamp) -> bool {
-        self.place_kept_until().is_some_and(|until| now < until)
+        self.observed.awaits_first_stage() || self.place_kept_until().is_some_and(|until| now < until)
     }
 
     /// The candidates among the pods that are not repairs. `holds_room` says whether the job
@@ -160,6 +184,17 @@ impl Job {
         if let Some(blocker) = &terms.blocker {
             return Blocker::clone(blocker).into();
         }
+        match &self.observed.declared {
+            _ if self.phase() == Phase::Stopping && self.observed.is_suspended_by_thorq => {
+                return Candidates::default();
+            }
+            Some(declared) if !has_run => return self.declared_candidate(declared, now),
+            // No pod may go before the gang, so the others only keep their place.
+            Some(_) if self.observed.awaits_first_stage() => {
+                unpicked.sets.iter_mut().for_each(|set| set.exist = false);
+            }
+            _ => {}
+        }
 
         let needs = if has_run { 1 } else { self.next_gang(now) };
         let incomplete = Blocker::GangIncomplete { has: pods.existing_count(), needs };
@@ -170,7 +205,7 @@ impl Job {
             _ => {}
         }
         if let Some(backoff) = self.backing_off(now) {
-            return Blocker::BackingOff(backoff.why.clone()).into();
+            return backoff.blocker.clone().into();
         }
 
         // A sweep's first pod goes alone, as it alone takes one of the queue's `maxRunningJobs`.

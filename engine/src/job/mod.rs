@@ -2,16 +2,23 @@
 
 mod backoff;
 mod candidates;
+mod declared;
+mod orders;
 mod pods;
 mod run;
+mod seating;
 mod terms;
 mod vacancies;
 
 pub(crate) use backoff::Backoff;
 pub(crate) use candidates::Unpicked;
 pub use candidates::{Candidate, PickedPods, Purpose};
-pub use pods::{LostPod, NodeKey, PlacedPods, PodTerms, Pods, PodsOnNode, SeatId, WaitingPods};
+pub use declared::{Declaration, DeclaredSet, Membership, QuotaNeed, Slots, Stage};
+pub use orders::StopCause;
+pub(crate) use orders::{Order, Orders};
+pub use pods::{LostPod, NodeKey, PendingPod, PlacedPods, PodTerms, Pods, PodsOnNode, SeatId, WaitingPods};
 pub use run::{Progress, Run};
+pub(crate) use seating::{Seated, Seating};
 pub use terms::{Blocker, Gang, HistoryId, JobTerms, PoolId, QueueId, Submission, User, Walltime};
 use thorq_policy::{Seconds, Timestamp};
 
@@ -54,6 +61,17 @@ pub struct Observation {
     pub runs: u32,
     /// The number of the last run that was on when the job was suspended, or 0.
     pub stopped_run: u32,
+    /// Its pod sets, if room is booked for them before they exist.
+    pub declared: Option<Box<Declaration>>,
+    /// Its controller makes no pods until thorq resumes it.
+    pub is_suspended_by_thorq: bool,
+}
+
+impl Observation {
+    /// That of a job that has just been submitted, with its pods.
+    pub fn of_new(terms: JobTerms, pods: Pods) -> Self {
+        Self { terms, pods, run: None, runs: 0, stopped_run: 0, declared: None, is_suspended_by_thorq: false }
+    }
 }
 
 /// A job as the engine keeps it.
@@ -66,11 +84,13 @@ pub struct Job {
     forfeited: Vec<SeatId>,
     /// When a waiting pod was last seen to go; or, since one may just have, when the job was first seen.
     shrank_at: Timestamp,
+    pub(crate) orders: Orders,
 }
 
 impl Job {
     pub(crate) fn new(observed: Observation, now: Timestamp) -> Self {
-        let mut job = Self { observed, backoff: None, forfeited: Vec::new(), shrank_at: now };
+        let (forfeited, orders) = Default::default();
+        let mut job = Self { observed, backoff: None, forfeited, shrank_at: now, orders };
         job.stop_if_suspended();
         job
     }
@@ -101,7 +121,7 @@ impl Job {
     }
 
     fn stop_if_suspended(&mut self) {
-        if self.is_suspended() && self.observed.pods.live() == 0 {
+        if (self.is_suspended() || self.observed.is_suspended_by_thorq) && self.observed.pods.live() == 0 {
             self.observed.stopped_run = self.observed.runs;
         }
     }
@@ -112,13 +132,19 @@ impl Job {
     }
 
     /// The run that is on, if one is. A gang's run lasts while it has a live pod on a node. A
-    /// sweep's lasts between its pods too, until the sweep is stopped.
+    /// sweep's lasts between its pods too, until the sweep is stopped. So does a workload's, for as
+    /// long as its pods end by succeeding.
     pub fn current_run(&self) -> Option<&Run> {
         let Observation { terms, pods, run, stopped_run, .. } = &self.observed;
         let run = run.as_ref()?;
-        let is_between_pods =
-            terms.gang == Gang::Sweep && run.progress != Progress::Booked && run.number > *stopped_run;
-        (is_between_pods || pods.live() > 0).then_some(run)
+        let goes_on_without_pods = match (run.progress, terms.gang) {
+            (Progress::Booked, _) => self.observed.has_slots(),
+            _ if run.number <= *stopped_run => false,
+            (_, Gang::Sweep) => true,
+            (_, Gang::OfWorkload(_)) => pods.lost.is_empty() && pods.last_loss <= pods.last_success,
+            _ => false,
+        };
+        (goes_on_without_pods || pods.live() > 0).then_some(run)
     }
 
     /// Where it is in its life.
@@ -126,6 +152,9 @@ impl Job {
         let pods = &self.observed.pods;
         if self.is_suspended() {
             return if pods.live() > 0 { Phase::Stopping } else { Phase::Held };
+        }
+        if self.observed.is_suspended_by_thorq {
+            return if pods.placed.is_empty() { Phase::Waiting } else { Phase::Stopping };
         }
         if pods.live() == 0 && pods.wanted == 0 && !pods.any_waits() {
             return if pods.placed.is_empty() { Phase::Finished } else { Phase::Stopping };
@@ -147,7 +176,7 @@ impl Job {
             Phase::Held | Phase::Waiting | Phase::Finished => false,
             Phase::Starting => has_bound_pod,
             Phase::Running => !pods.placed.is_empty() || pods.existing_count() == 0,
-            Phase::Stopping => has_bound_pod || !pods.any_waits(),
+            Phase::Stopping => has_bound_pod || !pods.any_waits() && !self.observed.is_suspended_by_thorq,
         }
     }
 
@@ -158,6 +187,7 @@ impl Job {
         match terms.gang {
             Gang::Sweep => 1,
             Gang::OfOneOwner(size) => size.min(pods.wanted).max(1),
+            Gang::OfWorkload(size) => size,
             Gang::OfMembers { size, returning } => {
                 let lost = pods.lost.iter().filter(|lost| lost.node.is_some()).count() as u32;
                 if lost == 0 && returning == 0 || self.gathers_until().is_some_and(|until| now < until) {

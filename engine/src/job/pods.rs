@@ -3,6 +3,7 @@
 use smallvec::SmallVec;
 use thorq_policy::{ShapeId, Timestamp};
 
+use super::declared::Membership;
 use super::terms::{Blocker, QueueId, Submission, Walltime};
 use crate::overrun::Timing;
 
@@ -25,6 +26,8 @@ pub struct Pods {
     pub placed: SmallVec<[PlacedPods; 1]>,
     /// The members that its latest run has lost, and that no pod has replaced. The latest first.
     pub lost: Vec<LostPod>,
+    /// Those of its gang that are bound and have yet to begin running, if it has a start timeout.
+    pub pending: Vec<PendingPod>,
     /// How many pods its controllers want it to have now: for each, the lesser of its parallelism
     /// and its remaining completions.
     pub wanted: u32,
@@ -58,6 +61,17 @@ pub struct WaitingPods {
     pub count: u32,
     /// If not, they are only promised: their controller has yet to create them.
     pub exist: bool,
+    /// What they are to a job that has declared its pods.
+    pub membership: Option<Membership>,
+}
+
+/// A pod that has a node and does not run yet, as while its image is pulled.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct PendingPod {
+    /// When it was started.
+    pub since: Timestamp,
+    /// Where it is.
+    pub node: NodeKey,
 }
 
 /// Pods that hold room, and are expected to give it back together.
@@ -91,6 +105,8 @@ pub struct LostPod {
     pub seat: SeatId,
     /// What it was admitted with.
     pub terms: PodTerms,
+    /// The declared set that it was of, if its job has any. Only a pod of that set replaces it.
+    pub set: Option<u32>,
     /// Where it was. That is not known of a pod that was deleted before the driver began to watch,
     /// and such a pod may even have succeeded.
     pub node: Option<NodeKey>,
@@ -100,6 +116,17 @@ pub struct LostPod {
     pub has_known_owner: bool,
     /// Its queue would have ended it at its walltime.
     pub is_walltime_enforced: bool,
+}
+
+impl WaitingPods {
+    /// Pods that exist, and are of no declared set.
+    pub fn existing(terms: PodTerms, count: u32) -> Self {
+        Self { terms, count, exist: true, membership: None }
+    }
+
+    pub(crate) fn is_guest(&self) -> bool {
+        self.membership.is_some_and(|member| member.is_guest)
+    }
 }
 
 impl PlacedPods {

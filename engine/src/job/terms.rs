@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use thorq_policy::{EstimateSource, LimitId, Priority, ProjectId, Seconds, Timestamp, UserId};
 
+use super::declared::QuotaNeed;
+
 /// A place in [`Layout::pools`](crate::state::Layout::pools).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct PoolId(pub u32);
@@ -44,6 +46,10 @@ pub struct JobTerms {
     pub gang: Gang,
     /// The most pods that its queue lets it have on nodes.
     pub most_pods: u32,
+    /// How long a pod of its gang may take to begin running, before the run is stopped.
+    pub start_timeout: Option<Seconds>,
+    /// What it needs of its namespace's ResourceQuotas, if it has declared its pods.
+    pub quota: Vec<QuotaNeed>,
     /// What its user or an administrator has done that keeps it from starting.
     pub blocker: Option<Box<Blocker>>,
 }
@@ -55,6 +61,8 @@ pub enum Gang {
     Sweep,
     /// So many, or fewer if its one controller [wants](super::Pods::wanted) fewer.
     OfOneOwner(u32),
+    /// All the pods that a workload has declared. Nothing says how many of them its controller wants now.
+    OfWorkload(u32),
     /// Pods that are submitted separately, and may have different owners.
     OfMembers {
         /// How many.
@@ -124,4 +132,8 @@ pub enum Blocker {
     Throttled(u32),
     /// Its last start failed for this reason, and it will be tried again.
     BackingOff(Arc<str>),
+    /// thorq has stopped it for this reason, and it will be tried again.
+    Stopped(Arc<str>),
+    /// Its pod sets are in an object that its controller has yet to create.
+    PodSetsUnknown,
 }

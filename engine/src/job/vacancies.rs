@@ -21,7 +21,7 @@ impl Job {
     /// The lost pods whose replacements are repairs.
     pub(crate) fn vacancies(&self, now: Timestamp) -> Vec<&LostPod> {
         let Observation { terms, pods, .. } = &self.observed;
-        if pods.lost.is_empty() || self.is_suspended() {
+        if pods.lost.is_empty() || self.is_suspended() || self.observed.is_suspended_by_thorq {
             return Vec::new();
         }
         let Some(run) = self.current_run() else { return Vec::new() };
@@ -29,10 +29,11 @@ impl Job {
             return Vec::new();
         }
         let mut members = run.gang.saturating_sub(run.succeeded);
-        if let Gang::OfOneOwner(_) = terms.gang {
+        if let Gang::OfOneOwner(_) | Gang::OfWorkload(_) = terms.gang {
             members = members.min(pods.wanted);
         }
-        let missing = members.saturating_sub(pods.live()) as usize;
+        let to_come = self.observed.declared.as_ref().map_or(0, |declared| declared.empty_slots());
+        let missing = members.saturating_sub(pods.live() + to_come) as usize;
         let is_open = |lost: &&LostPod| {
             now < lost.repairs_end(run) && self.forfeited.binary_search(&lost.seat).is_err()
         };

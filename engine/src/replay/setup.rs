@@ -82,6 +82,8 @@ impl<'a> Setup<'a> {
             priority: job.priority,
             gang,
             most_pods: at_once,
+            start_timeout: None,
+            quota: Vec::new(),
             blocker: None,
         };
         let source = match job.stated {
@@ -101,10 +103,10 @@ impl<'a> Setup<'a> {
         };
         let waiting_set = |set: &PodSet| {
             let count = if job.sweep.is_some() { at_once } else { set.count };
-            WaitingPods { terms: pod(set.shape), count, exist: true }
+            WaitingPods::existing(pod(set.shape), count)
         };
         let waiting = job.pods.iter().map(waiting_set).collect();
         let pods = Pods { waiting, wanted: at_once, to_come, ..Pods::default() };
-        Observation { terms, pods, run: None, runs: 0, stopped_run: 0 }
+        Observation::of_new(terms, pods)
     }
 }

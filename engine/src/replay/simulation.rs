@@ -139,7 +139,12 @@ impl Simulation<'_> {
                     (0..count).for_each(|_| self.schedule.note(Violation::Dropped(now, first)));
                 }
                 Action::ReportPluginFailure(_, error) => return Err((now, error)),
-                Action::CancelStarts(_) => unreachable!("no pod is lost in a replay"),
+                Action::CancelStarts(_)
+                | Action::GiveUpSlots(_)
+                | Action::Stop { .. }
+                | Action::Resume(_) => {
+                    unreachable!("in a replay all pods exist from the start, run at once, and are never lost")
+                }
             }
         }
         if self.oracle && !is_cut_short {

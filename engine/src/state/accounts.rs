@@ -1,6 +1,6 @@
 //! What running jobs take of the limits, and add to their projects' usage.
 
-use thorq_policy::{Charge, Limit, LimitId, ProjectId, Seconds, Timestamp};
+use thorq_policy::{Charge, Limit, LimitId, NEVER_TS, ProjectId, Seconds, Timestamp};
 
 use super::layout::ProjectLayout;
 use crate::job::JobTerms;
@@ -48,6 +48,8 @@ struct ProjectAccount {
     layout: ProjectLayout,
     /// In millionths of a unit.
     usage: i128,
+    /// Of its pods that never end, and are no job's.
+    long_lived: Units,
 }
 
 /// More can be taken than there is, after an edit.
@@ -62,9 +64,10 @@ struct LimitAccount {
 impl Accounts {
     pub fn new(projects: &[ProjectLayout], limits: &[Limit], window: Seconds) -> Self {
         let limit = |limit: &Limit| LimitAccount { whole: limit.left, taken: 0, taken_for_good: 0 };
+        let project = |&layout| ProjectAccount { layout, usage: 0, long_lived: Units(0) };
         Self {
             window,
-            projects: projects.iter().map(|&layout| ProjectAccount { layout, usage: 0 }).collect(),
+            projects: projects.iter().map(project).collect(),
             limits: limits.iter().map(limit).collect(),
             unsettled: (0..projects.len() as u32).map(ProjectId).collect(),
         }
@@ -80,14 +83,34 @@ impl Accounts {
 
     fn change(&mut self, footprint: &Footprint, sign: i128) {
         for charge in self.charges(footprint.project, footprint.queue_limit, footprint.held) {
-            let limit = &mut self.limits[charge.limit.0 as usize];
-            limit.taken += sign * i128::from(charge.amount);
-            if !footprint.has_known_end {
-                limit.taken_for_good += sign * i128::from(charge.amount);
-            }
+            self.take((charge, footprint.has_known_end), sign);
         }
         self.projects[footprint.project.0 as usize].usage += sign * i128::from(footprint.bound.0);
         self.unsettled.push(footprint.project);
+    }
+
+    /// Takes a charge from its limit, or with a negative `sign` gives it back.
+    pub fn take(&mut self, (charge, has_known_end): (Charge, bool), sign: i128) {
+        let limit = &mut self.limits[charge.limit.0 as usize];
+        limit.taken += sign * i128::from(charge.amount);
+        if !has_known_end {
+            limit.taken_for_good += sign * i128::from(charge.amount);
+        }
+    }
+
+    /// Says whether that is news.
+    pub fn set_limit(&mut self, limit: LimitId, whole: u64) -> bool {
+        std::mem::replace(&mut self.limits[limit.0 as usize].whole, whole) != whole
+    }
+
+    /// Says whether that is news.
+    pub fn set_long_lived(&mut self, project: ProjectId, units: Units) -> bool {
+        let before = std::mem::replace(&mut self.projects[project.0 as usize].long_lived, units);
+        let footprint =
+            |units| Footprint { project, queue_limit: None, held: units, bound: units, has_known_end: false };
+        self.remove(&footprint(before));
+        self.add(&footprint(units));
+        before != units
     }
 
     /// Enters in the ledgers that usage has changed at `now`.
@@ -148,7 +171,9 @@ impl Accounts {
         now: Timestamp,
     ) -> Vec<Claim> {
         let mut running = vec![Running::default(); self.projects.len()];
-        for (project, units, end) in held {
+        let long_lived = self.projects.iter().zip(0..).filter(|(account, _)| account.long_lived.0 > 0);
+        let long_lived = long_lived.map(|(account, id)| (ProjectId(id), account.long_lived, NEVER_TS));
+        for (project, units, end) in held.chain(long_lived) {
             running[project.0 as usize].add(units.as_f64(), end - now, self.window);
         }
         let claim = |((account, running), id): ((&ProjectAccount, Running), u32)| {

@@ -4,7 +4,7 @@
 //! snapshot or an account, so nothing can be counted twice.
 
 use smallvec::SmallVec;
-use thorq_policy::{self as policy, MilliCpus, ProjectId, Seconds, Timestamp};
+use thorq_policy::{self as policy, Charge, MilliCpus, ProjectId, Seconds, Timestamp};
 
 use super::accounts::Footprint;
 use crate::job::{Blocker, Candidate, JobId, NodeKey, PoolId, User};
@@ -21,6 +21,8 @@ pub(crate) struct Entries {
     /// Keys of [`Holding`].
     pub holdings: SmallVec<[usize; 1]>,
     pub footprint: Option<Footprint>,
+    /// What it takes of ResourceQuotas, and whether it has a known end.
+    pub quota: Vec<(Charge, bool)>,
     /// Pods that can take a kept seat now, each with that seat's node.
     pub repairs: Vec<(Candidate, NodeKey)>,
     pub blocker: Option<Box<Blocker>>,

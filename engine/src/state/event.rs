@@ -3,23 +3,29 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use thorq_policy::Exclusion;
+use thorq_policy::{Exclusion, LimitId, ProjectId, Timestamp};
 
 use super::layout::{Layout, ShapeLayout};
 use crate::history::{History, PastRun};
 use crate::job::{JobId, NodeKey, Observation, User};
 use crate::overrun::Timing;
+use crate::shares::Units;
 
 /// Something that has happened. Nothing else changes the state, but for the cycle's own bookings.
 #[expect(clippy::large_enum_variant, reason = "the large one is the common one, and is never stored")]
 pub enum Event {
-    /// The layout is now this. Before the next cycle the driver gives each node's [`ForeignPods`]
-    /// again, and observes anew each job whose ids have come to mean something else.
+    /// The layout is now this. Before the next cycle the driver gives each node's [`ForeignPods`], the
+    /// limits and the long-lived pods again, and observes anew each job whose ids have come to mean
+    /// something else.
     Layout(Box<Layout>),
     /// There is one more shape, with the next id.
     ShapeAdded(ShapeLayout),
     /// The pods on a node that are not thorq's are now these.
     ForeignPods(NodeKey, ForeignPods),
+    /// What jobs may take of a limit is now this much, as when other pods use part of a ResourceQuota.
+    Limit(LimitId, u64),
+    /// A project's pods that never end, and are no job's, now have so many units.
+    LongLivedPods(ProjectId, Units),
     /// A job is new, or is now like this. Saying the same twice changes nothing.
     Observed(JobId, Observation),
     /// All booked pods of a job are bound, with this timing if it is not the booked one. It spares a
@@ -35,6 +41,17 @@ pub enum Event {
         why: Arc<str>,
         /// Where it was tried.
         nodes: BTreeSet<NodeKey>,
+    },
+    /// A run of the job is being stopped, as the cycle has ordered.
+    Stopped {
+        /// The job.
+        job: JobId,
+        /// Why, in words for its user.
+        why: Arc<str>,
+        /// Where its pods did not run.
+        nodes: BTreeSet<NodeKey>,
+        /// As the order said.
+        until: Timestamp,
     },
     /// Every pod of a start of the job has been bound.
     StartSucceeded(JobId),

@@ -6,8 +6,8 @@ mod event;
 mod layout;
 mod pool;
 
-use std::collections::BTreeSet;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
 
 pub(crate) use accounts::{Accounts, Footprint};
 pub(crate) use books::{Entries, Holding, Queued};
@@ -19,7 +19,7 @@ use slab::Slab;
 use thorq_policy::{self as policy, NodeId, ProjectId, RunningJob, ShapeId, Timestamp, UserId};
 
 use crate::history::History;
-use crate::job::{Backoff, Blocker, HistoryId, Job, JobId, NodeKey, Observation, PoolId};
+use crate::job::{Backoff, Blocker, HistoryId, Job, JobId, NodeKey, Observation, Order, PoolId};
 use crate::policies::Inputs;
 use crate::shares::{Ledger, Units};
 
@@ -46,6 +46,8 @@ pub struct State {
     /// The jobs whose entries depend on the very time or on other jobs: those that are past their
     /// walltime, or that have vacancies. They are entered anew whenever anything changes.
     pub(crate) always_stale: BTreeSet<JobId>,
+    /// What the next cycle must do about each job before it asks any policy.
+    pub(crate) orders: BTreeMap<JobId, Order>,
     /// The jobs whose last start failed.
     pub(crate) retrying: BTreeSet<JobId>,
     /// The users whose past has changed since their jobs were last predicted.
@@ -84,6 +86,16 @@ impl State {
                     self.freshness = Freshness::Changed;
                 }
             }
+            Event::Limit(limit, whole) => {
+                if self.accounts.set_limit(limit, whole) {
+                    self.freshness = Freshness::Changed;
+                }
+            }
+            Event::LongLivedPods(project, units) => {
+                if self.accounts.set_long_lived(project, units) {
+                    self.freshness = Freshness::Changed;
+                }
+            }
             Event::Observed(id, observed) => self.observe(id, observed, now),
             Event::AllBound(id, timing) => self.job_mut(id).into_iter().for_each(|job| job.bind_all(timing)),
             Event::Removed(id) => {
@@ -97,6 +109,12 @@ impl State {
                 if let Some(job) = self.job_mut(id) {
                     let last = job.backoff.take().map(|last| *last);
                     job.backoff = Some(Box::new(Backoff::after(last, why, nodes, now)));
+                    self.retrying.insert(id);
+                }
+            }
+            Event::Stopped { job: id, why, nodes, until } => {
+                if let Some(job) = self.job_mut(id) {
+                    job.backoff = Some(Box::new(Backoff::after_stop(why, nodes, until, now)));
                     self.retrying.insert(id);
                 }
             }
@@ -177,7 +195,9 @@ impl State {
         if let Some(at) = entries.expires.take() {
             self.expiries.remove(&(at, id));
         }
+        entries.quota.drain(..).for_each(|taken| self.accounts.take(taken, -1));
         self.always_stale.remove(&id);
+        self.orders.remove(&id);
         entries.repairs.clear();
     }
 
@@ -211,6 +231,7 @@ impl State {
         self.holdings.clear();
         self.expiries.clear();
         self.always_stale.clear();
+        self.orders.clear();
         self.stale.clear();
         let new_keys = if self.retrying.is_empty() {
             HashMap::default()

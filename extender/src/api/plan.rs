@@ -270,6 +270,10 @@ fn describe(copy: &StateCopy, finding: &mut Finding, position: Option<u32>) -> J
     Job {
         tasks: details.tasks.iter().map(|task| alias(&task.uid)).collect(),
         has_lone_pods: details.tasks.iter().any(|task| task.kind == Kind::Pod),
+        resource: match details.tasks[0].kind {
+            Kind::Workload(kind) => Some(format!("{}.{}", kind.resource, kind.group)),
+            _ => None,
+        },
         queue: details.admission.queue.name.clone(),
         pool,
         project: copy.projects[terms.project.0 as usize].clone(),

@@ -17,9 +17,11 @@ pub struct Unfinished {
 }
 
 impl Unfinished {
-    /// If not, the plan was only partly written, or some of its pods are gone.
-    pub fn can_be_finished(&self) -> bool {
-        self.is_part_bound || self.pods.len() == self.pods[0].1.attempt.pods as usize
+    /// If not, the plan was only partly written or partly taken back, or some of its pods are gone.
+    pub fn can_be_finished(&self, index: &Index) -> bool {
+        let attempt = &self.pods[0].1.attempt;
+        let has_lost_its_slots = attempt.joins.is_none() && index.lacks_slots(&self.job, attempt);
+        self.is_part_bound || self.pods.len() == attempt.pods as usize && !has_lost_its_slots
     }
 }
 

@@ -7,7 +7,9 @@
 mod adoption;
 mod attempt;
 mod barrier;
+mod slots;
 mod stamping;
+mod stops;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,13 +17,14 @@ use std::sync::Arc;
 pub use attempt::BindReply;
 use foldhash::HashMap;
 use jiff::Timestamp;
-use thorq_engine::cycle::{Action, Start};
+use thorq_engine::cycle::{Action, Role, Start};
+use thorq_engine::job::JobId;
 use thorq_engine::state::{Event, State};
 use thorq_runtime::write::Target;
 
 use self::attempt::{Attempt, Stage};
 use self::stamping::Stamper;
-use crate::index::{Index, submission_time};
+use crate::index::{Index, JobDetails, instant, submission_time};
 use crate::metrics::METRICS;
 use crate::records::{Booking, JobKey};
 use crate::writes::{PodWrite, Step, Write};
@@ -42,6 +45,11 @@ pub struct Executor {
 enum Ending {
     Bound,
     Failed { why: String, nodes: Vec<Arc<str>> },
+    Stopped { why: String, nodes: Vec<Arc<str>>, until: Timestamp },
+}
+
+fn details_of(job: JobId, index: &Index) -> Arc<JobDetails> {
+    index.details(job).expect("the engine knows only jobs that were observed").clone()
 }
 
 impl Executor {
@@ -53,11 +61,15 @@ impl Executor {
     pub fn tell_engine(&mut self, index: &Index, mut tell: impl FnMut(Event)) {
         for (job, ending) in self.endings.drain(..) {
             let Some(job) = index.job_id(&job) else { continue };
+            let keys =
+                |nodes: Vec<Arc<str>>| nodes.iter().filter_map(|node| index.ids.known_node(node)).collect();
             tell(match ending {
                 Ending::Bound => Event::StartSucceeded(job),
                 Ending::Failed { why, nodes } => {
-                    let nodes = nodes.iter().filter_map(|node| index.ids.known_node(node)).collect();
-                    Event::StartFailed { job, why: why.into(), nodes }
+                    Event::StartFailed { job, why: why.into(), nodes: keys(nodes) }
+                }
+                Ending::Stopped { why, nodes, until } => {
+                    Event::Stopped { job, why: why.into(), nodes: keys(nodes), until: instant(until) }
                 }
             });
         }
@@ -73,12 +85,17 @@ impl Executor {
         let mut stamper = Stamper::default();
         for action in actions {
             match action {
+                Action::Start(start) if start.role == Role::Slots => {
+                    self.book_slots(&start, &details_of(start.job, index), index, now);
+                }
                 Action::Start(start) => self.begin(&start, &mut stamper, index, now),
-                Action::CancelStarts(job) => {
-                    let Some(details) = index.details(job).cloned() else { continue };
-                    for id in self.attempts_of(&details.key) {
-                        self.give_up(index, &id, None, now);
-                    }
+                Action::CancelStarts(job) => self.cancel_starts(&details_of(job, index).key, index, now),
+                Action::GiveUpSlots(job) => self.give_up_slots(&details_of(job, index).key, index),
+                Action::Stop { job, cause, until } => {
+                    self.stop(&details_of(job, index), &cause, until, index, now)
+                }
+                Action::Resume(job) => {
+                    self.writes.extend(details_of(job, index).resumptions().map(Write::Job))
                 }
                 Action::ReportPluginFailure(pool, error) => {
                     let pool = &state.pools()[pool.0 as usize];
@@ -92,9 +109,14 @@ impl Executor {
         }
     }
 
+    fn cancel_starts(&mut self, job: &JobKey, index: &mut Index, now: Timestamp) {
+        for id in self.attempts_of(job) {
+            self.give_up(index, &id, None, now);
+        }
+    }
+
     fn begin(&mut self, start: &Start, stamper: &mut Stamper, index: &mut Index, now: Timestamp) {
-        let details =
-            index.details(start.job).expect("the engine knows only jobs that were observed").clone();
+        let details = details_of(start.job, index);
         let pods = stamper.pods(start, &details);
         let stamp = Arc::new(stamper.stamp(start, &details, &pods, now));
         for (pod, node) in &pods {
@@ -121,7 +143,7 @@ impl Executor {
         for unfinished in adoption::unfinished_attempts(index) {
             let stamp = unfinished.pods[0].1.attempt.clone();
             let run = (unfinished.job.clone(), stamp.run.as_ref().map(|run| run.planned));
-            if !unfinished.can_be_finished() || stamp.joins.is_some() && dropped_gangs.contains(&run) {
+            if !unfinished.can_be_finished(index) || stamp.joins.is_some() && dropped_gangs.contains(&run) {
                 dropped_gangs.push(run);
                 unfinished
                     .pods
@@ -182,6 +204,9 @@ impl Executor {
         let nodes = attempt.pods.keys().filter_map(|pod| index.pod(pod)?.holds().cloned()).collect();
         for pod in attempt.pods.keys().cloned().collect::<Vec<_>>() {
             self.take_back(&mut attempt, &pod, why, index, now);
+        }
+        if attempt.begins_run() && !attempt.is_part_bound() {
+            self.give_up_slots(&attempt.job, index);
         }
         if let Some(why) = failure {
             METRICS.failed_attempts.inc();

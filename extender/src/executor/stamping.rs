@@ -46,22 +46,15 @@ impl Stamper {
         now: Timestamp,
     ) -> AttemptStamp {
         let joins = match start.role {
-            Role::Gang => None,
+            Role::Gang | Role::Slots => None,
+            Role::InSlot => Some(Joining::InSlot { ends_by: end_of_walltime(start, details) }),
             Role::Later => Some(Joining::Later),
             Role::Repair { seat, ends_by } => {
                 Some(Joining::Repair { seat: seat.0, ends_by: time(ends_by).unwrap_or(Timestamp::MAX) })
             }
         };
-        if joins.is_none() {
-            let run = RunStamp {
-                number: start.run.number,
-                planned: now,
-                gang: start.run.gang,
-                walltime: start.run.timing.walltime,
-                backfilled: start.run.is_backfilled,
-                sets: distinct_requests(pods),
-            };
-            self.begun.insert(start.job, run);
+        if joins.is_none() && !details.awaits_first_stage {
+            self.begun.insert(start.job, RunStamp { sets: distinct_requests(pods), ..run_stamp(start, now) });
         }
         AttemptStamp {
             id: uuid::Uuid::new_v4().simple().to_string(),
@@ -73,6 +66,23 @@ impl Stamper {
             joins,
         }
     }
+}
+
+/// That of the run which `start` begins.
+pub fn run_stamp(start: &Start, now: Timestamp) -> RunStamp {
+    RunStamp {
+        number: start.run.number,
+        planned: now,
+        gang: start.run.gang,
+        walltime: start.run.timing.walltime,
+        backfilled: start.run.is_backfilled,
+        sets: Vec::new(),
+    }
+}
+
+/// When the walltime that the job was admitted with ends for the run of `start`.
+fn end_of_walltime(start: &Start, details: &JobDetails) -> Timestamp {
+    time(start.run.timing.started + details.admission.walltime_sec).unwrap_or(Timestamp::MAX)
 }
 
 /// Empty if the pods all ask for the same.

@@ -32,6 +32,10 @@ pub struct Changes {
     pub nodes: HashSet<Arc<str>>,
     pub histories: HashSet<HistoryOwner>,
     pub any_group: bool,
+    /// The namespaces in which a ResourceQuota's use has changed.
+    pub quotas: HashSet<Arc<str>>,
+    /// The long-lived pods that count for a project may have changed.
+    pub long_lived: bool,
     /// The key of the first anti-affinity term that is new. It may cover pods that are not.
     pub first_new_term: Option<u32>,
 }
@@ -48,7 +52,9 @@ impl Changes {
             && self.removed.is_empty()
             && self.nodes.is_empty()
             && self.histories.is_empty()
+            && self.quotas.is_empty()
             && !self.any_group
+            && !self.long_lived
     }
 
     pub fn widen(&mut self, scope: Scope) {

@@ -8,7 +8,6 @@ use thorq_engine::state::{Event, Layout};
 
 use super::Index;
 use super::changes::{Changes, Scope};
-use super::ids::Ids;
 use super::layout::ClusterLayout;
 use super::observation::Observer;
 use super::runs::run_id;
@@ -35,7 +34,10 @@ impl Index {
             self.changes.widen(Scope::Everything);
         }
         let mut changes = self.changes.take();
-        changes.removed.drain(..).for_each(|id| tell(Event::Removed(id)));
+        for id in changes.removed.drain(..) {
+            self.quotas.forget(id);
+            tell(Event::Removed(id));
+        }
         if changes.scope >= Scope::Everything {
             self.renumber(&mut changes);
         } else {
@@ -44,6 +46,11 @@ impl Index {
         if changes.scope >= Scope::Layout {
             tell(Event::Layout(Box::new(self.lay_out(now))));
             changes.nodes = self.nodes.keys().cloned().collect();
+        }
+        if changes.scope >= Scope::Layout || changes.long_lived {
+            self.long_lived
+                .events(self.declared.queued_namespaces.keys(), &self.layout.projects)
+                .for_each(&mut tell);
         }
         for name in &changes.nodes {
             if let Some(node) = self.ids.known_node(name) {
@@ -59,6 +66,8 @@ impl Index {
         let mut jobs: Vec<_> = changes.jobs.into_iter().collect();
         jobs.sort_unstable();
         jobs.into_iter().for_each(|id| tell(self.observe(id, now)));
+        changes.quotas.iter().for_each(|namespace| self.quotas.note_change(namespace));
+        self.quotas.tell_engine(&self.declared.quotas, &mut tell);
         self.layout.new_shapes(&self.ids).into_iter().for_each(|shape| tell(Event::ShapeAdded(shape)));
         if changes.scope >= Scope::Everything {
             self.ids_in_use = self.ids.len();
@@ -66,8 +75,10 @@ impl Index {
     }
 
     fn renumber(&mut self, changes: &mut Changes) {
-        self.ids = Ids::default();
-        for pod in self.pods.values() {
+        (self.ids, self.quotas) = Default::default();
+        let templates =
+            self.jobs.values().flat_map(|job| job.pod_sets.iter().flatten()).map(|set| &set.template);
+        for pod in self.pods.values().chain(templates) {
             self.ids.exclusions.add_terms(&pod.needs);
         }
         self.deadlines.clear();
@@ -103,16 +114,21 @@ impl Index {
         let catalog = &self.declared.catalog;
         self.layout = ClusterLayout::new(catalog, &self.nodes, &self.accounting);
         let ledgers = self.ledgers.open(catalog, &self.layout.projects, self.pods.values(), now);
-        self.layout.for_engine(catalog, &self.policies, &mut self.ids, ledgers)
+        let mut layout = self.layout.for_engine(catalog, &self.policies, &mut self.ids, ledgers);
+        let quota_names = Arc::new(self.quotas.lay_out(&self.declared.quotas, &mut layout.limits));
+        self.layout.lacking.iter_mut().for_each(|lacking| lacking.quota_names = quota_names.clone());
+        layout
     }
 
     fn observe(&mut self, id: JobId, now: Timestamp) -> Event {
+        self.quotas.forget(id);
         let Some(roster) = self.rosters.get_mut(id) else { return Event::Removed(id) };
         if let Some(at) = roster.details.take().and_then(|details| details.next_deadline) {
             self.deadlines.remove(&(at, id));
         }
         let (declared, layout, watched_since) = (&self.declared, &self.layout, self.watched_since);
-        let mut observer = Observer { declared, layout, ids: &mut self.ids, watched_since, now };
+        let mut observer =
+            Observer { declared, layout, ids: &mut self.ids, quotas: &mut self.quotas, watched_since, now };
         let Some((observation, details)) = observer.observe(id, roster) else { return Event::Removed(id) };
         if let (Some(run), Some(stamp)) = (&observation.run, &details.run)
             && run.progress != Progress::Booked

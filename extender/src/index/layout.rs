@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use k8s_openapi::api::core::v1::Toleration;
 use thorq_crds::catalog::Catalog;
 use thorq_crds::placement::NodeFacts;
 use thorq_crds::pool_nodes::{self, BarredNodes, PoolNodes};
@@ -30,11 +31,13 @@ pub struct ClusterLayout {
     pub queue_limits: HashMap<String, LimitId>,
     /// By the pool's id.
     pub lacking: Vec<Lacking>,
+    /// By the pool's id.
+    tolerations: Vec<Vec<Toleration>>,
     /// How many shapes the engine has been told of.
     shape_count: usize,
 }
 
-/// Why a pool's shapes have fewer nodes than they might, which its snapshot does not say.
+/// What the reasons of a pool's jobs need, and its snapshot does not say.
 #[derive(Clone, Default)]
 pub struct Lacking {
     /// For each shape that asks for a resource which no node has, that resource.
@@ -43,13 +46,17 @@ pub struct Lacking {
     pub barred: HashMap<ShapeId, Arc<BarredNodes>>,
     /// How many nodes are cordoned, not ready or being deleted.
     pub unusable_nodes: usize,
+    /// For each limit that stands for a ResourceQuota, that quota's name.
+    pub quota_names: Arc<HashMap<LimitId, Arc<str>>>,
 }
 
 impl ClusterLayout {
     pub fn new(catalog: &Catalog, nodes: &BTreeMap<Arc<str>, NodeFacts>, accounting: &Accounting) -> Self {
         let pools = pool_nodes::by_pool(catalog, nodes.values());
         let mut layout = Self { projects: Projects::new(catalog, &pools, accounting), ..Self::default() };
-        for (name, nodes) in pools.iter().filter(|(name, _)| catalog.pool(name).is_some()) {
+        for (name, nodes) in &pools {
+            let Some(pool) = catalog.pool(name) else { continue };
+            layout.tolerations.push(pool.spec.tolerations.clone());
             layout.pool_ids.insert(name.clone(), PoolId(layout.lacking.len() as u32));
             layout.lacking.push(Lacking { unusable_nodes: nodes.unusable, ..Lacking::default() });
         }
@@ -104,11 +111,12 @@ impl ClusterLayout {
             self.shape_count += 1;
             let pools = self.pools.iter_mut().filter(|(name, _)| self.pool_ids.contains_key(*name));
             let mut in_pools = Vec::new();
-            for ((_, nodes), lacking) in pools.zip(&mut self.lacking) {
-                let mut shape = nodes.shape(&needs.requests, &needs.rules);
+            for (((_, nodes), lacking), tolerations) in pools.zip(&mut self.lacking).zip(&self.tolerations) {
+                let rules = needs.rules.clone().tolerating(if needs.is_declared { tolerations } else { &[] });
+                let mut shape = nodes.shape(&needs.requests, &rules);
                 shape.exclusions.clone_from(exclusions);
                 in_pools.push(shape);
-                let barred = nodes.barred_to(&needs.rules);
+                let barred = nodes.barred_to(&rules);
                 if !barred.is_empty() {
                     lacking.barred.insert(id, barred);
                 }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use thorq_crds::admission::Admission;
 use thorq_crds::plan::{AttemptStamp, Joining};
 use thorq_crds::task::Task;
-use thorq_engine::job::{JobId, PodTerms, QueueId, SeatId, Walltime};
+use thorq_engine::job::{JobId, Membership, PodTerms, QueueId, SeatId, Walltime};
 use thorq_policy::{EstimateSource, Seconds, ShapeId};
 use thorq_runtime::write::Target;
 
@@ -22,7 +22,7 @@ pub struct Member<'a> {
     pub job: Option<&'a JobRecord>,
 }
 
-/// What has a priority of its own: a Job, or a pod that no Job of thorq's owns.
+/// What has a priority of its own: a Job, a workload, or a pod that belongs to neither.
 #[derive(Clone, Copy)]
 pub struct TaskRef<'a> {
     pub target: &'a Target,
@@ -44,7 +44,7 @@ impl Roster {
         let pods = self.pods.values().chain(self.departed.values());
         pods.filter_map(|pod| {
             let admitted = pod.admitted.as_deref()?;
-            let owner = if admitted.is_released { None } else { admitted.admission.job_uid.as_deref() };
+            let owner = if admitted.is_released { None } else { admitted.job_uid() };
             Some(Member { pod, admitted, job: owner.and_then(|uid| jobs.get(uid).copied()) })
         })
         .collect()
@@ -56,8 +56,9 @@ pub fn seat_of(pod: &PodRecord) -> Option<SeatId> {
     let attempt = pod.attempt()?;
     match attempt.joins {
         Some(Joining::Repair { seat, .. }) => Some(SeatId(seat)),
-        None if attempt.pods > 1 => Some(SeatId(stable_hash(&*pod.target.uid))),
-        _ => None,
+        Some(Joining::Later) => None,
+        _ if attempt.pods == 1 && attempt.run.as_ref().is_none_or(|run| run.gang == 1) => None,
+        _ => Some(SeatId(stable_hash(&*pod.target.uid))),
     }
 }
 
@@ -100,17 +101,37 @@ impl<'a> Member<'a> {
         self.pod.attempt().is_some_and(AttemptStamp::is_repair)
     }
 
+    /// Whether it joined its run late, and has only the rest of that run's walltime.
+    pub fn keeps_to_its_run(&self) -> bool {
+        self.pod.attempt().is_some_and(|attempt| attempt.ends_by().is_some())
+    }
+
+    /// What it is to its job's declared pod sets, if there are any.
+    pub fn membership(&self) -> Option<Membership> {
+        let sets = self.job?.pod_sets.as_ref()?;
+        // A Job has one set, and a driver is the first of its own.
+        let Some(part) = &self.admission().part else {
+            return Some(Membership { set: Some(0), is_guest: false });
+        };
+        let set = sets.iter().position(|set| Some(&set.name) == part.pod_set.as_ref());
+        Some(Membership { set: set.map(|place| place as u32), is_guest: part.guest })
+    }
+
     /// What it was admitted with, as a pod of this shape of the job `id`, whose earliest task has
     /// the terms `earliest`.
     pub fn terms(&self, shape: ShapeId, id: JobId, earliest: &Admission) -> PodTerms {
-        let own = self.admission();
-        let walltime = Walltime {
-            length: own.walltime_sec,
-            source: if own.walltime_stated { EstimateSource::Stated } else { EstimateSource::Default },
-            // The job is predicted from its earliest task's workload.
-            is_learned: own.workload.is_some() && own.workload == earliest.workload,
-        };
-        let queue = QueueId(stable_hash(&own.queue.name));
-        PodTerms { shape, queue, walltime, submitted: submission(own.submitted, id) }
+        pod_terms(self.admission(), shape, id, earliest)
     }
+}
+
+/// As [`Member::terms`], for a pod that is admitted with `own`.
+pub fn pod_terms(own: &Admission, shape: ShapeId, id: JobId, earliest: &Admission) -> PodTerms {
+    let walltime = Walltime {
+        length: own.walltime_sec,
+        source: if own.walltime_stated { EstimateSource::Stated } else { EstimateSource::Default },
+        // The job is predicted from its earliest task's workload.
+        is_learned: own.workload.is_some() && own.workload == earliest.workload,
+    };
+    let queue = QueueId(stable_hash(&own.queue.name));
+    PodTerms { shape, queue, walltime, submitted: submission(own.submitted, id) }
 }

@@ -3,17 +3,21 @@
 //! The executor's bookings are laid over what the watches report, since those may be behind.
 
 mod changes;
+mod declaration;
 mod events;
 mod exclusions;
 mod histories;
 mod ids;
 mod layout;
 mod ledgers;
+mod long_lived;
 mod member;
 mod observation;
 mod plugins;
+mod quotas;
 mod rosters;
 mod runs;
+mod slots;
 mod tenancy;
 mod watches;
 
@@ -27,7 +31,7 @@ pub use ids::{instant, submission_time, time};
 use jiff::Timestamp;
 pub use layout::Lacking;
 pub use member::walltime_of;
-pub use rosters::JobDetails;
+pub use rosters::{BookedSlots, JobDetails};
 use thorq_crds::catalog::Entry;
 use thorq_crds::placement::NodeFacts;
 use thorq_crds::projects::Accounting;
@@ -35,7 +39,7 @@ use thorq_crds::task::Ending;
 use thorq_engine::job::JobId;
 use thorq_runtime::catalog::{Declaration, Declared};
 use thorq_runtime::watch::Key;
-use thorq_runtime::write::Target;
+use thorq_runtime::write::{Kind, Target};
 pub use watches::{Update, updates};
 
 use self::changes::{Changes, Scope};
@@ -54,7 +58,9 @@ pub struct Index {
     accounting: Accounting,
     nodes: BTreeMap<Arc<str>, NodeFacts>,
     pods: HashMap<Key, Arc<PodRecord>>,
-    jobs: HashMap<Key, Arc<JobRecord>>,
+    jobs: HashMap<(Kind, Key), Arc<JobRecord>>,
+    quotas: quotas::QuotaLimits,
+    long_lived: long_lived::LongLivedPods,
     histories: histories::Histories,
     tenancy: tenancy::Tenancy,
     rosters: rosters::Rosters,
@@ -88,8 +94,12 @@ impl Index {
                 }
                 self.nodes.extend(node.map(|node| (key.name, node)));
             }
-            Update::Pod(key, pod) => self.set_pod(&key, pod, now),
-            Update::Job(key, job) => self.set_job(key, job.map(Arc::from)),
+            Update::Pod(key, pod) => {
+                let heads = pod.as_ref().and_then(|pod| pod.admitted.as_ref()?.heads.clone());
+                self.set_pod(&key, pod, now);
+                self.set_job((Kind::Pod, key), heads);
+            }
+            Update::Job(kind, key, job) => self.set_job((kind, key), job.map(Arc::from)),
             Update::Profile(key, history) => {
                 let owner = self.histories.set_profile(key, history);
                 if self.changes.are_listed() {
@@ -104,12 +114,21 @@ impl Index {
     }
 
     fn declare(&mut self, change: Declaration) {
-        let Declared { catalog, groups, .. } = &self.declared;
+        let Declared { catalog, groups, quotas, .. } = &self.declared;
         let changes_the_catalog = match &change {
             Declaration::Pool(key, new) => is_edit(catalog.pools.get(&*key.name), new),
             Declaration::Share(key, new) => is_edit(catalog.shares.get(&*key.name), new),
             Declaration::Queue(key, new) => is_edit(catalog.queues.get(&*key.name), new),
-            Declaration::Quota(..) => false,
+            Declaration::Quota(key, new) => {
+                if self.changes.are_listed() {
+                    self.changes.quotas.insert(key.namespace.clone());
+                }
+                !quotas::has_same_bounds(quotas.get(key), new.as_ref())
+            }
+            Declaration::QueuedNamespace(..) => {
+                self.changes.long_lived = true;
+                false
+            }
             Declaration::Group(key, new) => {
                 let stamps = |group: Option<&Entry<_>>| group.map(|group| group.metadata.annotations.clone());
                 self.changes.any_group |=
@@ -123,7 +142,7 @@ impl Index {
         }
     }
 
-    fn set_job(&mut self, key: Key, job: Option<Arc<JobRecord>>) {
+    fn set_job(&mut self, key: (Kind, Key), job: Option<Arc<JobRecord>>) {
         if self.jobs.get(&key) == job.as_ref() {
             return;
         }
@@ -132,6 +151,8 @@ impl Index {
             self.edit_roster(&old.key).jobs.retain(|each| each.target != old.target);
         }
         if let Some(job) = job {
+            self.give_up_slots_if_stopped(old.as_deref(), &job);
+            job.pod_sets.iter().flatten().for_each(|set| self.note_terms(&set.template));
             let jobs = &mut self.edit_roster(&job.key).jobs;
             jobs.insert(
                 jobs.partition_point(|earlier| earlier.admission.submitted < job.admission.submitted),
@@ -198,22 +219,33 @@ impl Index {
         self.tenancy.remove(&pod);
         match &pod.admitted {
             Some(admitted) => drop(self.edit_roster(&admitted.job).pods.remove(key)),
-            None => self.note_foreign(&pod),
+            None => {
+                self.long_lived.remove(&pod, &self.accounting.weights);
+                self.note_foreign(&pod);
+            }
         }
         Some(pod)
     }
 
-    fn put_pod(&mut self, pod: Arc<PodRecord>) {
+    /// Takes in the anti-affinity terms of a pod, or of a template.
+    fn note_terms(&mut self, pod: &PodRecord) {
         let next_term = self.ids.exclusions.len();
         if self.changes.are_listed() && self.ids.exclusions.add_terms(&pod.needs) {
             self.changes.first_new_term.get_or_insert(next_term);
         }
+    }
+
+    fn put_pod(&mut self, pod: Arc<PodRecord>) {
+        self.note_terms(&pod);
         self.tenancy.add(&pod);
         match &pod.admitted {
             Some(admitted) => {
                 drop(self.edit_roster(&admitted.job).pods.insert(pod.target.key.clone(), pod.clone()))
             }
-            None => self.note_foreign(&pod),
+            None => {
+                self.long_lived.add(&pod, &self.accounting.weights);
+                self.note_foreign(&pod);
+            }
         }
         self.pods.insert(pod.target.key.clone(), pod);
     }
@@ -221,6 +253,8 @@ impl Index {
     fn note_foreign(&mut self, pod: &PodRecord) {
         if self.changes.are_listed() {
             self.changes.nodes.extend(pod.holds().cloned());
+            self.changes.long_lived |=
+                self.declared.queued_namespaces.contains_key(&pod.target.key.namespace);
         }
     }
 
@@ -280,8 +314,16 @@ impl Index {
     pub fn task_of<'a>(&'a self, pod: &'a Target) -> Option<(&'a Target, Timestamp)> {
         let admitted = self.pod(pod)?.admitted.as_ref()?;
         let jobs = &self.rosters.get(self.job_id(&admitted.job)?)?.jobs;
-        let owner = jobs.iter().find(|job| Some(&*job.target.uid) == admitted.admission.job_uid.as_deref());
+        let owner = jobs.iter().find(|job| Some(&*job.target.uid) == admitted.job_uid());
         Some((owner.map_or(pod, |job| &job.target), admitted.admission.submitted))
+    }
+
+    /// The pods of a job that exist.
+    pub fn pods_of(&self, job: &JobKey) -> impl Iterator<Item = &Arc<PodRecord>> {
+        self.job_id(job)
+            .and_then(|id| self.rosters.get(id))
+            .into_iter()
+            .flat_map(|roster| roster.pods.values())
     }
 
     pub fn job_id(&self, key: &JobKey) -> Option<JobId> {

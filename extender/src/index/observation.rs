@@ -8,24 +8,28 @@ use jiff::Timestamp;
 use smallvec::SmallVec;
 use thorq_crds::admission::Admission;
 use thorq_engine::job::{
-    Blocker, Gang, JobId, JobTerms, Observation, PlacedPods, Pods, PodsOnNode, Progress, Run, WaitingPods,
+    Blocker, Gang, JobId, JobTerms, Membership, Observation, PendingPod, PlacedPods, Pods, PodsOnNode,
+    Progress, Run, WaitingPods,
 };
 use thorq_engine::overrun::Timing;
 use thorq_runtime::catalog::Declared;
 
+use super::declaration::DeclaredJob;
 use super::histories::user_of;
 use super::ids::{Ids, instant};
 use super::layout::ClusterLayout;
-use super::member::{Member, TaskRef, start_of, walltime_of};
-use super::rosters::{JobDetails, Roster};
+use super::member::{Member, TaskRef, pod_terms, start_of, walltime_of};
+use super::quotas::QuotaLimits;
+use super::rosters::{BookedSlots, JobDetails, Roster};
 use super::runs::RunPods;
-use crate::records::{JobRecord, JobStanding, PodRecord};
+use crate::records::{DeclaredPods, JobRecord, JobStanding, PodRecord};
 
 /// What a job is observed with, besides its own objects.
 pub struct Observer<'a> {
     pub declared: &'a Declared,
     pub layout: &'a ClusterLayout,
     pub ids: &'a mut Ids,
+    pub quotas: &'a mut QuotaLimits,
     pub watched_since: Timestamp,
     pub now: Timestamp,
 }
@@ -40,6 +44,8 @@ impl Observer<'_> {
         let earliest = tasks.first()?.admission;
         let run_pods = RunPods::latest(&members, earliest);
         let run = run_pods.as_ref().map(RunPods::run);
+        let declared_job = DeclaredJob::of(roster, run_pods.as_ref());
+        let awaited = declared_job.as_ref().and_then(DeclaredJob::awaited);
 
         let mut pods = Pods { placed: self.placed(&members, run.as_ref()), ..Pods::default() };
         let waiting_pods = self.add_waiting(&mut pods, &waiting, id, earliest);
@@ -50,31 +56,73 @@ impl Observer<'_> {
                 returning += wanted;
             }
         }
-        if let Some(run) = &run_pods {
-            pods.lost = run.lost(self.ids, id, earliest, self.watched_since);
-            for member in members.iter().filter(|member| member.pod.node.is_some()) {
-                let Some(departure) = member.pod.departure else { continue };
-                let last = if departure.has_succeeded { &mut pods.last_success } else { &mut pods.last_loss };
-                *last = (*last).max(Some(instant(departure.at)));
+        if awaited.is_some_and(|booked| !booked.is_recorded) {
+            // If its first stage started now, a restart would lose the room of the rest.
+            pods.waiting.iter_mut().for_each(|set| set.exist = false);
+        }
+        if let (Some(run), None) = (&run_pods, awaited) {
+            self.add_run(&mut pods, run, &members, id, earliest);
+        }
+
+        let mut terms = self.terms(&tasks, &waiting, gang_of(roster, earliest, returning));
+        let (mut declared, mut templates) = (None, Vec::new());
+        if let Some(job) = &declared_job {
+            terms.quota = self.quotas.needs(&self.declared.quotas, id, job, pods.wanted, &members);
+            if job.is_planned_by_sets() {
+                templates = job.templates(&waiting);
+                declared =
+                    Some(Box::new(job.declaration(id, &templates, pods.wanted, run_pods.as_ref(), self.ids)));
             }
         }
 
+        let run = awaited.map(BookedSlots::run).or(run);
         let begun = run.map_or(0, |run| run.number - u32::from(run.progress == Progress::Booked));
         let stamped = roster.jobs.iter().map(|job| job.runs.begun.max(job.succeeded.min(1)));
+        let holding = members.iter().filter(|member| member.holds_room()).count() as u32;
+        let to_come = declared.as_ref().map_or(0, |declared| match holding {
+            0 => declared.sets.iter().map(|set| set.count).sum(),
+            _ => declared.empty_slots(),
+        });
         let details = JobDetails {
             waiting: waiting_pods,
-            pod_count: (members.iter().filter(|member| member.holds_room()).count() + waiting.len()) as u32,
-            run: run_pods.map(|run| run.stamp),
+            pod_count: holding + to_come.max(waiting.len() as u32),
+            run: awaited.map(|booked| booked.stamp.run.clone()).or(run_pods.map(|run| run.stamp)),
+            awaits_first_stage: awaited.is_some(),
+            templates,
             ..self.details(roster, &tasks)
         };
+        let is_suspended = roster.jobs.iter().any(|job| job.standing == JobStanding::SuspendedByThorq);
         let observation = Observation {
-            terms: self.terms(&tasks, &waiting, gang_of(roster, earliest, returning)),
+            terms,
             pods,
             run,
             runs: stamped.fold(begun, u32::max),
             stopped_run: roster.jobs.iter().map(|job| job.runs.stopped).max().unwrap_or(0),
+            declared,
+            is_suspended_by_thorq: is_suspended && awaited.is_none(),
         };
         Some((observation, details))
+    }
+
+    /// Adds what has become of the pods of the job's latest run.
+    fn add_run(
+        &mut self,
+        pods: &mut Pods,
+        run: &RunPods,
+        members: &[Member],
+        id: JobId,
+        earliest: &Admission,
+    ) {
+        pods.lost = run.lost(self.ids, id, earliest, self.watched_since);
+        for (member, since) in run.pending() {
+            let on = |node| PendingPod { since: instant(since), node: self.ids.node(node) };
+            pods.pending.extend(member.pod.node.as_ref().map(on));
+        }
+        for member in members.iter().filter(|member| member.pod.node.is_some()) {
+            let Some(departure) = member.pod.departure else { continue };
+            let last = if departure.has_succeeded { &mut pods.last_success } else { &mut pods.last_loss };
+            *last = (*last).max(Some(instant(departure.at)));
+        }
     }
 
     fn placed(&mut self, members: &[Member], run: Option<&Run>) -> SmallVec<[PlacedPods; 1]> {
@@ -82,7 +130,7 @@ impl Observer<'_> {
         for member @ Member { pod, admitted, .. } in members {
             let (Some(node), true) = (pod.given_node(), member.holds_room()) else { continue };
             let timing = match run {
-                Some(run) if member.is_repair() => run.timing,
+                Some(run) if member.keeps_to_its_run() => run.timing,
                 _ => Timing::new(instant(start_of(pod, admitted)), walltime_of(pod, admitted)),
             };
             let timing = Timing { deleted_by: pod.deleted_by.map(instant), ..timing };
@@ -115,8 +163,10 @@ impl Observer<'_> {
                 foreign_gate.get_or_insert(gate);
             } else {
                 let terms = member.terms(self.ids.shape(member.pod), id, earliest);
-                if pods.waiting.last().is_none_or(|last| last.terms != terms) {
-                    pods.waiting.push(WaitingPods { terms, count: 0, exist: true });
+                let membership = member.membership();
+                if pods.waiting.last().is_none_or(|last| (last.terms, last.membership) != (terms, membership))
+                {
+                    pods.waiting.push(WaitingPods { terms, count: 0, exist: true, membership });
                     of_sets.push(Vec::new());
                 }
                 let last = of_sets.len() - 1;
@@ -157,13 +207,21 @@ impl Observer<'_> {
             let wanted = remaining.min(job.parallelism);
             pods.wanted += wanted;
             wants.push((&**job, wanted));
-            let (Some((template, ..)), JobStanding::Active) = (own, job.standing) else { continue };
+            if job.is_workload() || !job.is_under_way() {
+                continue;
+            }
             // The engine cannot tell whose pod has ended where several Jobs make one gang.
             let to_come = if roster.jobs.len() == 1 && wanted > 0 { remaining - wanted } else { 0 };
             let count = wanted.saturating_sub(live);
-            if count > 0 || to_come > 0 {
-                let terms = template.terms(self.ids.shape(template.pod), id, earliest);
-                pods.waiting.push(WaitingPods { terms, count, exist: false });
+            let declared = job.pod_sets.as_ref().and_then(|sets| sets.first());
+            let template = match own {
+                Some((member, ..)) if job.standing == JobStanding::Active => Some(member.pod),
+                _ => declared.map(|set| &set.template),
+            };
+            if let (Some(template), true) = (template, count > 0 || to_come > 0) {
+                let terms = pod_terms(&job.admission, self.ids.shape(template), id, earliest);
+                let membership = declared.map(|_| Membership { set: Some(0), is_guest: false });
+                pods.waiting.push(WaitingPods { terms, count, exist: false, membership });
                 pods.to_come = to_come;
             }
         }
@@ -184,7 +242,10 @@ impl Observer<'_> {
             user: user_of(&target.key, admission, self.ids),
             stated_walltime: admission.stated_walltime(),
             gang,
-            most_pods: admission.queue.max_pods(),
+            most_pods: admission.queue.max_pods()
+                + pod_sets(tasks).filter(|set| set.is_helper).count() as u32,
+            start_timeout: admission.start_timeout_sec,
+            quota: Vec::new(),
             blocker: self.blocker(tasks, waiting).map(Box::new),
         }
     }
@@ -195,6 +256,9 @@ impl Observer<'_> {
         let (catalog, pool) = (&self.declared.catalog, admission.pool.as_str());
         if tasks.iter().all(|task| task.job.is_some_and(|job| job.standing == JobStanding::Suspended)) {
             return Some(Blocker::Suspended);
+        }
+        if let Some((why, _)) = stops(tasks).find(|(_, until)| self.now < *until) {
+            return Some(Blocker::Stopped(why.clone()));
         }
         if catalog.pool(pool).is_none() {
             return Some(Blocker::PoolMissing(pool.into()));
@@ -210,7 +274,8 @@ impl Observer<'_> {
                 .is_some_and(|queue| queue.spec.paused)
         };
         let queues = waiting.iter().map(|member| &member.admission().queue.name);
-        let paused = [&admission.queue.name].into_iter().chain(queues).find(is_paused);
+        let of_sets = pod_sets(tasks).filter_map(|set| set.queue.as_ref());
+        let paused = [&admission.queue.name].into_iter().chain(queues).chain(of_sets).find(is_paused);
         paused.map(|queue| Blocker::Paused(queue.as_str().into()))
     }
 
@@ -221,6 +286,7 @@ impl Observer<'_> {
         // Past a deadline, a task no longer follows its group.
         let deadlines =
             grouped.clone().filter_map(|(task, group)| Some([task.deadline, group?.spec.deadline]));
+        let deadlines = deadlines.flatten().flatten().chain(stops(tasks).map(|(_, until)| *until));
         let mut targets: Vec<_> = tasks.iter().map(|task| task.target.clone()).collect();
         for job in roster.jobs.iter().filter(|job| job.standing == JobStanding::Suspended) {
             if !targets.contains(&job.target) {
@@ -231,14 +297,26 @@ impl Observer<'_> {
             key: roster.key.clone(),
             admission: tasks[0].admission.clone(),
             tasks: targets,
+            jobs: roster.jobs.clone(),
+            templates: Vec::new(),
+            awaits_first_stage: false,
             waiting: Vec::new(),
             pod_count: 0,
             run: None,
             is_settled: grouped.clone().any(|(task, group)| task.is_settled(group, self.now)),
             has_group: tasks.iter().any(|task| task.task.group.is_some()),
-            next_deadline: deadlines.flatten().flatten().filter(|&deadline| deadline > self.now).min(),
+            next_deadline: deadlines.filter(|&deadline| deadline > self.now).min(),
         }
     }
+}
+
+fn pod_sets<'a>(tasks: &[TaskRef<'a>]) -> impl Iterator<Item = &'a DeclaredPods> {
+    tasks.iter().filter_map(|task| task.job?.pod_sets.as_ref()).flatten()
+}
+
+/// Why thorq has stopped any of `tasks`, and until when.
+fn stops<'a>(tasks: &[TaskRef<'a>]) -> impl Iterator<Item = &'a (Arc<str>, Timestamp)> {
+    tasks.iter().filter_map(|task| task.job?.stopped.as_ref())
 }
 
 fn wants_room(member: &Member) -> bool {
@@ -256,7 +334,7 @@ fn present_tasks<'a>(roster: &'a Roster, members: &[Member<'a>]) -> Vec<TaskRef<
     };
     let is_under_way = |member: &&Member| member.is_live() && member.holds_room() || wants_room(member);
     let mut tasks: Vec<_> = members.iter().filter(is_under_way).map(Member::task).collect();
-    tasks.extend(jobs(JobStanding::Active));
+    tasks.extend(jobs(JobStanding::Active).chain(jobs(JobStanding::SuspendedByThorq)));
     if tasks.is_empty() {
         tasks.extend(jobs(JobStanding::Suspended));
     }
@@ -272,7 +350,9 @@ fn gang_of(roster: &Roster, earliest: &Admission, returning: u32) -> Gang {
     let (Some(job), None) = (roster.jobs.first(), &earliest.gang) else {
         return Gang::OfMembers { size: earliest.gang_size, returning };
     };
-    if earliest.gang_is_whole_job {
+    if job.is_workload() {
+        Gang::OfWorkload(job.parallelism)
+    } else if earliest.gang_is_whole_job {
         // `parallelism` can be changed at any time.
         Gang::OfOneOwner(earliest.queue.max_pods())
     } else if earliest.gang_size == 1 && job.completions.unwrap_or(job.parallelism) > 1 {

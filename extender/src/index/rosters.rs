@@ -7,7 +7,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use slab::Slab;
 use thorq_crds::admission::Admission;
-use thorq_crds::plan::RunStamp;
+use thorq_crds::plan::{RunStamp, SlotsStamp};
 use thorq_engine::job::{JobId, SeatId};
 use thorq_runtime::watch::Key;
 use thorq_runtime::write::Target;
@@ -21,8 +21,18 @@ pub struct Roster {
     /// The last record of pods that had a node and are gone: the latest of each seat of the gang,
     /// and the latest that had no seat.
     pub departed: BTreeMap<Option<SeatId>, Arc<PodRecord>>,
+    /// The room that its latest run has booked for its declared pods. This is the planner's own word.
+    pub slots: Option<Box<BookedSlots>>,
     /// As of its last observation. None while the engine does not know the job.
     pub details: Option<Arc<JobDetails>>,
+}
+
+pub struct BookedSlots {
+    pub stamp: Arc<SlotsStamp>,
+    /// By the pod set's name, the pod whose shape was booked.
+    pub templates: Vec<(String, Arc<PodRecord>)>,
+    /// The stamp is on the job, so that the next planner will keep this room too.
+    pub is_recorded: bool,
 }
 
 /// What the engine need not know of a job, but the executor and the reports must.
@@ -32,6 +42,12 @@ pub struct JobDetails {
     pub admission: Arc<Admission>,
     /// Its Jobs and lone pods: where its events go. Never empty.
     pub tasks: Vec<Target>,
+    /// Those of its tasks that are not lone pods.
+    pub jobs: Vec<Arc<JobRecord>>,
+    /// The name of each of its declared sets, and the pod that gives that set its shape.
+    pub templates: Vec<(String, Arc<PodRecord>)>,
+    /// Its latest run has slots, and no pod yet.
+    pub awaits_first_stage: bool,
     /// The pods of each of its waiting sets that exist, the oldest first.
     pub waiting: Vec<Vec<Arc<PodRecord>>>,
     /// How many of its pods hold or want room.
@@ -42,7 +58,7 @@ pub struct JobDetails {
     pub is_settled: bool,
     /// One of its tasks names a group.
     pub has_group: bool,
-    /// When a deadline may next change its priority.
+    /// When a deadline may next change its priority, or its pause after a stop ends.
     pub next_deadline: Option<Timestamp>,
 }
 
@@ -70,13 +86,22 @@ impl Rosters {
         self.all.iter().map(|(key, roster)| (JobId(key as u64), roster))
     }
 
+    pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Roster> {
+        self.all.iter_mut().map(|(_, roster)| roster)
+    }
+
     /// The roster of this key, which is made if there is none.
     pub fn open(&mut self, key: &JobKey) -> (JobId, &mut Roster) {
         let id = self.id_of(key).unwrap_or_else(|| {
             let (pods, jobs, departed) = Default::default();
-            let id = JobId(
-                self.all.insert(Roster { key: key.clone(), pods, jobs, departed, details: None }) as u64
-            );
+            let id = JobId(self.all.insert(Roster {
+                key: key.clone(),
+                pods,
+                jobs,
+                departed,
+                slots: None,
+                details: None,
+            }) as u64);
             self.ids.insert(key.clone(), id);
             id
         });

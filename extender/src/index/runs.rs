@@ -6,14 +6,14 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use thorq_crds::admission::Admission;
-use thorq_crds::plan::RunStamp;
+use thorq_crds::plan::{Joining, RunStamp};
 use thorq_crds::requests::{Amounts, CPU};
 use thorq_engine::job::{JobId, LostPod, Progress, Run, SeatId};
 use thorq_engine::overrun::Timing;
 
 use super::ids::{Ids, instant, stable_hash};
 use super::member::{Member, seat_of, start_of, walltime_of};
-use crate::records::{JobStanding, Needs, PodRecord};
+use crate::records::{JobRecord, JobStanding, Needs, PodRecord};
 
 /// Pods that bring a gang's label longer than this after it was lost are a new gang.
 const REPLACED_WITHIN: SignedDuration = SignedDuration::from_secs(60);
@@ -64,6 +64,21 @@ impl<'a> RunPods<'a> {
         Some(Self { stamp: stamped.unwrap_or_else(|| unstamped(&members)), members, seats })
     }
 
+    /// The pod that has each seat of its gang, or had it last.
+    pub fn seated(&self) -> impl Iterator<Item = &Member<'a>> {
+        self.seats.values()
+    }
+
+    /// Those of its gang that are bound and have yet to begin running.
+    pub fn pending(&self) -> impl Iterator<Item = (&Member<'a>, Timestamp)> {
+        let is_pending = |member: &&Member| {
+            let is_of_gang =
+                member.pod.attempt().is_some_and(|attempt| attempt.joins != Some(Joining::Later));
+            member.admitted.pending.is_some() && member.is_live() && member.pod.node.is_some() && is_of_gang
+        };
+        self.members.iter().filter(is_pending).map(|member| (member, planned(member)))
+    }
+
     /// Whether a task that was submitted then has been in this run.
     pub fn includes_task(&self, submitted: Timestamp) -> bool {
         self.members.iter().any(|member| submitted <= planned(member))
@@ -112,9 +127,10 @@ impl<'a> RunPods<'a> {
                 lost.push(LostPod {
                     seat,
                     terms: member.terms(ids.shape(member.pod), id, earliest),
+                    set: member.membership().and_then(|own| own.set),
                     node: member.pod.given_node().map(|node| ids.node(node)),
                     left_at: member.pod.departure.map(|departure| instant(departure.at)),
-                    has_known_owner: member.job.is_some(),
+                    has_known_owner: member.job.is_some_and(|job| !job.is_workload()),
                     is_walltime_enforced: member.admission().is_enforced(self.stamp.backfilled),
                 });
             }
@@ -122,7 +138,10 @@ impl<'a> RunPods<'a> {
         lost.sort_by_key(|lost| Reverse((lost.left_at.is_none(), lost.left_at)));
 
         let size = |member: &&Member| member.pod.needs.requests.get(CPU).copied();
-        if self.stamp.gang <= 1 {
+        // A workload's members of which no pod is known have slots instead.
+        if self.stamp.gang <= 1
+            || self.members.iter().any(|member| member.job.is_some_and(JobRecord::is_workload))
+        {
             return lost;
         }
         let Some(template) = self.members.iter().max_by_key(size) else { return lost };
@@ -133,6 +152,7 @@ impl<'a> RunPods<'a> {
             lost.push(LostPod {
                 seat,
                 terms: template.terms(ids.shape_with(&needs, template.pod), id, earliest),
+                set: None,
                 node: None,
                 left_at: Some(instant(watched_since)),
                 has_known_owner: self.members.iter().all(|member| member.job.is_some()),

@@ -7,7 +7,9 @@ use thorq_crds::names::label;
 use thorq_crds::placement::NodeFacts;
 use thorq_engine::history::History;
 use thorq_runtime::catalog::{self, Declaration};
-use thorq_runtime::watch::{Feed, Key, Need, Source, managed, merged, watch, watch_guarded};
+use thorq_runtime::watch::{Feed, Key, Need, Source, managed, merged, watch, watch_guarded, watch_kind};
+use thorq_runtime::write::Kind;
+use thorq_workloads::Kinds;
 
 use super::histories::history_of;
 use super::plugins::{self, Modules};
@@ -18,12 +20,12 @@ pub enum Update {
     Declared(Box<Declaration>),
     Node(Key, Option<NodeFacts>),
     Pod(Key, Option<PodRecord>),
-    Job(Key, Option<Box<JobRecord>>),
+    Job(Kind, Key, Option<Box<JobRecord>>),
     Profile(Key, Option<History>),
     Plugins(Key, Option<Modules>),
 }
 
-pub fn updates(client: &Client, namespace: &str) -> BoxStream<'static, Feed<Update>> {
+pub fn updates(client: &Client, namespace: &str, kinds: Kinds) -> BoxStream<'static, Feed<Update>> {
     let mut reader = PodReader::default();
     let config_maps = Api::namespaced(client.clone(), namespace);
     let plugins = watch(config_maps, Config::default().labels(label::POLICY), |map| {
@@ -32,7 +34,8 @@ pub fn updates(client: &Client, namespace: &str) -> BoxStream<'static, Feed<Upda
     let profiles = watch_guarded(client, |read| read.0.map(history_of).unwrap_or_default());
     let nodes = watch(Api::all(client.clone()), Config::default(), |node| Some(NodeFacts::of(&node)));
     let pods = watch(Api::all(client.clone()), Config::default(), move |pod| reader.read(pod));
-    let jobs = watch(Api::all(client.clone()), managed(), |job| JobRecord::read(job).map(Box::new));
+    let mut reader = PodReader::default();
+    let jobs = watch(Api::all(client.clone()), managed(), move |job| reader.read_job(job).map(Box::new));
     // A group's priority also reaches its tasks' labels, only later.
     let mut watches = catalog::watches(client, Need::Minor, Update::Declared);
     watches.extend([
@@ -40,7 +43,17 @@ pub fn updates(client: &Client, namespace: &str) -> BoxStream<'static, Feed<Upda
         Source::new("jobprofiles", Need::Minor, profiles, Update::Profile),
         Source::new("nodes", Need::Needed, nodes, Update::Node),
         Source::new("pods", Need::Needed, pods, Update::Pod),
-        Source::new("jobs", Need::Needed, jobs, Update::Job),
+        Source::new("jobs", Need::Needed, jobs, |key, job| Update::Job(Kind::Job, key, job)),
     ]);
+    // One project's broken CRD must not stop all other jobs.
+    watches.extend(kinds.iter().map(|kind| {
+        let mut reader = PodReader::default();
+        let changes = watch_kind(client, Kind::Workload(kind), "", managed(), move |object| {
+            reader.read_workload(kind, object).map(Box::new)
+        });
+        Source::new(&kind.resource, Need::Minor, changes, move |key, job| {
+            Update::Job(Kind::Workload(kind), key, job)
+        })
+    }));
     merged(watches)
 }

@@ -1,67 +1,170 @@
-//! What the planner keeps of a Job.
+//! What the planner keeps of a Job, of a workload of another kind, or of a Spark driver that has
+//! declared its executors.
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Pod;
+use kube::core::{DynamicObject, ObjectMeta};
 use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation};
-use thorq_crds::plan::RunsStamp;
+use thorq_crds::plan::{RunsStamp, SlotsStamp, SuspendedStamp};
+use thorq_crds::pod_sets::PodSet;
+use thorq_crds::requests::Amounts;
 use thorq_crds::task::Task;
 use thorq_runtime::write::{Kind, Target};
+use thorq_workloads::WorkloadKind;
 
 use super::key::JobKey;
+use super::pod::{Needs, PodReader, PodRecord};
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobRecord {
     pub target: Target,
     pub key: JobKey,
+    /// It rises with each edit of the spec.
+    pub generation: Option<i64>,
     pub admission: Arc<Admission>,
     pub task: Task,
     pub standing: JobStanding,
+    /// For a workload, all its declared pods.
     pub parallelism: u32,
     pub completions: Option<u32>,
     pub succeeded: u32,
     /// How many of its indexes have failed for good.
     pub failed_indexes: u32,
     pub runs: RunsStamp,
+    /// None for a Job that waits with its pods.
+    pub pod_sets: Option<Vec<DeclaredPods>>,
+    /// The booking as it is written on the object.
+    pub recorded_slots: Option<Arc<SlotsStamp>>,
+    /// Why thorq stopped its last run, and until when it stays out of the queue.
+    pub stopped: Option<(Arc<str>, Timestamp)>,
 }
 
-/// Whether a Job's controller gives it pods. If not, its waiting pods are on their way out.
+/// One pod set.
+#[derive(Clone, Debug, PartialEq)]
+pub struct DeclaredPods {
+    pub name: String,
+    pub count: u32,
+    pub is_later: bool,
+    pub is_helper: bool,
+    /// The name of its own queue, if it has one.
+    pub queue: Option<String>,
+    pub limits: Amounts,
+    /// Stands for each of its pods, until the controller has made one.
+    pub template: Arc<PodRecord>,
+}
+
+/// Whether a job's controller gives it pods. If not, its waiting pods are on their way out.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum JobStanding {
     Active,
+    /// Its user has suspended it.
     Suspended,
+    /// It waits in the queue, and thorq will resume it.
+    SuspendedByThorq,
     /// It has finished, is about to, or is being deleted.
     Over,
 }
 
-impl JobRecord {
-    pub fn read(job: Job) -> Option<Self> {
-        let (admission, task, spec) = (Admission::of(&job.metadata)?, Task::of_job(&job), job.spec.as_ref()?);
-        let status = job.status.clone().unwrap_or_default();
+impl PodReader {
+    pub fn read_job(&mut self, job: Job) -> Option<JobRecord> {
+        let (spec, status) = (job.spec.as_ref()?, job.status.clone().unwrap_or_default());
         let is_finishing = status.conditions.iter().flatten().any(|condition| {
             condition.status == "True" && ["FailureTarget", "SuccessCriteriaMet"].contains(&&*condition.type_)
         });
-        let standing = if task.ending.is_some() || is_finishing || job.metadata.deletion_timestamp.is_some() {
-            JobStanding::Over
-        } else if spec.suspend == Some(true) {
-            JobStanding::Suspended
-        } else {
-            JobStanding::Active
-        };
-        let as_its_pods = Admission { job_uid: job.metadata.uid.clone(), ..admission.clone() };
-        Some(Self {
-            target: Target::new(Kind::Job, &job.metadata),
-            key: JobKey::of(&job.metadata, &as_its_pods),
-            admission: Arc::new(admission),
-            task,
-            standing,
+        let record =
+            self.read_any(Kind::Job, &job.metadata, Task::of_job(&job), spec.suspend == Some(true))?;
+        Some(JobRecord {
+            standing: if is_finishing { JobStanding::Over } else { record.standing },
             parallelism: spec.parallelism.unwrap_or(1) as u32,
             completions: spec.completions.map(|completions| completions as u32),
             succeeded: status.succeeded.unwrap_or(0) as u32,
             failed_indexes: status.failed_indexes.as_deref().map_or(0, count_indexes),
-            runs: job.metadata.stamp(annotation::RUNS).unwrap_or_default(),
+            ..record
         })
+    }
+
+    pub fn read_workload(&mut self, kind: &'static WorkloadKind, object: DynamicObject) -> Option<JobRecord> {
+        let DynamicObject { metadata, data, .. } = object;
+        let (task, is_suspended) = (kind.task(&metadata, &data), kind.is_suspended(&data));
+        let mut record = self.read_any(Kind::Workload(kind), &metadata, task, is_suspended)?;
+        record.pod_sets.get_or_insert_default();
+        Some(record)
+    }
+
+    /// None unless the pod has declared further pods.
+    pub(super) fn read_driver(&mut self, pod: &Pod) -> Option<JobRecord> {
+        pod.metadata.annotation(annotation::POD_SETS)?;
+        self.read_any(Kind::Pod, &pod.metadata, Task::of_pod(pod), false)
+    }
+
+    /// None for what is only a part of a workload, such as a JobSet's Job.
+    fn read_any(
+        &mut self,
+        kind: Kind,
+        meta: &ObjectMeta,
+        task: Task,
+        is_suspended: bool,
+    ) -> Option<JobRecord> {
+        let admission = Admission::of(meta).filter(|admission| admission.job_uid.is_none())?;
+        let by_thorq: Option<SuspendedStamp> =
+            if is_suspended { meta.stamp(annotation::SUSPENDED) } else { None };
+        let standing = match (is_suspended, &by_thorq) {
+            _ if task.ending.is_some() || meta.deletion_timestamp.is_some() => JobStanding::Over,
+            (false, _) => JobStanding::Active,
+            (true, None) => JobStanding::Suspended,
+            (true, Some(_)) => JobStanding::SuspendedByThorq,
+        };
+        let target = Target::new(kind, meta);
+        let pod_sets: Option<Vec<_>> = PodSet::all_of(meta)
+            .map(|sets| sets.into_iter().map(|set| self.read_set(set, &target)).collect());
+        let declared = pod_sets.iter().flatten().fold(0, |sum: u32, set| sum.saturating_add(set.count));
+        Some(JobRecord {
+            key: JobKey::of_task(meta, &admission),
+            generation: meta.generation,
+            admission: Arc::new(admission),
+            parallelism: declared.max(1),
+            completions: None,
+            succeeded: 0,
+            failed_indexes: 0,
+            runs: meta.stamp(annotation::RUNS).unwrap_or_default(),
+            recorded_slots: meta.stamp(annotation::SLOTS),
+            stopped: by_thorq.and_then(|stamp| stamp.stopped).map(|(why, until)| (why.into(), until)),
+            target,
+            task,
+            standing,
+            pod_sets,
+        })
+    }
+
+    fn read_set(&mut self, set: PodSet, job: &Target) -> DeclaredPods {
+        let placement = set.placement.unwrap_or_default();
+        let needs = self
+            .share(Needs { is_declared: true, ..Needs::of(set.requests, &placement, &job.key.namespace) });
+        DeclaredPods {
+            name: set.name,
+            count: set.count,
+            is_later: set.later,
+            is_helper: set.helper,
+            queue: set.queue.map(|queue| queue.name),
+            limits: set.limits,
+            template: Arc::new(PodRecord::new(job.clone(), needs, set.labels)),
+        }
+    }
+}
+
+impl JobRecord {
+    /// Whether it is of another kind than Job, so that only its pod sets say which pods it will have.
+    pub fn is_workload(&self) -> bool {
+        self.target.kind != Kind::Job
+    }
+
+    /// Whether it is in the queue or on nodes.
+    pub fn is_under_way(&self) -> bool {
+        matches!(self.standing, JobStanding::Active | JobStanding::SuspendedByThorq)
     }
 
     /// How many of its pods have yet to end for good. `succeeded` and `live` count its pods as they
@@ -69,6 +172,7 @@ impl JobRecord {
     pub fn remaining(&self, succeeded: u32, live: u32) -> u32 {
         let succeeded = self.succeeded.max(succeeded);
         match self.completions {
+            _ if self.is_workload() => self.parallelism,
             Some(completions) => completions.saturating_sub(succeeded + self.failed_indexes),
             None if succeeded == 0 => self.parallelism,
             // A work queue gets no new pod once one has succeeded.

@@ -13,12 +13,20 @@ pub enum JobKey {
     Gang(Key),
     /// A namespace, and the UID of some controller other than a Job of thorq's.
     Owner(Key),
-    /// The UID of a Job, or of a pod on its own.
+    /// The UID of a Job or a workload, or of a pod on its own.
     Task(Arc<str>),
 }
 
 impl JobKey {
-    pub(super) fn of(meta: &ObjectMeta, admission: &Admission) -> Self {
+    /// That of a Job or a workload, and so of its pods.
+    pub(super) fn of_task(meta: &ObjectMeta, admission: &Admission) -> Self {
+        match &admission.gang {
+            Some(gang) => Self::Gang(Key::of(meta).sibling(gang)),
+            None => Self::Task(meta.uid.as_deref().unwrap_or_default().into()),
+        }
+    }
+
+    pub(super) fn of_pod(meta: &ObjectMeta, admission: &Admission) -> Self {
         let owner = meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true));
         match (&admission.gang, &admission.job_uid, owner) {
             (Some(gang), ..) => Self::Gang(Key::of(meta).sibling(gang)),

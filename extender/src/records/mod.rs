@@ -4,6 +4,6 @@ mod job;
 mod key;
 mod pod;
 
-pub use job::{JobRecord, JobStanding};
+pub use job::{DeclaredPods, JobRecord, JobStanding};
 pub use key::JobKey;
 pub use pod::{Admitted, Booking, Departure, Needs, PodReader, PodRecord};

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use thorq_crds::admission::Admission;
 use thorq_crds::names::{GATE, Meta, annotation, label};
 use thorq_crds::placement::{self, AntiAffinity, HostPort, NodeRules};
@@ -15,6 +15,7 @@ use thorq_crds::task::Task;
 use thorq_policy::Priority;
 use thorq_runtime::write::{Kind, Target};
 
+use super::job::JobRecord;
 use super::key::JobKey;
 
 /// What a pod asks of a node. Identical pods share one.
@@ -24,6 +25,15 @@ pub struct Needs {
     pub rules: NodeRules,
     pub ports: Vec<HostPort>,
     pub anti_affinity: Vec<AntiAffinity>,
+    /// The pod does not exist yet. When it is created it will get the tolerations that its pool has then.
+    pub is_declared: bool,
+}
+
+impl Needs {
+    pub(super) fn of(requests: Amounts, spec: &PodSpec, namespace: &str) -> Self {
+        let (ports, anti_affinity) = (placement::host_ports(spec), AntiAffinity::of(spec, namespace));
+        Self { requests, rules: NodeRules::of(spec), ports, anti_affinity, is_declared: false }
+    }
 }
 
 /// A node that the planner has given a pod.
@@ -64,8 +74,12 @@ pub struct Admitted {
     pub admission: Arc<Admission>,
     pub task: Task,
     pub job: JobKey,
-    /// The Job that made it no longer owns it.
+    /// What made it no longer owns it.
     pub is_released: bool,
+    /// If it is a Spark driver that has declared its executors, the job that it so heads.
+    pub heads: Option<Arc<JobRecord>>,
+    /// If it has a start timeout and has not begun to run: what its containers wait for, as far as they say.
+    pub pending: Option<String>,
     /// It is still behind thorq's gate.
     pub is_gated: bool,
     pub foreign_gate: Option<String>,
@@ -79,6 +93,12 @@ pub struct Admitted {
 }
 
 impl PodRecord {
+    /// One that is not thorq's, and has no node.
+    pub(super) fn new(target: Target, needs: Arc<Needs>, labels: Labels) -> Self {
+        let (node, nominated_node, booking, deleted_by, departure, admitted) = Default::default();
+        Self { target, needs, labels, node, nominated_node, booking, deleted_by, departure, admitted }
+    }
+
     /// The node whose room it takes. Terminating pods still take room; finished ones don't.
     pub fn holds(&self) -> Option<&Arc<str>> {
         if self.is_finished() { None } else { self.given_node() }
@@ -108,7 +128,7 @@ impl PodRecord {
     }
 }
 
-/// Reads pods, sharing the [`Needs`] of identical ones.
+/// Reads pods and jobs, sharing the [`Needs`] of identical ones.
 #[derive(Default)]
 pub struct PodReader {
     needs: HashSet<Arc<Needs>>,
@@ -138,27 +158,23 @@ impl PodReader {
         if admission.is_none() && (node.is_none() && nominated_node.is_none() || task.ending.is_some()) {
             return None;
         }
-        let needs = self.share(Needs {
-            requests: requests::taken_by(&pod),
-            // A pod of ours that has a node tells the shape of those that its Job has yet to create.
-            rules: if admission.is_some() { NodeRules::of(spec) } else { NodeRules::default() },
-            ports: placement::host_ports(spec),
-            anti_affinity: AntiAffinity::of(spec, &target.key.namespace),
-        });
+        let mut needs = Needs::of(requests::taken_by(&pod), spec, &target.key.namespace);
+        // Only a pod of ours tells the shape of others: those that its Job has yet to create.
+        if admission.is_none() {
+            needs.rules = NodeRules::default();
+        }
+        let admitted =
+            admission.map(|admission| Admitted::new(&pod, admission, task, self.read_driver(&pod)));
         Some(PodRecord {
-            admitted: admission.map(|admission| Arc::new(Admitted::new(&pod, admission, task))),
+            admitted: admitted.map(Arc::new),
             deleted_by: pod.metadata.deletion_timestamp.map(|time| time.0),
-            labels: pod.metadata.labels.unwrap_or_default(),
-            booking: None,
-            departure: None,
-            target,
-            needs,
             node,
             nominated_node,
+            ..PodRecord::new(target, self.share(needs), pod.metadata.labels.unwrap_or_default())
         })
     }
 
-    fn share(&mut self, needs: Needs) -> Arc<Needs> {
+    pub(super) fn share(&mut self, needs: Needs) -> Arc<Needs> {
         if let Some(known) = self.needs.get(&needs) {
             return known.clone();
         }
@@ -172,17 +188,33 @@ impl PodReader {
     }
 }
 
+fn why_pending(pod: &Pod) -> Option<String> {
+    let Some(status) = &pod.status else { return Some(String::new()) };
+    if status.phase.as_deref().is_some_and(|phase| phase != "Pending") {
+        return None;
+    }
+    let containers = status.init_container_statuses.iter().chain(&status.container_statuses).flatten();
+    let mut reasons = containers.filter_map(|each| each.state.as_ref()?.waiting.as_ref()?.reason.clone());
+    Some(reasons.next().unwrap_or_default())
+}
+
 impl Admitted {
-    fn new(pod: &Pod, admission: Arc<Admission>, mut task: Task) -> Self {
+    /// The UID of the Job or the workload that it belongs to.
+    pub fn job_uid(&self) -> Option<&str> {
+        self.heads.as_ref().map(|job| &*job.target.uid).or(self.admission.job_uid.as_deref())
+    }
+
+    fn new(pod: &Pod, admission: Arc<Admission>, mut task: Task, heads: Option<JobRecord>) -> Self {
         // A Job's pod is no task of the group. One that is taken from its Job is made again, so its
         // level would be had twice.
         if admission.job_uid.is_some() {
             task.group = None;
         }
         let owners = || pod.metadata.owner_references.iter().flatten();
-        let is_released =
-            admission.job_uid.as_ref().is_some_and(|job| owners().all(|owner| owner.uid != *job));
-        if is_released {
+        let part = admission.part.as_ref();
+        let owner = part.map_or(admission.job_uid.as_ref(), |part| part.owner_uid.as_ref());
+        let is_released = owner.is_some_and(|uid| owners().all(|owner| owner.uid != *uid));
+        if is_released || part.is_some_and(|part| part.guest) {
             task.labelled = task.labelled.min(Priority::Medium);
         }
         let mut gates = pod.spec.iter().flat_map(|spec| spec.scheduling_gates.iter().flatten());
@@ -194,7 +226,11 @@ impl Admitted {
             containers.filter_map(|each| each.state.as_ref()?.terminated.as_ref()?.finished_at.as_ref());
         Self {
             ended: if task.ending.is_some() { ends.map(|time| time.0).max() } else { None },
-            job: JobKey::of(&pod.metadata, &admission),
+            job: heads
+                .as_ref()
+                .map_or_else(|| JobKey::of_pod(&pod.metadata, &admission), |job| job.key.clone()),
+            heads: heads.map(Arc::new),
+            pending: admission.start_timeout_sec.and_then(|_| why_pending(pod)),
             is_gated: gates.clone().any(|gate| gate.name == GATE),
             foreign_gate: gates.find(|gate| gate.name != GATE).map(|gate| gate.name.clone()),
             unschedulable: unschedulable.and_then(|condition| condition.message.clone()),

@@ -1,4 +1,4 @@
-//! Tells users how things stand: events on jobs, statuses and gauges. It also lifts the gates of the
+//! Tells users how things stand: events on jobs, statuses and gauges. It also resumes and ungates the
 //! jobs that an autoscaler is to see, since that follows from their reasons.
 
 mod gauges;
@@ -35,6 +35,8 @@ pub struct Reporter {
     exposure: Exposure,
     /// The exposed pods whose gate is being lifted.
     ungating: HashSet<Target>,
+    /// The exposed jobs that are being resumed, each with the generation at which that was asked for.
+    resuming: HashSet<(Target, Option<i64>)>,
 }
 
 impl Reporter {
@@ -86,7 +88,17 @@ impl Reporter {
                 *counts.entry((*job, set)).or_default() += pods.count as usize;
             }
         }
-        let mut gated = HashSet::default();
+        let (mut gated, mut resuming) = (HashSet::default(), HashSet::default());
+        for (job, details) in exposure.whole_jobs.iter().filter_map(|&job| Some((job, index.details(job)?))) {
+            counts.extend(details.waiting.iter().zip(0..).map(|(pods, set)| ((job, set), pods.len())));
+            for write in details.resumptions() {
+                let attempt = (write.target.clone(), write.generation);
+                if !self.resuming.contains(&attempt) {
+                    self.writes.push(Write::Job(write));
+                }
+                resuming.insert(attempt);
+            }
+        }
         for ((job, set), count) in counts {
             let Some(details) = index.details(job) else { continue };
             let records = details.waiting[set as usize].iter().filter_map(|pod| index.pod(&pod.target));
@@ -96,7 +108,7 @@ impl Reporter {
             gated.extend(still_gated.map(|pod| pod.target.clone()));
         }
         self.writes.extend(gated.difference(&self.ungating).cloned().map(Write::Ungate));
-        (self.exposure, self.ungating) = (exposure, gated);
+        (self.exposure, self.ungating, self.resuming) = (exposure, gated, resuming);
     }
 
     /// Turns the oldest news that is due into about `room` events.

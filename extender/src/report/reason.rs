@@ -30,15 +30,32 @@ pub enum Reason {
     ForeignGate(String),
     Throttled { queue: String, pods: u32 },
     PlacementFailed(String),
+    Stopped(String),
+    PodSetsUnknown,
     NoNodeFits(Misfit),
     NoKnownStart(Arc<Shortage>),
-    Limit(String),
-    LimitTooLow(String),
-    LimitKept(String),
+    Limit(LimitName),
+    LimitTooLow(LimitName),
+    LimitKept(LimitName),
     Reserved { start: Timestamp, shortage: Option<Arc<Shortage>>, is_first: bool },
     Short(Arc<Shortage>),
     WouldDelay(Timestamp),
     Turn,
+}
+
+/// A limit in words, which anyone may read.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct LimitName {
+    words: String,
+    /// The name of the ResourceQuota that it stands for. That is a name from a namespace.
+    quota: Option<Arc<str>>,
+}
+
+impl fmt::Display for LimitName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}", self.words)?;
+        self.quota.iter().try_for_each(|quota| write!(f, " (resourcequota/{quota})"))
+    }
 }
 
 /// With how many pods an incomplete gang has, as each new member is news.
@@ -62,6 +79,8 @@ impl Reason {
             }
             &Blocker::Throttled(pods) => Self::Throttled { queue: job.admission.queue.name.clone(), pods },
             Blocker::BackingOff(why) => Self::PlacementFailed(why.to_string()),
+            Blocker::Stopped(why) => Self::Stopped(why.to_string()),
+            Blocker::PodSetsUnknown => Self::PodSetsUnknown,
         }
     }
 
@@ -70,7 +89,10 @@ impl Reason {
         let is_first = pool.first_reserved() == Some(job.job_id);
         let Pool { name: pool, snapshot, .. } = pool;
         let time = |time: policy::Timestamp| Timestamp::from_second(time.0).unwrap_or(Timestamp::MAX);
-        let limit = |id: LimitId| snapshot.limits[id.0 as usize].name.clone();
+        let limit = |id: LimitId| LimitName {
+            words: snapshot.limits[id.0 as usize].name.clone(),
+            quota: lacking.quota_names.get(&id).cloned(),
+        };
         match obstacle {
             Obstacle::NoNodeFits => Self::NoNodeFits(Misfit::of(job, pool, snapshot, lacking)),
             Obstacle::NoKnownStart(shortage) => Self::NoKnownStart(shortage),
@@ -89,7 +111,7 @@ impl Reason {
     pub fn kind(&self) -> ReasonKind {
         match self {
             Self::Short(_) | Self::WouldDelay(_) => Self::Turn.kind(),
-            Self::LimitKept(_) => Self::Limit(String::new()).kind(),
+            Self::LimitKept(_) => Self::Limit(LimitName::default()).kind(),
             Self::GangIncomplete { has, .. } => (discriminant(self), *has),
             Self::NoNodeFits(misfit) => (discriminant(self), misfit.kept_out_by.is_some().into()),
             _ => (discriminant(self), 0),
@@ -105,6 +127,7 @@ impl Reason {
                 | Excluded { .. }
                 | GangDisagrees(_)
                 | PlacementFailed(_)
+                | Stopped(_)
                 | NoNodeFits(_)
                 | LimitTooLow(_)
         )
@@ -113,7 +136,13 @@ impl Reason {
     /// As it is displayed, less any name from the job's namespace.
     pub fn for_anyone(&self) -> String {
         match self {
-            Self::GangIncomplete { quota: Some(_), .. } | Self::ForeignGate(_) | Self::PlacementFailed(_) => {
+            Self::GangIncomplete { quota: Some(_), .. }
+            | Self::ForeignGate(_)
+            | Self::PlacementFailed(_)
+            | Self::Stopped(_) => self.summary(),
+            Self::Limit(limit) | Self::LimitTooLow(limit) | Self::LimitKept(limit)
+                if limit.quota.is_some() =>
+            {
                 self.summary()
             }
             _ => self.to_string(),
@@ -123,11 +152,14 @@ impl Reason {
     /// In a few words, for anyone.
     pub fn summary(&self) -> String {
         match self {
-            Self::Paused { .. } | Self::PoolMissing { .. } | Self::Limit(_) => self.to_string(),
+            Self::Paused { .. } | Self::PoolMissing { .. } => self.to_string(),
+            Self::Limit(limit) => format!("It would exceed {}", limit.words),
+            Self::Stopped(_) => "Its start failed; it will be tried again".into(),
+            Self::PodSetsUnknown => "Its controller has not described its pods yet".into(),
             Self::WatchDown(outage) => format!("Nothing starts: thorq cannot watch {}", outage.resource),
             Self::Suspended => "It is suspended".into(),
-            Self::LimitTooLow(limit) => format!("It is too large for {limit}"),
-            Self::LimitKept(limit) => format!("A job ahead waits for {limit}"),
+            Self::LimitTooLow(limit) => format!("It is too large for {}", limit.words),
+            Self::LimitKept(limit) => format!("A job ahead waits for {}", limit.words),
             Self::Excluded { pool, .. } => format!("Pool {pool} excludes its project"),
             Self::GangIncomplete { has, needs, quota } => {
                 let quota = if quota.is_some() { ", under a ResourceQuota" } else { "" };
@@ -204,6 +236,14 @@ impl fmt::Display for Reason {
             Self::PlacementFailed(why) => {
                 write!(f, "It gave up its nodes, keeps its place and will be tried again: {why}")
             }
+            Self::Stopped(why) => {
+                write!(f, "Its start failed, because {why}. It keeps its place, and will be tried again")
+            }
+            Self::PodSetsUnknown => write!(
+                f,
+                "Its pods are described by an object that its controller has yet to create, as a TrainJob's are by \
+                 its JobSet. If this lasts, its own events may say that thorq has refused that object"
+            ),
             Self::NoNodeFits(misfit) => write!(f, "{}: {}{AUTOSCALING}", self.summary(), misfit.details),
             Self::NoKnownStart(shortage) => write!(
                 f,

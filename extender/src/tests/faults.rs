@@ -124,7 +124,8 @@ impl Trial {
     fn calm(&mut self) {
         let api = &mut self.world.api;
         api.nodes.keys().cloned().collect::<Vec<_>>().iter().for_each(|node| api.set_cordoned(node, false));
-        api.jobs.keys().cloned().collect::<Vec<_>>().iter().for_each(|job| api.set_suspended(job, false));
+        let held: Vec<_> = api.jobs.keys().filter(|job| api.is_held(job)).cloned().collect();
+        held.iter().for_each(|job| api.set_suspended(job, false));
         for _ in 0..CALM_SECONDS {
             self.tick(SignedDuration::from_secs(1), usize::MAX);
         }
@@ -138,9 +139,12 @@ impl Trial {
             let (pods, cpus) = (self.rng.u32(1..=4), self.rng.choice([2, 4, 8]).unwrap());
             let wish = Wish::job(&format!("job{}", self.submitted), pods, cpus, WALLTIME);
             let mut wish = Wish { runtime: self.rng.i64(300..1500), ..wish };
-            match self.rng.u32(..5) {
+            match self.rng.u32(..8) {
                 0 => wish.completions += 3,
                 1 => wish.owner = Owner::Other,
+                2 => wish = Wish { completions: pods + 3, ..wish.suspended() },
+                3 => wish = wish.suspended(),
+                4 => wish = wish.in_stages(self.rng.u32(..pods)),
                 _ => {}
             }
             self.world.submit(wish.at(self.rng.choice(["lowest", "medium", "highest"]).unwrap()));
@@ -219,14 +223,13 @@ impl Trial {
         }
     }
 
-    /// Half of the writes to pods meet this fate for a while. The writer repeats all others until
+    /// Half of the writes to pods and jobs meet this fate for a while. The writer repeats all others until
     /// they arrive.
     fn spoil_writes(&mut self, fate: Fate) {
         let mut rng = self.rng.fork();
-        self.world.fate =
-            Box::new(
-                move |write| if matches!(write, Write::Pod(_)) && rng.bool() { fate } else { Fate::Arrives },
-            );
+        self.world.fate = Box::new(move |write| {
+            if matches!(write, Write::Pod(_) | Write::Job(_)) && rng.bool() { fate } else { Fate::Arrives }
+        });
         self.writes_spoiled_until = self.soon();
     }
 
@@ -271,7 +274,7 @@ impl Trial {
         for job in &self.world.controllers.unfinished {
             let mut pods =
                 self.world.api.pods.iter().filter(|(_, pod)| job_of(pod) == job.wish.name && is_live(pod));
-            let task = if job.wish.owner == Owner::Job { &job.wish.name } else { pods.next().unwrap().0 };
+            let task = if job.wish.has_object() { &job.wish.name } else { pods.next().unwrap().0 };
             let rows: Vec<_> = plan.jobs.iter().filter(|row| row.tasks.contains(&alias(task))).collect();
             assert!(rows.len() == 1 && rows[0].expected_end.is_some(), "{task} is listed as {rows:?}");
         }

@@ -1,5 +1,6 @@
 //! The planner with no cluster, and with time in the test's hands.
 
+mod declared;
 mod expected_starts;
 mod faults;
 mod gangs;
@@ -7,6 +8,7 @@ mod repairs;
 mod room;
 mod same_as_replay;
 mod stand_ins;
+mod start_timeouts;
 mod starts;
 mod workloads;
 

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use thorq_advisor::units::Bytes;
-use thorq_advisor::{Advice, Outcome, PodRequests, Report, Run, Source, recommend};
+use thorq_advisor::{Advice, Outcome, PodRequests, Queue, Report, Run, Source, recommend};
 use thorq_crds::names::annotation;
 use thorq_crds::task::Ending;
 
+use super::advice_by_set::advise_by_set;
 use crate::cache::{Cache, DroppedRuns};
 use crate::record::{PodRun, Record, seconds_between};
 
@@ -20,16 +21,45 @@ pub struct Verdict {
     pub malformed: bool,
 }
 
+/// Pods that are advised on together: all of a Job's, or one pod set of a workload.
+pub struct Advised<'a> {
+    pub runs: Vec<&'a PodRun>,
+    pub dropped: DroppedRuns,
+    /// How many there were at once.
+    pub pods: u32,
+    /// Their size and price.
+    pub queue: Queue,
+    /// The usage report in the task's annotation, if that speaks of these pods.
+    pub usage: Option<&'a String>,
+    /// Their job has larger pods.
+    pub are_minor: bool,
+}
+
 pub fn advise(cache: &Cache, task: &Record, now: Timestamp) -> Verdict {
+    if let Some(verdict) = advise_by_set(cache, task, now) {
+        return verdict;
+    }
+    let queue = task.admission.queue.clone();
+    let all = Advised {
+        runs: cache.runs(task).collect(),
+        dropped: cache.dropped_runs(task),
+        pods: task.job().map_or(1, |job| job.width).clamp(1, queue.max_pods()),
+        queue,
+        usage: task.usage.as_ref(),
+        are_minor: false,
+    };
+    advise_on(cache, task, all, now)
+}
+
+pub fn advise_on(cache: &Cache, task: &Record, advised: Advised, now: Timestamp) -> Verdict {
+    let Advised { runs, dropped, pods, queue, usage, are_minor } = advised;
     let (admission, catalog) = (&task.admission, &cache.declared.catalog);
-    let runs: Vec<_> = cache.runs(task).collect();
-    let pods = task.job().map_or(1, |job| job.width).min(admission.queue.max_pods());
-    let (elapsed, rounds) = time_on_nodes(task, &runs, cache.dropped_runs(task), pods, now);
+    let (elapsed, rounds) = time_on_nodes(task, &runs, dropped, pods, now);
     let sampled = cache.samples.report(&runs, elapsed, now);
-    let (source, report) = best_report(task, &runs, elapsed, sampled.as_ref().ok());
+    let (source, report) = best_report(usage, &runs, elapsed, sampled.as_ref().ok());
     // A report may be of work that the job had done on another queue, as a CI job has on Thor.
     let elsewhere = report.as_ref().ok().and_then(|usage| usage.ran_on.clone());
-    let elsewhere = elsewhere.filter(|name| *name != admission.queue.name).map(|name| {
+    let elsewhere = elsewhere.filter(|name| *name != queue.name).map(|name| {
         let found = catalog.sound_queues().find(|(_, terms)| terms.queue.name == name);
         found
             .map(|(_, terms)| &terms.queue)
@@ -62,17 +92,17 @@ pub fn advise(cache: &Cache, task: &Record, now: Timestamp) -> Verdict {
         outcome,
         max_slowdown: admission.max_slowdown,
         barred_queues: barred.map(|(_, terms)| terms.queue.name.clone()).collect(),
-        ..Run::new(elsewhere.unwrap_or(&admission.queue).clone(), usage, source)
+        ..Run::new(elsewhere.unwrap_or(&queue).clone(), usage, source)
     };
     if elsewhere.is_none() {
-        run.workers = run.usage.workers.unwrap_or(pods * admission.queue.workers_per_pod);
-        run.elastic = admission.elastic;
+        run.workers = run.usage.workers.unwrap_or(pods * queue.workers_per_pod);
+        run.elastic = admission.elastic && !are_minor;
         // An annotation speaks of the whole job, and the other sources of one pod.
         run.rounds = if source == Source::Annotation && problem.is_none() { 1.0 } else { rounds };
         run.resources = runs.first().map_or(run.resources, |pod| pod.extended_resources());
-        let factor = |pod: &&PodRequests| pod.price_factor(&admission.queue, &admission.queue);
-        run.pod =
-            runs.iter().map(|pod| &pod.requests).max_by(|a, b| factor(a).total_cmp(&factor(b))).cloned();
+        let factor = |pod: &PodRequests| pod.price_factor(&queue, &queue);
+        let requests = runs.iter().map(|pod| PodRequests { is_minor: are_minor, ..pod.requests.clone() });
+        run.pod = requests.max_by(|a, b| factor(a).total_cmp(&factor(b)));
     }
     let queues: Vec<_> = catalog.sound_queues().map(|(_, terms)| terms.queue.clone()).collect();
     let mut advice = recommend(&run, &queues);
@@ -126,7 +156,7 @@ fn time_on_nodes(
 }
 
 fn best_report(
-    task: &Record,
+    annotated: Option<&String>,
     runs: &[&PodRun],
     elapsed: Duration,
     sampled: Option<&Report>,
@@ -135,7 +165,7 @@ fn best_report(
         Report::parse(text, Some(elapsed))
             .map_err(|problem| format!("the usage report in {place} is malformed: {problem}"))
     };
-    if let Some(text) = &task.usage {
+    if let Some(text) = annotated {
         return (Source::Annotation, read(text, annotation::USAGE));
     }
     let messages = runs.iter().flat_map(|run| &run.termination_messages);

@@ -1,10 +1,12 @@
-//! Brings Jobs, pods and task groups to the state that the cache implies.
+//! Brings Jobs, workloads, pods and task groups to the state that the cache implies.
 //!
 //! Each step is a pure function that adds to [`Actions`]; the queue's workers carry those out.
 
 mod advice;
+mod advice_by_set;
 mod completion;
 mod group;
+mod pod_sets;
 mod pool;
 mod priority;
 mod profile;
@@ -83,6 +85,7 @@ fn decide(cache: &Cache, subject: &Subject, now: Timestamp) -> Actions {
         pool::reconcile(cache, record, &mut actions);
         walltime::reconcile(cache, record, now, &mut actions);
         runs::reconcile(cache, record, &mut actions);
+        pod_sets::reconcile(cache, record, now, &mut actions);
         completion::reconcile(cache, record, now, &mut actions);
         actions.basis = Some(record.clone());
     }

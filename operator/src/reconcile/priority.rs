@@ -25,7 +25,9 @@ pub fn reconcile(cache: &Cache, record: &Record, now: Timestamp, actions: &mut A
 
 fn follow_job(cache: &Cache, job: &str, pod: &Record, now: Timestamp, actions: &mut Actions) {
     let Some(level) = cache.job(job).map(|job| cache.priority(job, now)) else { return };
-    if level != pod.task.labelled && pod.task.ending.is_none() {
+    let keeps_label =
+        pod.pod().is_none() || pod.admission.part.as_ref().is_some_and(|part| part.keeps_priority_label);
+    if level != pod.task.labelled && pod.task.ending.is_none() && !keeps_label {
         actions.patch(&pod.target)["metadata"]["labels"][label::PRIORITY] = json!(level);
     }
 }

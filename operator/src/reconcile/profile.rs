@@ -8,6 +8,7 @@ use kube::{Api, Client};
 use serde_json::json;
 use thorq_advisor::{Outcome, Queue, Run, round_cost, settle};
 use thorq_crds::names::to_stamp;
+use thorq_crds::pod_sets::PodSet;
 use thorq_crds::task::Ending;
 use thorq_crds::{JobProfile, JobProfileSpec, JobProfileStatus, ProfiledRun, Readiness, RunUsage, requests};
 use thorq_engine::history::RUNS_KEPT;
@@ -64,6 +65,15 @@ impl Entry {
         let mut asked = longest.extended_resources();
         let of_pod = |resource: &str| longest.requests.whole.get(resource).copied().unwrap_or(0);
         asked.extend([requests::CPU, requests::MEMORY].map(|resource| (resource.into(), of_pod(resource))));
+        let (sets, cpus_of) =
+            (task.pod_sets(), |set: &PodSet| set.requests.get(requests::CPU).copied().unwrap_or(0));
+        let declared_cpus = sets.iter().map(|set| cpus_of(set).saturating_mul(set.count.into()));
+        // A workload's stages follow each other, and its room is kept throughout.
+        let of_same_run =
+            cache.runs(task).filter(|run| task.is_workload() && run.run_number == longest.run_number);
+        let (began, done) = of_same_run.fold((longest.started, end(longest)), |(began, done), run| {
+            (began.min(run.started), done.max(end(run)))
+        });
         let run = ProfiledRun {
             uid: task.target.uid.to_string(),
             name: task.target.key.name.to_string(),
@@ -75,9 +85,10 @@ impl Entry {
             submitted: Some(admission.submitted),
             finished: Timestamp::from_second(cache.runs(task).map(end).max()?.as_second()).ok()?,
             succeeded: task.task.ending == Some(Ending::Succeeded),
-            runtime_seconds: end(longest).duration_since(longest.started).as_secs().max(1),
+            runtime_seconds: done.duration_since(began).as_secs().max(1),
             walltime_seconds: admission.stated_walltime().map(|walltime| walltime.0),
-            milli_cpus: of_pod(requests::CPU).saturating_mul(admission.gang_size.into()),
+            milli_cpus: (declared_cpus.reduce(i64::saturating_add))
+                .unwrap_or_else(|| of_pod(requests::CPU).saturating_mul(admission.gang_size.into())),
             cost: round_cost(advice.cost().unwrap_or_default()),
             usage: summary(&model),
             advice: to_stamp(&advice),

@@ -16,6 +16,7 @@ use serde_json::Value;
 use thorq_crds::names::{Meta, annotation};
 use thorq_runtime::group::tasks_of_group;
 use thorq_runtime::write::{Kind, Target, Written, is_refusal, pause_after_refusals};
+use thorq_workloads::Kinds;
 use tokio::time::Instant;
 
 use super::{Actions, decide};
@@ -41,13 +42,14 @@ pub struct WorkQueue {
 
 impl WorkQueue {
     /// The queue, and its workers, which the caller must run.
-    pub fn new(client: Client, cache: Arc<RwLock<Cache>>) -> (Self, impl Future<Output = ()>) {
+    pub fn new(client: Client, cache: Arc<RwLock<Cache>>, kinds: Kinds) -> (Self, impl Future<Output = ()>) {
         let start = |_| {
             let (requests, received) = mpsc::unbounded();
             let (failures, published, just_patched) = Default::default();
             let mut worker = Worker {
                 client: client.clone(),
                 cache: cache.clone(),
+                kinds,
                 requests: requests.clone(),
                 failures,
                 published,
@@ -87,6 +89,7 @@ struct Failures {
 struct Worker {
     client: Client,
     cache: Arc<RwLock<Cache>>,
+    kinds: Kinds,
     requests: Requests,
     /// How many times in a row each subject's write has been refused, or has failed in another way.
     failures: HashMap<Subject, Failures>,
@@ -119,7 +122,7 @@ impl Worker {
                 actions.again_at.map(|at| at.duration_since(now).try_into().unwrap_or_default())
             }
             Err(error) => {
-                tracing::warn!(kind = ?subject.0, name = %subject.1, %error, "a write failed, and will be tried again");
+                tracing::warn!(kind = %subject.0, name = %subject.1, %error, "a write failed, and will be tried again");
                 let failures = self.failures.entry(subject.clone()).or_default();
                 Some(if is_refusal(&error) {
                     failures.refusals += 1;
@@ -162,7 +165,7 @@ impl Worker {
             }
         }
         if let Some((group, known)) = &actions.roll_call {
-            let tasks = tasks_of_group(&self.client, group).await?;
+            let tasks = tasks_of_group(&self.client, self.kinds, group).await?;
             // The watch is about to report the stranger, and so to bring the group back here.
             if tasks.iter().any(|(target, _)| !known.contains(&target.uid)) {
                 return Ok(());

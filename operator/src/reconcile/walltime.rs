@@ -1,13 +1,16 @@
 //! Ends jobs at their walltime, where their queue says so.
 //!
-//! It only sets deadlines. The kubelet and the Job controller do the ending, so that it looks like
-//! any other `DeadlineExceeded`, and a pod ends on time even while thorq is down.
+//! For pods and Jobs it only sets deadlines. The kubelet and the Job controller do the ending, so that it
+//! looks like any other `DeadlineExceeded`, and a pod ends on time even while thorq is down.
 
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
-use thorq_crds::walltime;
+use thorq_crds::plan::EndedStamp;
+use thorq_crds::{failure, walltime};
 use thorq_policy::Seconds;
 use thorq_runtime::event::Notice;
+use thorq_runtime::suspend;
+use thorq_runtime::write::Kind;
 
 use super::Actions;
 use crate::cache::Cache;
@@ -18,7 +21,7 @@ pub fn reconcile(cache: &Cache, record: &Record, now: Timestamp, actions: &mut A
     let Some(pod) = record.pod().filter(|pod| admission.is_enforced(pod.backfilled)) else { return };
     let Some(run) = &pod.run else { return };
     let mut limit = admission.walltime_sec;
-    // A replacement gets what is left of its run's walltime, and not a new one.
+    // A replacement, or a pod of a later stage, gets what is left of its run's walltime, and not a new one.
     if let Some(ends_by) = pod.ends_by {
         limit = limit.min(Seconds(ends_by.duration_since(run.started).as_secs().max(1)));
     }
@@ -48,9 +51,14 @@ pub fn reconcile(cache: &Cache, record: &Record, now: Timestamp, actions: &mut A
     );
     actions.notices.push(Notice::new(&task.target, "WalltimeExceeded", "", message).warning_if(true));
     // Left alone, the Job would start the pod again. A sweep's other pods have done no wrong.
-    if task.task.ending.is_none()
-        && task.job().is_some_and(|job| !job.is_sweep && job.active_deadline_sec != Some(1))
-    {
+    if task.task.ending.is_some() {
+        return;
+    }
+    if let Kind::Workload(kind) = task.target.kind {
+        let failure = (!kind.never_ends()).then(|| failure::at_walltime(admission));
+        let ending = suspend::ending(task.target.kind, &EndedStamp { at: due, failure });
+        actions.patch(&task.target).clone_from(&ending);
+    } else if task.job().is_some_and(|job| !job.is_sweep && job.active_deadline_sec != Some(1)) {
         actions.patch(&task.target)["spec"]["activeDeadlineSeconds"] = json!(1);
     }
 }

@@ -1,21 +1,29 @@
 //! Decides the terms on which a job is admitted, or why it is not.
 
-use k8s_openapi::api::core::v1::Container;
-use thorq_advisor::Queue;
-use thorq_advisor::units::{Bytes, format_cpus};
+use k8s_openapi::api::batch::v1::JobSpec;
 use thorq_crds::admission::Admission;
 use thorq_crds::catalog::Catalog;
 use thorq_crds::names::{AUTO, annotation, label};
-use thorq_crds::requests::{self, Amounts, CPU, EPHEMERAL_STORAGE};
-use thorq_crds::{QueueTerms, ThorQueue, walltime};
+use thorq_crds::pod_sets::PodSet;
+use thorq_crds::{QueueTerms, ThorQueue, WaitAs, walltime};
 use thorq_policy::Seconds;
 
+use super::demand::{Demand, names, out_of_range};
+use super::pod_sets;
 use super::submission::{Submission, controller};
 use super::{Refusal, Review};
 
+/// What a job is admitted with.
+#[derive(Debug)]
+pub struct Terms {
+    pub admission: Admission,
+    /// None for a Job or a pod that waits with its pods.
+    pub pod_sets: Option<Vec<PodSet>>,
+}
+
 /// Under `auto`, a job that its profile's queue would refuse goes to the default one; and where a
 /// LimitRange rules that out, to the largest that takes it.
-pub fn admit(job: &Submission, catalog: &Catalog, review: &Review) -> Result<Admission, Refusal> {
+pub fn admit(job: &Submission, catalog: &Catalog, review: &Review) -> Result<Terms, Refusal> {
     let (named, to) =
         (job.label(label::QUEUE), |queue: &str| admit_to(Some(queue), job, catalog, review).ok());
     let admitted = review
@@ -33,12 +41,10 @@ pub fn admit(job: &Submission, catalog: &Catalog, review: &Review) -> Result<Adm
             .sound_queues()
             .filter(|(_, terms)| terms.queue.resources.is_empty())
             .filter_map(|(_, terms)| to(&terms.queue.name));
-        plain.max_by_key(|each| (each.queue.memory, each.queue.milli_cpus)).ok_or(refusal)
+        plain
+            .max_by_key(|Terms { admission, .. }| (admission.queue.memory, admission.queue.milli_cpus))
+            .ok_or(refusal)
     })
-}
-
-fn out_of_range(queue: &Queue, review: &Review) -> Option<String> {
-    review.ranges.iter().find_map(|range| range.objection(queue))
 }
 
 fn admit_to(
@@ -46,10 +52,7 @@ fn admit_to(
     job: &Submission,
     catalog: &Catalog,
     review: &Review,
-) -> Result<Admission, Refusal> {
-    Refusal::unless(job.pod.node_name.as_deref().is_none_or(str::is_empty), || {
-        "nodeName bypasses every scheduler; use a nodeSelector on kubernetes.io/hostname instead".into()
-    })?;
+) -> Result<Terms, Refusal> {
     let auto = job.label(label::QUEUE) == Some(AUTO);
     let workload = job.workload();
     Refusal::unless(!auto || workload.is_some(), || {
@@ -59,25 +62,10 @@ fn admit_to(
         )
     })?;
     let (queue, terms) = resolve_queue(named, job, catalog)?;
-    let container = job.work_container()?;
-    let elastic = job.flag(annotation::ELASTIC)?;
-    Refusal::unless(!elastic || job.job.is_some(), || format!("{} is for Jobs only", annotation::ELASTIC))?;
-    let mut own_requests = job.own_requests(container);
-    // What is asked for the pod as a whole is open to the work container.
-    own_requests.extend(requests::of_container(&job.pod.resources));
-    let sized = auto || job.flag(annotation::RESIZE)? || own_requests.is_empty();
-    if sized && let Some(problem) = out_of_range(&terms.queue, review) {
-        return Err(Refusal(format!(
-            "{problem}; use another queue, or give the container requests of its own"
-        )));
-    }
-    let gang_size = gang_size(job, elastic.then(|| terms.queue.max_pods()))?;
     let walltime = stated_walltime(job)?;
-    Demand { gang_size, container, requests: (!sized).then_some(own_requests), walltime }
-        .check(&terms.queue, catalog)?;
     let at_least_one =
         |text: &str| text.parse().ok().filter(|times: &f64| times.is_finite() && *times >= 1.0);
-    Ok(Admission {
+    let admission = Admission {
         submitted: review.now,
         submitter: review.user.clone(),
         queue: terms.queue.clone(),
@@ -85,24 +73,67 @@ fn admit_to(
         walltime_sec: walltime.unwrap_or(terms.default_walltime),
         walltime_stated: walltime.is_some(),
         enforce: terms.enforce,
-        gang_size,
-        gang_is_whole_job: job.annotation(annotation::GANG_SIZE).is_none()
-            && job
-                .job
-                .is_some_and(|spec| spec.completions.is_none_or(|all| all <= spec.parallelism.unwrap_or(1))),
-        container: container.name.clone(),
-        sized,
-        elastic,
-        gang: job.label(label::GANG).map(str::to_owned),
+        gang_size: 1,
+        gang_is_whole_job: false,
+        container: String::new(),
+        // A pod template of a workload speaks for its own set alone.
+        sized: auto || Submission { templates: None, ..*job }.flag(annotation::RESIZE)?,
+        elastic: job.flag(annotation::ELASTIC)?,
+        gang: None,
         workload,
         max_slowdown: job
             .parsed(annotation::MAX_SLOWDOWN, "a number, 1 or more", at_least_one)?
             .or(auto.then_some(2.0)),
+        waits_suspended: job.can_be_suspended,
+        start_timeout_sec: terms.start_timeout,
         job_uid: None,
-    })
+        part: None,
+    };
+    if job.templates.is_none() {
+        return admit_pods(job, admission, terms.wait_as, catalog, review);
+    }
+    let pod_sets = pod_sets::of_workload(job, &admission, catalog, review)?;
+    let gang_size = pod_sets.iter().map(|set| set.count).sum::<u32>().max(1);
+    Ok(Terms { admission: Admission { gang_size, ..admission }, pod_sets: Some(pod_sets) })
 }
 
-fn resolve_queue<'c>(
+/// Completes the `admission` of a Job or a pod.
+fn admit_pods(
+    job: &Submission,
+    admission: Admission,
+    wait_as: WaitAs,
+    catalog: &Catalog,
+    review: &Review,
+) -> Result<Terms, Refusal> {
+    Refusal::unless(!admission.elastic || job.job.is_some(), || {
+        format!("{} is for Jobs and workloads only", annotation::ELASTIC)
+    })?;
+    let gang_size = gang_size(job, admission.elastic.then(|| admission.queue.max_pods()))?;
+    let demand = Demand {
+        pods: gang_size,
+        walltime: admission.stated_walltime(),
+        ..Demand::of_pod(job, job.work_container()?, admission.sized)?
+    };
+    demand.check(&admission.queue, catalog, review)?;
+    let gang = job.label(label::GANG).map(str::to_owned);
+    let is_all_at_once =
+        |spec: &JobSpec| spec.completions.is_none_or(|all| all <= spec.parallelism.unwrap_or(1));
+    let admission = Admission {
+        gang_size,
+        gang_is_whole_job: job.annotation(annotation::GANG_SIZE).is_none()
+            && job.job.is_some_and(is_all_at_once),
+        container: demand.container.name.clone(),
+        sized: demand.is_sized(),
+        // The other members of a labelled gang are known only by their pods.
+        waits_suspended: job.can_be_suspended && wait_as == WaitAs::Suspended && gang.is_none(),
+        gang,
+        ..admission
+    };
+    let pod_sets = admission.waits_suspended.then(|| vec![pod_sets::of_job(job, &admission, review)]);
+    Ok(Terms { admission, pod_sets })
+}
+
+pub fn resolve_queue<'c>(
     named: Option<&str>,
     job: &Submission,
     catalog: &'c Catalog,
@@ -128,12 +159,6 @@ fn resolve_queue<'c>(
             })
         }),
     }
-}
-
-fn names(catalog: &Catalog, suits: impl Fn(&Queue) -> bool) -> Option<String> {
-    let queues = catalog.sound_queues().map(|(_, terms)| &terms.queue).filter(|queue| suits(queue));
-    Some(queues.map(|queue| queue.name.as_str()).collect::<Vec<_>>().join(", "))
-        .filter(|names| !names.is_empty())
 }
 
 fn gang_size(job: &Submission, elastic_pods: Option<u32>) -> Result<u32, Refusal> {
@@ -171,62 +196,4 @@ fn stated_walltime(job: &Submission) -> Result<Option<Seconds>, Refusal> {
     let parsed = job.annotation(annotation::WALLTIME).map(walltime::parse).transpose();
     let annotated = parsed.map_err(|problem| Refusal(format!("{}: {problem}", annotation::WALLTIME)))?;
     Ok(annotated.or(job.pod.active_deadline_seconds.map(Seconds)))
-}
-
-/// What a job needs of any queue.
-struct Demand<'a> {
-    gang_size: u32,
-    container: &'a Container,
-    /// None if the container takes the worker's size.
-    requests: Option<Amounts>,
-    walltime: Option<Seconds>,
-}
-
-impl Demand<'_> {
-    fn check(&self, queue: &Queue, catalog: &Catalog) -> Result<(), Refusal> {
-        let Some(problem) = self.problem_with(queue) else { return Ok(()) };
-        Err(Refusal(match names(catalog, |other| self.problem_with(other).is_none()) {
-            Some(names) => format!("{problem}. These queues take the job as it is: {names}"),
-            None => format!("{problem}. No queue takes the job as it is"),
-        }))
-    }
-
-    fn problem_with(&self, queue: &Queue) -> Option<String> {
-        let name = &queue.name;
-        if self.gang_size > queue.max_pods() {
-            let (size, workers, most) = (self.gang_size, queue.workers, queue.max_pods());
-            return Some(format!(
-                "a gang of {size} pods is larger than queue {name}, which has {workers} workers; \
-                 use at most {most} pods, or a {} of at most {most}",
-                annotation::GANG_SIZE
-            ));
-        }
-        if let Some((stated, max)) =
-            self.walltime.zip(queue.max_walltime_sec.map(Seconds)).filter(|(own, max)| own > max)
-        {
-            let (stated, max) = (walltime::format(stated), walltime::format(max));
-            return Some(format!(
-                "a walltime of {stated} is too long for queue {name}; set {} to at most {max}",
-                annotation::WALLTIME
-            ));
-        }
-        self.requests.iter().flatten().find_map(|(resource, &asked)| {
-            let offered = match queue.worker_has(resource) {
-                // A queue that names no disk does not limit it.
-                None if resource == EPHEMERAL_STORAGE => return None,
-                amount => amount.unwrap_or(0),
-            };
-            let show = |amount: i64| if resource == CPU { format_cpus(amount) } else { Bytes(amount as u64).to_string() };
-            (asked > offered).then(|| {
-                format!(
-                    "container {} asks for {} {resource}, and a worker of queue {name} has {}; ask for no more, \
-                     or set {}: \"true\" to take the worker's size",
-                    self.container.name,
-                    show(asked),
-                    show(offered),
-                    annotation::RESIZE
-                )
-            })
-        })
-    }
 }

@@ -5,19 +5,27 @@
 //! nothing to undo, and editing a suspended Job's template gains nothing.
 
 mod admit;
+mod belonging;
 mod create;
+mod demand;
+mod inherit;
+mod judge;
 mod mutate;
+mod pod_sets;
 mod server;
+mod stamps;
 mod submission;
+mod suspension;
 #[cfg(test)]
 mod tests;
 mod update;
 mod warnings;
+mod workload;
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::Namespace;
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, Operation};
 use kube::core::{DeserializeGuard, DynamicObject};
 use kube::{Api, Client};
@@ -27,10 +35,11 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 pub use server::serve;
 use thorq_crds::catalog::Catalog;
-use thorq_crds::names::{Meta, annotation};
-use thorq_crds::{JobProfile, TaskGroup};
+use thorq_crds::names::{Meta, annotation, label};
+use thorq_crds::{JobProfile, TaskGroup, WorkerPool};
 use thorq_runtime::catalog::{list, profile_key};
 use thorq_runtime::watch::Key;
+use thorq_workloads::{Kinds, Unqueueable};
 
 use crate::cache::Cache;
 use crate::limit_range::Range;
@@ -40,6 +49,7 @@ pub struct Webhook {
     pub client: Client,
     pub cache: Arc<RwLock<Cache>>,
     pub job_controller_users: Vec<String>,
+    pub kinds: Kinds,
 }
 
 /// Why a request is refused, and what would work.
@@ -59,6 +69,12 @@ impl From<kube::Error> for Refusal {
     }
 }
 
+impl From<Unqueueable> for Refusal {
+    fn from(problem: Unqueueable) -> Self {
+        Self(problem.to_string())
+    }
+}
+
 impl From<serde_json::Error> for Refusal {
     fn from(error: serde_json::Error) -> Self {
         Self(format!("thorq cannot read the object: {error}"))
@@ -74,21 +90,48 @@ pub struct Review {
     /// Under `auto`, the queue in the workload's profile.
     profiled_queue: Option<String>,
     ranges: Vec<Range>,
+    /// The queue of a job that names none, if it is to be queued all the same.
+    default_queue: Option<String>,
+    /// The pool of a job that has been judged. It may be newer than the cache.
+    pool: Option<WorkerPool>,
+}
+
+/// Why the API server calls the webhook. Each has a path of its own.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Occasion {
+    /// The object has thorq's labels, or may belong to something that has.
+    Object,
+    /// Its namespace has the queue label.
+    Namespace,
 }
 
 impl Webhook {
-    async fn answer(&self, request: &AdmissionRequest<DynamicObject>) -> AdmissionResponse {
+    async fn answer(
+        &self,
+        request: &AdmissionRequest<DynamicObject>,
+        occasion: Occasion,
+    ) -> AdmissionResponse {
         let namespace = request.namespace.as_deref().unwrap_or_default().into();
+        let key = Key { namespace, name: request.name.as_str().into() };
+        let (ranges, default_queue) = {
+            let cache = self.cache.read();
+            (
+                cache.ranges_beside(&key).cloned().collect(),
+                cache.declared.queued_namespaces.get(&key.namespace).cloned(),
+            )
+        };
         let mut review = Review {
-            key: Key { namespace, name: request.name.as_str().into() },
+            key,
             user: request.user_info.username.clone().unwrap_or_default(),
             now: Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default(),
             warnings: Vec::new(),
             profiled_queue: None,
-            ranges: Vec::new(),
+            ranges,
+            default_queue,
+            pool: None,
         };
         let allowed = AdmissionResponse::from(request);
-        let mut response = match self.route(request, &mut review).await {
+        let mut response = match self.route(request, occasion, &mut review).await {
             Ok(patch) if patch.is_empty() => allowed,
             Ok(patch) => allowed.clone().with_patch(patch).unwrap_or_else(|error| allowed.deny(error)),
             Err(refusal) => allowed.deny(refusal),
@@ -102,9 +145,22 @@ impl Webhook {
     async fn route(
         &self,
         request: &AdmissionRequest<DynamicObject>,
+        occasion: Occasion,
         review: &mut Review,
     ) -> Result<json_patch::Patch, Refusal> {
+        if occasion == Occasion::Namespace && review.default_queue.is_none() {
+            // The cache may not have a namespace that came in the same file.
+            let namespace =
+                Api::<Namespace>::all(self.client.clone()).get_metadata(&review.key.namespace).await?;
+            review.default_queue = namespace.metadata.label(label::QUEUE).map(str::to_owned);
+        }
         let (new, old) = (&request.object, &request.old_object);
+        if let Some(kind) = self.kinds.find(&request.kind.api_version(), &request.kind.kind) {
+            return match old {
+                None => diff(new, self.create_workload(kind, typed(new)?, review).await?),
+                Some(old) => diff(new, self.update_workload(kind, typed(new)?, old, review).await?),
+            };
+        }
         match (request.kind.kind.as_str(), &request.operation) {
             // It may be malformed, which must not keep it from being stored, or mended.
             ("TaskGroup", _)
@@ -155,10 +211,6 @@ impl Webhook {
             Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => Ok(None),
             read => Ok(read?.0.ok().and_then(|profile| profile.status?.recommended_queue)),
         }
-    }
-
-    async fn job(&self, review: &Review, name: &str) -> Result<Option<Job>, Refusal> {
-        Ok(Api::namespaced(self.client.clone(), &review.key.namespace).get_opt(name).await?)
     }
 
     /// Queues and pools as they are now, for a job that came in the same file as its queue.

@@ -21,9 +21,7 @@ pub fn mutate_pod(pod: &mut PodSpec, admission: &Admission, pool: Option<&Worker
         gates.push(PodSchedulingGate { name: GATE.into() });
     }
     if admission.sized {
-        pod.resources = None;
-        let work = pod.containers.iter_mut().filter(|container| container.name == admission.container);
-        work.for_each(|container| size(container, &admission.queue));
+        size_pod(pod, &admission.container, &admission.queue);
     }
     if admission.elastic {
         for container in pod.containers.iter_mut().chain(pod.init_containers.iter_mut().flatten()) {
@@ -35,10 +33,19 @@ pub fn mutate_pod(pod: &mut PodSpec, admission: &Admission, pool: Option<&Worker
     }
 }
 
+/// Gives the container named `work` the size of a worker of `queue`.
+pub fn size_pod(pod: &mut PodSpec, work: &str, queue: &Queue) {
+    pod.resources = None;
+    pod.containers
+        .iter_mut()
+        .filter(|container| container.name == work)
+        .for_each(|container| size(container, queue));
+}
+
 /// Asks autoscalers not to remove the node of a gang's pod, which would stop the whole gang. A pod that
 /// says otherwise itself is obeyed.
 pub fn protect_gang(pod: &mut ObjectMeta, admission: &Admission) {
-    if admission.gang_size == 1 {
+    if admission.gang_size == 1 && admission.part.is_none() {
         return;
     }
     for (key, value) in

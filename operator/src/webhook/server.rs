@@ -7,7 +7,7 @@ use kube::core::admission::{AdmissionResponse, AdmissionReview};
 use tokio::net::TcpListener;
 use warp::Filter;
 
-use super::Webhook;
+use super::{Occasion, Webhook};
 use crate::certificate::Certificate;
 
 /// An update carries two objects, each of up to 3 MiB.
@@ -20,17 +20,18 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
 ) {
     let body = warp::body::content_length_limit(MOST_BYTES).and(warp::body::json());
-    let route = warp::post().and(warp::path!("admit")).and(body).then(
-        move |review: AdmissionReview<DynamicObject>| {
+    let of_object = warp::path!("admit").map(|| Occasion::Object);
+    let occasion = of_object.or(warp::path!("admit" / "namespace").map(|| Occasion::Namespace)).unify();
+    let route =
+        warp::post().and(occasion).and(body).then(move |occasion, review: AdmissionReview<DynamicObject>| {
             let webhook = webhook.clone();
             async move {
                 let response = match review.try_into() {
-                    Ok(request) => webhook.answer(&request).await,
+                    Ok(request) => webhook.answer(&request, occasion).await,
                     Err(error) => AdmissionResponse::invalid(error),
                 };
                 warp::reply::json(&response.into_review())
             }
-        },
-    );
+        });
     thorq_runtime::tls::serve(listener, certificate, route.boxed(), stop).await;
 }

@@ -1,4 +1,6 @@
-//! What a Job or a pod says to thorq.
+//! What a Job, a workload or a pod says to thorq.
+
+use std::sync::LazyLock;
 
 use k8s_openapi::api::batch::v1::JobSpec;
 use k8s_openapi::api::core::v1::{Container, PodSpec};
@@ -7,32 +9,75 @@ use kube::core::ObjectMeta;
 use thorq_crds::names::{Meta, PREFIX, SCHEDULER, annotation, label};
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::selector::Labels;
+use thorq_workloads::Template;
 
 use super::Refusal;
 
-/// A Job, or a pod that no Job of thorq's owns.
+/// A Job, a workload, or a pod that belongs to neither.
+#[derive(Clone, Copy)]
 pub struct Submission<'a> {
     pub meta: &'a ObjectMeta,
     pub job: Option<&'a JobSpec>,
+    /// For a workload, the spec of its first workers.
     pub pod: &'a PodSpec,
+    /// A workload's pod sets.
+    pub templates: Option<&'a [Template]>,
+    pub can_be_suspended: bool,
 }
+
+/// Stands for the pods of a workload whose child describes them.
+static UNKNOWN_POD: LazyLock<PodSpec> = LazyLock::new(PodSpec::default);
 
 pub fn controller(meta: &ObjectMeta) -> Option<&OwnerReference> {
     meta.owner_references.iter().flatten().find(|owner| owner.controller == Some(true))
 }
 
+/// The controller of a pod, if that keeps its pods running for ever.
+pub fn endless_owner(pod: &ObjectMeta) -> Option<&OwnerReference> {
+    let endless = ["ReplicaSet", "StatefulSet", "DaemonSet", "ReplicationController"];
+    controller(pod).filter(|owner| endless.contains(&owner.kind.as_str()))
+}
+
+fn first_workers(templates: &[Template]) -> Option<&Template> {
+    templates.iter().min_by_key(|template| template.is_helper)
+}
+
 impl<'a> Submission<'a> {
     pub fn of_job(meta: &'a ObjectMeta, job: &'a Option<JobSpec>) -> Option<Self> {
-        Some(Self { meta, job: job.as_ref(), pod: job.as_ref()?.template.spec.as_ref()? })
+        Some(Self {
+            meta,
+            job: job.as_ref(),
+            pod: job.as_ref()?.template.spec.as_ref()?,
+            templates: None,
+            can_be_suspended: true,
+        })
     }
 
     pub fn of_pod(meta: &'a ObjectMeta, pod: &'a Option<PodSpec>) -> Option<Self> {
-        Some(Self { meta, job: None, pod: pod.as_ref()? })
+        Some(Self { meta, job: None, pod: pod.as_ref()?, templates: None, can_be_suspended: false })
     }
 
-    /// The object's own metadata, then its pod template's.
+    pub fn of_workload(meta: &'a ObjectMeta, templates: &'a [Template]) -> Self {
+        let pod = first_workers(templates).map_or(&*UNKNOWN_POD, |template| &template.spec);
+        Self { meta, job: None, pod, templates: Some(templates), can_be_suspended: false }
+    }
+
+    /// One pod set, as if it were a pod that had only its template's labels and annotations.
+    pub fn of_template(template: &'a Template) -> Self {
+        Self {
+            meta: &template.metadata,
+            job: None,
+            pod: &template.spec,
+            templates: None,
+            can_be_suspended: false,
+        }
+    }
+
+    /// The object's own metadata, then its pod templates'.
     fn metas(&self) -> impl Iterator<Item = &'a ObjectMeta> + use<'a> {
-        [self.meta].into_iter().chain(self.job.and_then(|job| job.template.metadata.as_ref()))
+        let of_job = self.job.and_then(|job| job.template.metadata.as_ref());
+        let of_workload = self.templates.into_iter().flatten().map(|template| &template.metadata);
+        [self.meta].into_iter().chain(of_job).chain(of_workload)
     }
 
     pub fn label(&self, key: &str) -> Option<&'a str> {
@@ -67,7 +112,11 @@ impl<'a> Submission<'a> {
     }
 
     pub fn pod_labels(&self) -> Labels {
-        let meta = self.job.map_or(Some(self.meta), |job| job.template.metadata.as_ref());
+        let meta = match (self.job, self.templates) {
+            (Some(job), _) => job.template.metadata.as_ref(),
+            (_, Some(templates)) => first_workers(templates).map(|template| &template.metadata),
+            _ => Some(self.meta),
+        };
         meta.and_then(|meta| meta.labels.clone()).unwrap_or_default()
     }
 
@@ -163,7 +212,7 @@ impl<'a> Submission<'a> {
             )
         };
         self.metas().flat_map(move |meta| {
-            let labels = [&label::OF_USERS[..], &[label::MANAGED]].concat();
+            let labels = [&label::OF_USERS[..], &label::OF_THORQ].concat();
             let annotations = [&annotation::OF_USERS[..], &annotation::OF_THORQ].concat();
             let of_labels = strays(&meta.labels, labels, "label", &annotation::OF_USERS);
             of_labels.chain(strays(&meta.annotations, annotations, "annotation", &label::OF_USERS))

@@ -43,8 +43,10 @@ fn judge(submission: Option<Submission>) -> Result<Admission, Refusal> {
         warnings: vec![],
         profiled_queue: None,
         ranges: vec![],
+        default_queue: None,
+        pool: None,
     };
-    admit(&submission.unwrap(), &catalog, &review)
+    admit(&submission.unwrap(), &catalog, &review).map(|terms| terms.admission)
 }
 
 fn job(metadata: &str, spec: &str, container: &str) -> Result<Admission, Refusal> {

@@ -11,9 +11,10 @@ use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation, label, to_stamp};
 use thorq_crds::task::{PriorityEdit, Revision, Task};
 use thorq_policy::Priority;
+use thorq_runtime::write::Kind;
 
 use super::mutate::tolerate;
-use super::{Refusal, Review, Webhook};
+use super::{Refusal, Review, Webhook, suspension};
 
 impl Webhook {
     pub(super) async fn update_job(
@@ -22,11 +23,20 @@ impl Webhook {
         old: &Job,
         review: &mut Review,
     ) -> Result<Job, Refusal> {
-        keep_stamp(&mut job.metadata, &old.metadata);
+        keep_annotation(annotation::PRIORITY_EDIT, &mut job.metadata, &old.metadata);
+        let Some(admission) = Admission::of(&old.metadata).filter(|admission| admission.job_uid.is_none())
+        else {
+            return Ok(job);
+        };
         self.stamp_edit(&mut job.metadata, Task::of_job(old), review).await?;
-        if Admission::of(&old.metadata).is_some_and(|admission| admission.elastic)
-            && let (Some(spec), Some(old)) = (&mut job.spec, &old.spec)
-        {
+        let (old_meta, Some(spec), Some(old)) = (&old.metadata, &mut job.spec, &old.spec) else {
+            return Ok(job);
+        };
+        let [was, is] = [old.suspend, spec.suspend].map(|suspend| suspend == Some(true));
+        if suspension::after_edit(Kind::Job, &mut job.metadata, old_meta, was, is) {
+            spec.suspend = Some(true);
+        }
+        if admission.elastic {
             let changed = (spec.parallelism, spec.completions) != (old.parallelism, old.completions);
             review.warnings.extend(
                 changed.then(|| "an elastic Job keeps the number of pods that its queue gave it".into()),
@@ -37,7 +47,7 @@ impl Webhook {
     }
 
     pub(super) async fn update_pod(&self, mut pod: Pod, old: &Pod, review: &Review) -> Result<Pod, Refusal> {
-        keep_stamp(&mut pod.metadata, &old.metadata);
+        keep_annotation(annotation::PRIORITY_EDIT, &mut pod.metadata, &old.metadata);
         let Some(admission) = Admission::of(&old.metadata).filter(|admission| admission.job_uid.is_none())
         else {
             return Ok(pod);
@@ -49,7 +59,12 @@ impl Webhook {
         Ok(pod)
     }
 
-    async fn stamp_edit(&self, meta: &mut ObjectMeta, old: Task, review: &Review) -> Result<(), Refusal> {
+    pub(super) async fn stamp_edit(
+        &self,
+        meta: &mut ObjectMeta,
+        old: Task,
+        review: &Review,
+    ) -> Result<(), Refusal> {
         let level = meta.label(label::PRIORITY).map(str::parse::<Priority>).transpose();
         let level =
             level.map_err(|problem| Refusal(format!("{}: {problem}", label::PRIORITY)))?.unwrap_or_default();
@@ -74,11 +89,11 @@ impl Webhook {
     }
 }
 
-/// Undoes whatever the request itself did to the stamp.
-fn keep_stamp(meta: &mut ObjectMeta, old: &ObjectMeta) {
-    match old.annotation(annotation::PRIORITY_EDIT) {
-        Some(stamp) => meta.set_annotation(annotation::PRIORITY_EDIT, stamp),
-        None => meta.annotations.iter_mut().for_each(|all| drop(all.remove(annotation::PRIORITY_EDIT))),
+/// Undoes whatever the request itself did to a stamp.
+pub fn keep_annotation(key: &str, meta: &mut ObjectMeta, old: &ObjectMeta) {
+    match old.annotation(key) {
+        Some(stamp) => meta.set_annotation(key, stamp),
+        None => meta.remove_annotation(key),
     }
 }
 

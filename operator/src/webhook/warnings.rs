@@ -1,11 +1,12 @@
 //! What `kubectl apply` says of a job that is admitted, and may not go as its user expects.
 
 use thorq_advisor::Report;
-use thorq_crds::WorkerPool;
 use thorq_crds::admission::{Admission, ONE_POOL};
 use thorq_crds::names::{annotation, label};
 use thorq_crds::requests::{self, quantity};
+use thorq_crds::{WaitAs, WorkerPool};
 use thorq_runtime::group::tasks_with_label;
+use thorq_workloads::Kinds;
 
 use super::mutate::mutate_pod;
 use super::submission::Submission;
@@ -35,9 +36,10 @@ impl Webhook {
             self.cache.read().records().find(|task| is_mate(task)).map(|task| task.admission.clone());
         // The cache may not have a member that came in the same file.
         if mate.is_none() {
-            let members = tasks_with_label(&self.client, &review.key.namespace, label::GANG, gang)
-                .await
-                .unwrap_or_default();
+            let members =
+                tasks_with_label(&self.client, Kinds::default(), &review.key.namespace, label::GANG, gang)
+                    .await
+                    .unwrap_or_default();
             mate = members
                 .into_iter()
                 .find(|(_, task, _)| task.ending.is_none())
@@ -58,15 +60,36 @@ impl Webhook {
         pool: Option<&WorkerPool>,
         review: &mut Review,
     ) {
-        let quota = self.cache.read().declared.quota_beside(&review.key).map(|quota| {
-            format!("waiting pods count against ResourceQuota {quota}, so a gang may never be complete; use a ProjectShare's limit instead")
+        let cache = self.cache.read();
+        let waits_with_pods = !admission.waits_suspended;
+        let quota = if waits_with_pods { cache.declared.quota_beside(&review.key) } else { None };
+        let quota = quota.map(|quota| {
+            format!(
+                "waiting pods count against ResourceQuota {quota}, so a gang may never be complete; use a ProjectShare's limit \
+                 instead, or a queue with waitAs: Suspended"
+            )
         });
-        let deadline = job.job.and_then(|job| job.active_deadline_seconds).map(|_| {
+        let has_deadline = job.job.is_some_and(|job| job.active_deadline_seconds.is_some());
+        let deadline = (has_deadline && waits_with_pods).then(|| {
             format!(
                 "a Job's activeDeadlineSeconds runs while it waits; for a limit on running time use {}",
                 annotation::WALLTIME
             )
         });
+        let says_gang = job.label(label::GANG).or(job.annotation(annotation::GANG_SIZE)).is_some();
+        let gang = (says_gang && job.templates.is_some()).then(|| {
+            format!(
+                "a workload is one gang as it is, so thorq ignores {} and {}",
+                label::GANG,
+                annotation::GANG_SIZE
+            )
+        });
+        let queue =
+            cache.declared.catalog.sound_queues().find(|(_, terms)| terms.queue.name == admission.queue.name);
+        let would_suspend =
+            queue.is_some_and(|(_, terms)| terms.wait_as == WaitAs::Suspended) && job.job.is_some();
+        let not_suspended = (would_suspend && waits_with_pods)
+            .then(|| format!("a Job with the label {} waits with its pods, and not suspended", label::GANG));
         let no_pool =
             pool.is_none().then(|| format!("WorkerPool {} is missing; the job waits for it", admission.pool));
         let too_wide = pool.and_then(|pool| too_wide(job, admission, pool));
@@ -77,7 +100,10 @@ impl Webhook {
             format!("{} is malformed, so there will be no recommendation: {problem}", annotation::USAGE)
         });
         review.warnings.extend(
-            [quota, deadline, no_pool, too_wide, usage].into_iter().flatten().chain(job.misspellings()),
+            [quota, deadline, gang, not_suspended, no_pool, too_wide, usage]
+                .into_iter()
+                .flatten()
+                .chain(job.misspellings()),
         );
     }
 }
@@ -85,7 +111,7 @@ impl Webhook {
 /// A Job's pods are a gang unless it says otherwise, so one that is wider than its pool never starts.
 fn too_wide(job: &Submission, admission: &Admission, pool: &WorkerPool) -> Option<String> {
     let (status, pods) = (pool.status.as_ref()?, admission.gang_size);
-    if pods == 1 || admission.gang.is_some() || status.nodes == 0 {
+    if pods == 1 || job.templates.is_some() || admission.gang.is_some() || status.nodes == 0 {
         return None;
     }
     let (mut pod, offered) = (job.pod.clone(), status.amounts());

@@ -59,7 +59,7 @@ impl<U: 'static> Source<U> {
         resource: &'static str,
         need: Need,
         changes: BoxStream<'static, Change<T>>,
-        tag: fn(Key, Option<T>) -> U,
+        tag: impl Fn(Key, Option<T>) -> U + Send + 'static,
     ) -> Self {
         let wrap = move |change| match change {
             Change::Set(key, object) => Feed::Update(tag(key, object)),

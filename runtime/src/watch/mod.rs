@@ -9,13 +9,14 @@ use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 pub use feed::{Feed, Need, Outage, Source, merged};
-use futures::stream::{self, BoxStream, StreamExt};
-use kube::core::{DeserializeGuard, ObjectMeta};
+use futures::stream::{self, BoxStream, Stream, StreamExt};
+use kube::core::{DeserializeGuard, DynamicObject, ObjectMeta};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
 use self::readable::Readable;
+use crate::write::Kind;
 
 /// Names an object of a known kind. The namespace of a cluster-scoped one is empty.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -67,6 +68,34 @@ impl<K: Resource<DynamicType = ()> + Clone + DeserializeOwned + Debug + Send + '
 pub fn watch<K: Watched, T: Send + 'static>(
     api: Api<K>,
     config: Config,
+    keep: impl FnMut(K) -> Option<T> + Send + 'static,
+) -> BoxStream<'static, Change<T>> {
+    changes(K::kind(&()).into(), retry::for_ever(Readable::api(api), config), keep)
+}
+
+/// Watches the objects of `kind` in `namespace`, or in all if that is empty. While the kind's CRD is not
+/// installed there are none, and that is no failure.
+pub fn watch_kind<T: Send + 'static>(
+    client: &Client,
+    kind: Kind,
+    namespace: &str,
+    config: Config,
+    keep: impl FnMut(DynamicObject) -> Option<T> + Send + 'static,
+) -> BoxStream<'static, Change<T>> {
+    let api = match namespace {
+        "" => Api::all_with(client.clone(), &kind.resource()),
+        _ => Api::namespaced_with(client.clone(), namespace, &kind.resource()),
+    };
+    let none_if_missing = |event| match event {
+        Err(cause) if cause == retry::NO_SUCH_KIND => vec![Ok(Event::Init), Ok(Event::InitDone)],
+        event => vec![event],
+    };
+    changes(kind.to_string(), retry::for_ever(api, config).map(none_if_missing).flat_map(stream::iter), keep)
+}
+
+fn changes<K: Resource, T: Send + 'static>(
+    kind: String,
+    events: impl Stream<Item = Result<Event<Readable<K>>, String>> + Send + 'static,
     mut keep: impl FnMut(K) -> Option<T> + Send + 'static,
 ) -> BoxStream<'static, Change<T>> {
     // After a break the watcher lists afresh, and does not say what was deleted meanwhile.
@@ -79,7 +108,7 @@ pub fn watch<K: Watched, T: Send + 'static>(
             match object {
                 Readable::Sound(object) => vec![Change::Set(key, keep(object))],
                 Readable::Malformed(_, error) => {
-                    tracing::warn!(kind = %K::kind(&()), name = %key, error, "cannot read an object, so it is passed over");
+                    tracing::warn!(kind, name = %key, error, "cannot read an object, so it is passed over");
                     Vec::new()
                 }
             }
@@ -98,11 +127,11 @@ pub fn watch<K: Watched, T: Send + 'static>(
             gone.chain([Change::Synced]).collect()
         }
         Err(error) => {
-            tracing::warn!(kind = %K::kind(&()), %error, "a watch broke, and will be resumed");
+            tracing::warn!(kind, %error, "a watch broke, and will be resumed");
             vec![Change::Broke(error)]
         }
     };
-    retry::for_ever(Readable::api(api), config).map(changes).flat_map(stream::iter).boxed()
+    events.map(changes).flat_map(stream::iter).boxed()
 }
 
 /// Watches all objects of one of thorq's kinds, of which a malformed one must not stop the rest.

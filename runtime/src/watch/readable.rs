@@ -8,7 +8,7 @@ use std::borrow::Cow;
 
 use kube::core::{DynamicResourceScope, ObjectMeta};
 use kube::{Api, Resource};
-use serde::de::Error;
+use serde::de::{DeserializeOwned, Error};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 
@@ -45,7 +45,7 @@ struct Identity {
     resource_version: Option<String>,
 }
 
-impl<'de, K: Watched> Deserialize<'de> for Readable<K> {
+impl<'de, K: DeserializeOwned> Deserialize<'de> for Readable<K> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         let json = <&RawValue>::deserialize(deserializer)?.get();
         serde_json::from_str(json).map(Self::Sound).or_else(|problem| {
@@ -57,23 +57,23 @@ impl<'de, K: Watched> Deserialize<'de> for Readable<K> {
     }
 }
 
-impl<K: Watched> Resource for Readable<K> {
-    type DynamicType = ();
+impl<K: Resource> Resource for Readable<K> {
+    type DynamicType = K::DynamicType;
     type Scope = DynamicResourceScope;
 
-    fn kind(dynamic: &()) -> Cow<'_, str> {
+    fn kind(dynamic: &K::DynamicType) -> Cow<'_, str> {
         K::kind(dynamic)
     }
 
-    fn group(dynamic: &()) -> Cow<'_, str> {
+    fn group(dynamic: &K::DynamicType) -> Cow<'_, str> {
         K::group(dynamic)
     }
 
-    fn version(dynamic: &()) -> Cow<'_, str> {
+    fn version(dynamic: &K::DynamicType) -> Cow<'_, str> {
         K::version(dynamic)
     }
 
-    fn plural(dynamic: &()) -> Cow<'_, str> {
+    fn plural(dynamic: &K::DynamicType) -> Cow<'_, str> {
         K::plural(dynamic)
     }
 

@@ -1,14 +1,17 @@
 //! Starts a watcher anew whenever it fails, or hangs.
 
+use std::fmt::Debug;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::stream::{self, BoxStream, Stream, StreamExt};
-use kube::Api;
 use kube::runtime::watcher::{self, Config, Event, watcher};
+use kube::{Api, Resource};
+use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::Watched;
+/// The cause of a failure to watch a kind that the cluster lacks.
+pub const NO_SUCH_KIND: &str = "the cluster has no such kind; is its CRD installed?";
 
 /// The API server is asked to end each watch after so many seconds, and the watcher then resumes it.
 /// One that stays silent for longer has a dead connection, which is then replaced.
@@ -20,7 +23,10 @@ const SOUND_AFTER: Duration = Duration::from_secs(30);
 
 /// The events of one watcher after another, with the cause of each failure in between. A watcher that
 /// resumes where it broke does not say when it has caught up, so each begins with a list.
-pub fn for_ever<K: Watched>(api: Api<K>, config: Config) -> impl Stream<Item = Result<Event<K>, String>> {
+pub fn for_ever<K>(api: Api<K>, config: Config) -> impl Stream<Item = Result<Event<K>, String>>
+where
+    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
+{
     let (config, watcher) = (config.timeout(WATCH_SECONDS), None);
     let retrying =
         Retrying { api, config, watcher, synced_at: None, pauses: pauses(), pause: Duration::ZERO };
@@ -48,7 +54,7 @@ struct Retrying<K> {
     pause: Duration,
 }
 
-impl<K: Watched> Retrying<K> {
+impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Retrying<K> {
     async fn next(&mut self) -> Result<Event<K>, String> {
         if self.watcher.is_none() {
             sleep(self.pause).await;
@@ -81,7 +87,7 @@ fn cause_of(error: watcher::Error) -> String {
         | WatchStartFailed(kube::Error::Api(status))
         | WatchFailed(kube::Error::Api(status))
         | WatchError(status) => match status.code {
-            404 => "the cluster has no such kind; is its CRD installed?".into(),
+            404 => NO_SUCH_KIND.into(),
             _ => status.message,
         },
         other => other.to_string(),

@@ -1,18 +1,18 @@
 //! A stand-in for the API server. It also bears witness to every binding.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::{Node, Pod, PodStatus};
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::Time;
-use serde_json::Value;
+use serde_json::{Value, json};
 use thorq_crds::names::{Meta, annotation, to_stamp};
 use thorq_crds::requests;
 use thorq_runtime::watch::Key;
 
-use crate::writes::{Outcome, PodWrite, Step, Write};
+use crate::writes::{JobWrite, Outcome, PodWrite, Step, Write};
 
 /// An object as it is after a change. A pod or a Job that is gone has only its key.
 #[derive(Clone)]
@@ -34,6 +34,8 @@ pub struct ApiServer {
     pub resources: BTreeMap<(String, String), Value>,
     /// When each pod was bound, and the pod as it was then.
     pub bindings: Vec<(Timestamp, Pod)>,
+    /// The nodes on which no pod begins to run.
+    pub bad_nodes: BTreeSet<String>,
     changes: Vec<Change>,
 }
 
@@ -143,8 +145,30 @@ impl ApiServer {
         self.changes.push(Change::Job(Key::of(&job.metadata), None));
     }
 
+    /// A user's edit, with what the webhook makes of it.
     pub fn set_suspended(&mut self, job: &str, is_suspended: bool) {
-        self.edit_job(job, |job| job.spec.as_mut().unwrap().suspend = Some(is_suspended));
+        if is_suspended == self.is_suspended(job) {
+            return;
+        }
+        let joins_queue =
+            self.is_held(job) && self.jobs[job].metadata.annotation(annotation::POD_SETS).is_some();
+        self.edit_job(job, |job| {
+            job.metadata.generation = job.metadata.generation.map(|last| last + 1);
+            job.metadata.remove_annotation(annotation::SUSPENDED);
+            job.spec.as_mut().unwrap().suspend = Some(is_suspended || joins_queue);
+            if joins_queue {
+                job.metadata.set_annotation(annotation::SUSPENDED, "{}");
+            }
+        });
+    }
+
+    pub fn is_suspended(&self, job: &str) -> bool {
+        self.jobs[job].spec.as_ref().unwrap().suspend == Some(true)
+    }
+
+    /// Whether its user has suspended it.
+    pub fn is_held(&self, job: &str) -> bool {
+        self.is_suspended(job) && self.jobs[job].metadata.annotation(annotation::SUSPENDED).is_none()
     }
 
     pub fn set_cordoned(&mut self, name: &str, is_cordoned: bool) {
@@ -162,14 +186,34 @@ impl ApiServer {
     pub fn write(&mut self, write: &Write, now: Timestamp) -> Outcome {
         match write {
             Write::Pod(write) => return self.write_pod(write, now),
+            Write::Job(write) => return self.write_job(write, now),
             Write::Status(target, status) => {
                 let mut object =
-                    self.resources[&(format!("{:?}", target.kind), target.key.name.to_string())].clone();
+                    self.resources[&(target.kind.to_string(), target.key.name.to_string())].clone();
                 object["status"] = status.clone();
                 self.put_resource(object);
             }
             Write::Event(_) | Write::Ungate(_) => {}
         }
+        Outcome::Done
+    }
+
+    fn write_job(&mut self, write: &JobWrite, now: Timestamp) -> Outcome {
+        let name = &*write.target.key.name;
+        let Some(patch) = write.patch() else {
+            self.evict_pod(name, 5, now);
+            return Outcome::Done;
+        };
+        let is_guarded = write.is_guarded();
+        if self.jobs.get(name).is_none_or(|job| is_guarded && !write.still_applies(&job.metadata)) {
+            return Outcome::Overtaken;
+        }
+        self.edit_job(name, |job| {
+            let mut object = json!(job);
+            json_patch::merge(&mut object, &patch);
+            *job = serde_json::from_value(object).unwrap();
+            job.metadata.generation = job.metadata.generation.map(|last| last + i64::from(is_guarded));
+        });
         Outcome::Done
     }
 
@@ -181,6 +225,7 @@ impl ApiServer {
         {
             return Outcome::Overtaken;
         }
+        let phase = if self.bad_nodes.contains(&*booking.node) { "Pending" } else { "Running" };
         self.edit_pod(name, |pod| {
             if *step == Step::Unplan {
                 let annotations = pod.metadata.annotations.as_mut().unwrap();
@@ -194,7 +239,7 @@ impl ApiServer {
                 pod.spec.as_mut().unwrap().node_name = Some(booking.node.to_string());
                 let start_time = Some(Time(Timestamp::from_second(now.as_second()).unwrap()));
                 pod.status =
-                    Some(PodStatus { phase: Some("Running".into()), start_time, ..PodStatus::default() });
+                    Some(PodStatus { phase: Some(phase.into()), start_time, ..PodStatus::default() });
             }
         });
         if *step == Step::Bind {

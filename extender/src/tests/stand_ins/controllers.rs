@@ -28,11 +28,13 @@ pub struct Controlled {
     pub succeeded: u32,
     /// How long its owner waits after a loss before it creates a pod.
     pub backoff: SignedDuration,
+    /// How many of those were of its first stage.
+    first_succeeded: u32,
     submitted: Timestamp,
     /// Its pods that have neither succeeded nor been lost.
     live: BTreeSet<String>,
     created: u32,
-    creates_from: Timestamp,
+    pub creates_from: Timestamp,
     runs: RunsStamp,
     /// What its status was last worked out from.
     written: Option<(u32, u32, usize, u32, bool)>,
@@ -43,7 +45,7 @@ impl Controllers {
         // No two are submitted in the same microsecond.
         self.submissions += 1;
         let submitted = now + SignedDuration::from_micros(self.submissions);
-        if wish.owner == Owner::Job {
+        if wish.has_object() {
             api.put_job(wish.job_object(submitted));
         }
         self.runtimes.insert(wish.name.clone(), wish.runtime);
@@ -53,6 +55,7 @@ impl Controllers {
             wish,
             succeeded,
             backoff,
+            first_succeeded: 0,
             submitted,
             live,
             created,
@@ -69,6 +72,9 @@ impl Controllers {
     /// When a pod that is on a node will leave it.
     fn end_of(&self, pod: &Pod) -> Option<Timestamp> {
         let started = pod.status.as_ref()?.start_time.as_ref()?.0;
+        if phase_of(pod) == "Pending" {
+            return pod.metadata.deletion_timestamp.as_ref().map(|time| time.0);
+        }
         let own_end = started + SignedDuration::from_secs(self.runtimes[job_of(pod)]);
         let deleted_by = pod.metadata.deletion_timestamp.as_ref().map(|time| time.0);
         if is_finished(pod) { deleted_by } else { deleted_by.or(Some(own_end)) }
@@ -100,7 +106,7 @@ impl Controlled {
         self.count_ended_pods(api, now);
         let job = api.jobs.get(&name);
         let is_suspended = job.is_some_and(|job| job.spec.as_ref().unwrap().suspend == Some(true));
-        let is_deleted = self.wish.owner == Owner::Job && job.is_none();
+        let is_deleted = self.wish.has_object() && job.is_none();
         let failed_for_good = job
             .and_then(|job| job.status.as_ref()?.failed_indexes.as_ref())
             .map_or(0, |list| list.split(',').count());
@@ -114,13 +120,13 @@ impl Controlled {
         }
         let may_create = !matches!(self.wish.owner, Owner::Nobody { .. }) || self.created < self.wish.pods;
         while self.live.len() < wanted && self.creates_from <= now && may_create {
-            let pod = format!("{name}-{:03}", self.created);
-            let is_new_task = self.wish.owner != Owner::Job && self.created >= self.wish.pods;
-            api.put_pod(self.wish.pod_object(&pod, if is_new_task { now } else { self.submitted }));
+            let (pod, Some(set)) = (format!("{name}-{:03}", self.created), self.next_set(api)) else { break };
+            let is_new_task = !self.wish.has_object() && self.created >= self.wish.pods;
+            api.put_pod(self.wish.pod_object(&pod, set, if is_new_task { now } else { self.submitted }));
             self.live.insert(pod);
             self.created += 1;
         }
-        if self.wish.owner == Owner::Job && !is_deleted {
+        if self.wish.has_object() && !is_deleted {
             self.write_status(api, remaining, is_suspended);
         }
         if remaining == 0 {
@@ -129,13 +135,32 @@ impl Controlled {
         remaining > 0 && !is_deleted
     }
 
+    /// The pod set that lacks a pod, unless that is the later one and the first is not bound yet.
+    fn next_set(&self, api: &ApiServer) -> Option<&'static str> {
+        let first: Vec<_> = self
+            .live
+            .iter()
+            .map(|name| &api.pods[name])
+            .filter(|pod| pod.metadata.label("set") == Some("first"))
+            .collect();
+        if self.wish.later() == 0
+            || first.len() as u32 + self.first_succeeded < self.wish.pods - self.wish.later()
+        {
+            return Some("first");
+        }
+        first.iter().all(|pod| node_of(pod).is_some()).then_some("later")
+    }
+
     fn count_ended_pods(&mut self, api: &ApiServer, now: Timestamp) {
         let mut has_lost_one = false;
         self.live.retain(|name| {
             let pod = api.pods.get(name);
             match pod.filter(|pod| pod.metadata.deletion_timestamp.is_none()).map(phase_of) {
                 Some("Pending" | "Running") => return true,
-                Some("Succeeded") => self.succeeded += 1,
+                Some("Succeeded") => {
+                    self.succeeded += 1;
+                    self.first_succeeded += u32::from(api.pods[name].metadata.label("set") == Some("first"));
+                }
                 _ => has_lost_one = true,
             }
             false

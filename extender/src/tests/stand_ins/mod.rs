@@ -108,7 +108,9 @@ impl World {
                 Outcome::Unknown("no answer".into())
             }
         };
-        if let Write::Pod(write) = write {
+        if let Write::Job(write) = write {
+            self.replicas[0].planner.handle(Message::WroteJob(write, outcome), self.now);
+        } else if let Write::Pod(write) = write {
             // A changed annotation makes kube-scheduler try the pod again at once.
             if write.step == Step::Plan {
                 self.retries.remove(&*write.pod.key.name);

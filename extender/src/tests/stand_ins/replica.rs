@@ -1,17 +1,23 @@
 //! One extender process, and the watches that feed it.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::sync::LazyLock;
 
 use jiff::Timestamp;
+use k8s_openapi::api::batch::v1::Job;
 use kube::core::DeserializeGuard;
 use serde::de::DeserializeOwned;
-use serde_json::Value;
+use serde_json::{Value, json};
+use thorq_crds::names::Meta;
 use thorq_crds::placement::NodeFacts;
 use thorq_crds::projects::Accounting;
+use thorq_crds::quota::Quota;
 use thorq_crds::{ProjectShare, ThorQueue, WorkerPool};
 use thorq_policy::Seconds;
 use thorq_runtime::catalog::Declaration;
 use thorq_runtime::watch::{Key, Outage};
+use thorq_runtime::write::Kind;
+use thorq_workloads::Kinds;
 
 use super::api_server::{ApiServer, Change};
 use crate::index::{Update, history_of};
@@ -101,6 +107,20 @@ impl Replica {
         self.planner.handle(Message::Synced, now);
     }
 
+    fn read_job(&mut self, job: Job) -> Option<JobRecord> {
+        static KINDS: LazyLock<Kinds> = LazyLock::new(|| {
+            let kind = json!({"group": "example.com", "version": "v1", "resource": "workloads", "kind": "Workload",
+                "suspend": "spec.suspend", "succeeded": [{"condition": "Complete"}]});
+            json!([kind]).to_string().parse().unwrap()
+        });
+        match job.metadata.label("workload") {
+            Some(_) => {
+                self.reader.read_workload(KINDS.iter().next()?, serde_json::from_value(json!(job)).unwrap())
+            }
+            None => self.reader.read_job(job),
+        }
+    }
+
     fn tell(&mut self, change: Change, now: Timestamp) {
         let note = |known: &mut BTreeSet<Key>, key: &Key, exists: bool| {
             if exists { known.insert(key.clone()) } else { known.remove(key) }
@@ -112,7 +132,7 @@ impl Replica {
             }
             Change::Job(key, job) => {
                 note(&mut self.known_jobs, &key, job.is_some());
-                Update::Job(key, job.and_then(|job| JobRecord::read(*job)).map(Box::new))
+                Update::Job(Kind::Job, key, job.and_then(|job| self.read_job(*job)).map(Box::new))
             }
             Change::Node(node) => Update::Node(Key::of(&node.metadata), Some(NodeFacts::of(&node))),
             Change::Resource(object) => read_resource(object),
@@ -129,6 +149,8 @@ fn read_resource(object: Value) -> Update {
     let declaration = match object["kind"].as_str().unwrap() {
         "JobProfile" => return Update::Profile(key, Some(history_of(read(object).0.unwrap()))),
         "WorkerPool" => Declaration::Pool(key, Some(read::<WorkerPool>(object).into())),
+        "ResourceQuota" => Declaration::Quota(key, Quota::of(serde_json::from_value(object).unwrap())),
+        "Namespace" => Declaration::QueuedNamespace(key, Some("q".into())),
         "ThorQueue" => Declaration::Queue(key, Some(read::<ThorQueue>(object).into())),
         _ => Declaration::Share(key, Some(read::<ProjectShare>(object).into())),
     };

@@ -4,13 +4,16 @@ use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
-use thorq_crds::names::GATE;
+use thorq_crds::names::{GATE, Meta, annotation};
 
 /// Who creates a job's pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Owner {
     /// The Job controller.
     Job,
+    /// The controller of a workload kind. It creates so many of the pods only once the others are bound,
+    /// and those are guests, as Spark's executors are.
+    Workload { later: u32 },
     /// Some other controller, which labels them as a gang and replaces a lost one after two seconds.
     Other,
     /// Nobody replaces them. Several such wishes can have the same gang.
@@ -34,6 +37,11 @@ pub struct Wish {
     pub queue: &'static str,
     pub pool: &'static str,
     pub workload: Option<String>,
+    /// A workload always does.
+    pub waits_suspended: bool,
+    pub start_timeout: Option<i64>,
+    /// What admission adds to each pod, and no template shows.
+    pub sidecar_cpus: u32,
     /// More of its pods' spec.
     pub spec: Value,
 }
@@ -55,8 +63,29 @@ impl Wish {
             queue: "q",
             pool: "p",
             workload: None,
+            waits_suspended: false,
+            start_timeout: None,
+            sidecar_cpus: 0,
             spec: json!({}),
         }
+    }
+
+    pub fn suspended(self) -> Self {
+        Self { waits_suspended: true, ..self }
+    }
+
+    pub fn in_stages(self, later: u32) -> Self {
+        Self { owner: Owner::Workload { later }, ..self.suspended() }
+    }
+
+    /// Whether there is an object for the job as a whole.
+    pub fn has_object(&self) -> bool {
+        matches!(self.owner, Owner::Job | Owner::Workload { .. })
+    }
+
+    /// How many of its pods come only once the others are bound.
+    pub fn later(&self) -> u32 {
+        if let Owner::Workload { later } = self.owner { later } else { 0 }
     }
 
     pub fn at(self, priority: &'static str) -> Self {
@@ -70,7 +99,7 @@ impl Wish {
     /// An object's UID is its name.
     fn metadata(&self, name: &str, submitted: Timestamp, job_uid: Option<&str>) -> Value {
         let (gang, gang_size) = match self.owner {
-            Owner::Job => (None, if self.is_sweep() { 1 } else { self.pods }),
+            Owner::Job | Owner::Workload { .. } => (None, if self.is_sweep() { 1 } else { self.pods }),
             Owner::Other => (Some(&*self.name), self.pods),
             Owner::Nobody { gang, size } => (Some(gang), size),
         };
@@ -79,7 +108,8 @@ impl Wish {
         let admission = json!({"submitted": submitted, "submitter": "u", "queue": queue, "pool": self.pool,
             "walltimeSec": self.walltime.unwrap_or(3600), "walltimeStated": self.walltime.is_some(), "enforce": self.enforce,
             "gangSize": gang_size, "gangIsWholeJob": gang.is_none() && !self.is_sweep(), "container": "a", "gang": gang,
-            "workload": self.workload, "jobUid": job_uid});
+            "workload": self.workload, "jobUid": job_uid, "waitsSuspended": self.waits_suspended,
+            "startTimeoutSec": self.start_timeout});
         json!({
             "name": name, "uid": name, "namespace": self.namespace,
             "labels": {"thorq.dev/managed": "true", "thorq.dev/priority": self.priority, "job": self.name},
@@ -87,17 +117,41 @@ impl Wish {
         })
     }
 
+    /// A workload is kept as a Job with the label `workload`, and is only read as its own kind.
     pub fn job_object(&self, submitted: Timestamp) -> Job {
-        let spec = json!({"parallelism": self.pods, "completions": self.completions, "template": {}});
-        serde_json::from_value(json!({"metadata": self.metadata(&self.name, submitted, None), "spec": spec}))
-            .unwrap()
+        let spec = json!({"parallelism": self.pods, "completions": self.completions, "template": {},
+            "suspend": self.waits_suspended});
+        let mut job: Job = serde_json::from_value(
+            json!({"metadata": self.metadata(&self.name, submitted, None), "spec": spec}),
+        )
+        .unwrap();
+        job.metadata.generation = Some(1);
+        if self.waits_suspended {
+            let set = |name: &str, count: u32| json!({"name": name, "count": count, "later": name == "later", "requests": {"cpu": 1000 * self.cpus, "pods": 1}});
+            let mut sets = vec![set("first", self.pods - self.later())];
+            if self.owner != Owner::Job {
+                job.metadata.set_label("workload", "true");
+                sets.push(set("later", self.later()));
+            }
+            job.metadata.set_annotation(annotation::POD_SETS, json!(sets).to_string());
+            job.metadata.set_annotation(annotation::SUSPENDED, "{}");
+        }
+        job
     }
 
-    pub fn pod_object(&self, name: &str, submitted: Timestamp) -> Pod {
-        let job = (self.owner == Owner::Job).then_some(&*self.name);
+    /// One of its pods, in the pod set `set` if it is a workload.
+    pub fn pod_object(&self, name: &str, set: &str, submitted: Timestamp) -> Pod {
+        let job = self.has_object().then_some(&*self.name);
         let mut pod = json!({"metadata": self.metadata(name, submitted, job), "spec": self.spec});
-        pod["spec"]["containers"] =
-            json!([{"name": "a", "resources": {"requests": {"cpu": self.cpus.to_string()}}}]);
+        if let Owner::Workload { .. } = self.owner {
+            let stamp = &mut pod["metadata"]["annotations"][annotation::ADMISSION];
+            let mut admission: Value = serde_json::from_str(stamp.as_str().unwrap()).unwrap();
+            admission["part"] = json!({"podSet": set, "guest": set == "later"});
+            *stamp = json!(admission.to_string());
+        }
+        pod["metadata"]["labels"]["set"] = json!(set);
+        let cpus = (self.cpus + self.sidecar_cpus).to_string();
+        pod["spec"]["containers"] = json!([{"name": "a", "resources": {"requests": {"cpu": cpus}}}]);
         pod["spec"]["schedulingGates"] = json!([{"name": GATE}]);
         if let Some(job) = job {
             pod["metadata"]["ownerReferences"] =

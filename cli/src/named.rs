@@ -1,0 +1,97 @@
+//! An object as kubectl names it: `job/etl` or `rayjob/tune`.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::Result;
+use kube::Api;
+use kube::api::ListParams;
+use kube::core::DynamicObject;
+use thorq_crds::admission::Admission;
+use thorq_runtime::write::Kind;
+
+use crate::cluster::{Cluster, is_forbidden, is_task, valid_name};
+use crate::usage;
+
+/// A name as the user has typed it. Only the cluster knows which kinds there are.
+#[derive(Clone)]
+pub struct Typed {
+    kind: Option<String>,
+    pub name: String,
+}
+
+impl FromStr for Typed {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let (kind, name) = text.split_once('/').map_or((None, text), |(kind, name)| (Some(kind), name));
+        Ok(Self { kind: kind.map(valid_name).transpose()?, name: valid_name(name)? })
+    }
+}
+
+impl Typed {
+    /// A bare name is a Job's, or if there is no such Job, a workload's.
+    pub async fn resolve(&self, cluster: &Cluster) -> Result<Named> {
+        let named = |kind| Named { kind, name: self.name.clone() };
+        let Some(kind) = self.kind.as_deref().map(str::to_lowercase) else {
+            let job = named(Kind::Job).find(cluster).await.ok().flatten();
+            if job.is_some_and(|job| Admission::of(&job.metadata).is_none_or(|own| own.job_uid.is_none())) {
+                return Ok(named(Kind::Job));
+            }
+            for workload in cluster.kinds().await?.iter().map(Kind::Workload).map(named) {
+                if workload.find(cluster).await.ok().flatten().is_some_and(|found| is_task(&found.metadata)) {
+                    return Ok(workload);
+                }
+            }
+            return Ok(named(Kind::Job));
+        };
+        let kinds = cluster.kinds().await?;
+        // Another project may call its kind Job too, and is then named with its group.
+        let is_plain_job = ["job", "jobs", "job.batch", "jobs.batch"].contains(&kind.as_str());
+        let workload = if is_plain_job { None } else { kinds.named(&kind) };
+        match (workload, kind.split('.').next().unwrap_or_default().trim_end_matches('s')) {
+            (Some(workload), _) => Ok(named(Kind::Workload(workload))),
+            (None, "job") => Ok(named(Kind::Job)),
+            (None, "pod" | "po") => Ok(named(Kind::Pod)),
+            (None, "taskgroup") => Ok(named(Kind::TaskGroup)),
+            _ => {
+                let others: String =
+                    kinds.iter().map(|kind| format!(", {}/NAME", kind.kind.to_lowercase())).collect();
+                Err(usage(&format!(
+                    "thorq knows no kind {kind}; use job/NAME, pod/NAME{others} or taskgroup/NAME"
+                )))
+            }
+        }
+    }
+}
+
+/// An object of a known kind, in the user's namespace.
+#[derive(Clone)]
+pub struct Named {
+    pub kind: Kind,
+    pub name: String,
+}
+
+impl Named {
+    pub fn api(&self, cluster: &Cluster) -> Api<DynamicObject> {
+        self.kind.api(&cluster.client, &cluster.namespace)
+    }
+
+    /// The right to get it is enough, and so is the right to list.
+    pub async fn find(&self, cluster: &Cluster) -> kube::Result<Option<DynamicObject>> {
+        match self.api(cluster).get(&self.name).await {
+            Err(error) if is_forbidden(&error) => {
+                let by_name = ListParams::default().fields(&format!("metadata.name={}", self.name));
+                Ok(self.api(cluster).list(&by_name).await?.items.pop())
+            }
+            Err(kube::Error::Api(status)) if status.code == 404 => Ok(None),
+            found => found.map(Some),
+        }
+    }
+}
+
+impl fmt::Display for Named {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}/{}", self.kind.to_string().to_lowercase(), self.name)
+    }
+}

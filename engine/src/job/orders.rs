@@ -1,0 +1,151 @@
+//! What must be done about a job, whatever its pool's policy says.
+
+use std::collections::BTreeSet;
+
+use thorq_policy::{Seconds, Timestamp};
+
+use super::declared::{Declaration, Slots, Stage};
+use super::pods::NodeKey;
+use super::run::{Progress, Run};
+use super::seating::{Seated, Seating};
+use super::terms::Gang;
+use super::{GATHER_FOR, Job, Observation};
+
+/// A stop or a resumption that has not shown after this long is ordered again.
+const REPEAT_AFTER: Seconds = Seconds(5);
+/// A stopped job stays out of the queue so long, and twice as long after each further stop.
+const FIRST_PAUSE: Seconds = Seconds(10);
+const LONGEST_PAUSE: Seconds = Seconds(30 * 60);
+
+/// Why thorq stops a run.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StopCause {
+    /// Room was kept for so long, and its first stage did not come.
+    PodsMissing {
+        /// How many pods came and fit their slots.
+        has: u32,
+        /// How many must.
+        needs: u32,
+        /// How long they were waited for.
+        after: Seconds,
+    },
+    /// Pods of its gang were not running at its start timeout.
+    NotRunning {
+        /// Where they are.
+        nodes: BTreeSet<NodeKey>,
+        /// The timeout.
+        after: Seconds,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Order {
+    /// These pods begin the run together, in their slots.
+    StartGang(Vec<Seated>),
+    /// These pods join the run one by one, in their slots.
+    FillSlots(Vec<Seated>),
+    /// The slots no longer suit the job, which is planned anew.
+    GiveUpSlots,
+    Stop(StopCause),
+    Resume,
+}
+
+/// What has been ordered for a job so far.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Orders {
+    /// Until then the last stop or resumption may still be on its way.
+    quiet_until: Timestamp,
+    /// How many of its runs have been stopped, and when the last of those began.
+    stops: u32,
+    last_stopped: Timestamp,
+}
+
+impl Orders {
+    pub fn note_resumption(&mut self, now: Timestamp) {
+        self.quiet_until = now + REPEAT_AFTER;
+    }
+
+    /// Returns until when the job is to stay out of the queue.
+    pub fn note_stop(&mut self, run: &Run, now: Timestamp) -> Timestamp {
+        self.quiet_until = now + REPEAT_AFTER;
+        if self.stops == 0 || self.last_stopped != run.timing.started {
+            (self.stops, self.last_stopped) = (self.stops + 1, run.timing.started);
+        }
+        now + Seconds(FIRST_PAUSE.0 << (self.stops - 1).min(10)).min(LONGEST_PAUSE)
+    }
+}
+
+impl Job {
+    /// The next order, and when it is due if nothing changes before then.
+    pub(crate) fn next_order(&self, seating: &Seating, now: Timestamp) -> Option<(Timestamp, Order)> {
+        let Observation { terms, pods, declared, is_suspended_by_thorq, .. } = &self.observed;
+        if *is_suspended_by_thorq {
+            // One that has declared no pods must wait with its pods, once those of its last run are gone.
+            let is_ready = declared.is_none() && pods.placed.is_empty() && terms.blocker.is_none();
+            return is_ready.then_some((self.orders.quiet_until, Order::Resume));
+        }
+        if self.is_suspended() {
+            return None;
+        }
+        let run = self.current_run()?;
+        if let Some(declared) = declared
+            && self.observed.awaits_first_stage()
+        {
+            return Some(self.order_for_first_stage(declared, run, seating, now));
+        }
+        let seated = self.existing(seating);
+        if run.progress != Progress::Booked && self.backing_off(now).is_none() && !seated.is_empty() {
+            return Some((now, Order::FillSlots(seated)));
+        }
+        if let (Some(after), Some(first)) = (terms.start_timeout, pods.pending.iter().min()) {
+            let nodes =
+                pods.pending.iter().filter(|pod| pod.since + after <= now).map(|pod| pod.node).collect();
+            let due = (first.since + after).max(self.orders.quiet_until);
+            return Some((due, Order::Stop(StopCause::NotRunning { nodes, after })));
+        }
+        let is_between_stages = pods.live() == 0 && !pods.any_waits() && self.observed.has_slots();
+        is_between_stages.then_some((pods.last_success? + self.patience(run), Order::GiveUpSlots))
+    }
+
+    fn existing(&self, seating: &Seating) -> Vec<Seated> {
+        let exist = |seated: &&Seated| self.observed.pods.waiting[seated.waiting].exist;
+        seating.seated.iter().filter(exist).copied().collect()
+    }
+
+    fn order_for_first_stage(
+        &self,
+        declared: &Declaration,
+        run: &Run,
+        seating: &Seating,
+        now: Timestamp,
+    ) -> (Timestamp, Order) {
+        // Planning anew helps only if the plan would differ: with other nodes, or the real pods' size.
+        let is_outdated = |pods: &Seated| {
+            let slots = &declared.slots[pods.slots];
+            slots.room.shape != declared.sets[slots.set as usize].terms.shape
+        };
+        if declared.empty_slots() != self.next_gang(now)
+            || self.observed.pods.unready.is_some()
+            || seating.has_lost_a_node
+            || seating.displaced.iter().any(is_outdated)
+        {
+            return (now, Order::GiveUpSlots);
+        }
+        let is_first = |slots: &Slots| declared.stage_of(slots) == Stage::First;
+        let needs: u32 =
+            declared.slots.iter().filter(|slots| is_first(slots)).map(|slots| slots.room.count).sum();
+        let seated = self.existing(seating);
+        let gang: Vec<_> =
+            seated.iter().filter(|pods| is_first(&declared.slots[pods.slots])).copied().collect();
+        let has: u32 = gang.iter().map(|pods| pods.count).sum();
+        if has == needs {
+            return (now, Order::StartGang(gang));
+        }
+        // The pods that did their work in an earlier run may not come again.
+        if run.number > 1 && matches!(self.observed.terms.gang, Gang::OfWorkload(_)) && !seated.is_empty() {
+            return (run.timing.started + GATHER_FOR, Order::StartGang(seated));
+        }
+        let after = self.patience(run);
+        (run.timing.started + after, Order::Stop(StopCause::PodsMissing { has, needs, after }))
+    }
+}

@@ -1,0 +1,112 @@
+//! Stops a run. A job is suspended where its kind allows, so that it spends none of its retries and can
+//! run again. Any other pod can only be deleted.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use thorq_crds::plan::{EndedStamp, SuspendedStamp};
+use thorq_crds::walltime;
+use thorq_engine::job::StopCause;
+use thorq_policy as policy;
+use thorq_runtime::event::Notice;
+use thorq_runtime::write::Kind;
+
+use super::{Ending, Executor};
+use crate::index::{Index, JobDetails, time};
+use crate::metrics::METRICS;
+use crate::records::{JobStanding, PodRecord};
+use crate::writes::{Edit, JobWrite, Write};
+
+impl Executor {
+    pub(super) fn stop(
+        &mut self,
+        details: &JobDetails,
+        cause: &StopCause,
+        until: policy::Timestamp,
+        index: &mut Index,
+        now: Timestamp,
+    ) {
+        self.cancel_starts(&details.key, index, now);
+        index.give_up_slots(&details.key);
+        let (until, nodes) = (time(until).unwrap_or(now), stuck_nodes(cause, index));
+        let why = in_words(cause, details, &nodes, index);
+        let has_pods_on_nodes = matches!(cause, StopCause::NotRunning { .. });
+
+        let mut suspended = Vec::new();
+        for job in details.jobs.iter().filter(|job| job.standing == JobStanding::Active) {
+            let edit = match (job.target.kind.suspend_field(), job.target.kind) {
+                (Some(field), _) => {
+                    suspended.push(&job.target);
+                    Edit::Suspend(SuspendedStamp {
+                        field: field.as_ref().into(),
+                        stopped: Some((why.clone(), until)),
+                    })
+                }
+                (None, Kind::Workload(_)) if has_pods_on_nodes => {
+                    Edit::End(EndedStamp { at: now, failure: Some(format!("was ended because {why}")) })
+                }
+                (None, _) => Edit::RecordSlots(None),
+            };
+            self.writes.push(Write::Job(JobWrite::new(job, edit)));
+        }
+        let goes_by_itself = |pod: &PodRecord| {
+            let admitted = pod.admitted.as_ref().filter(|admitted| !admitted.is_released);
+            admitted.is_some_and(|admitted| suspended.iter().any(|job| Some(&*job.uid) == admitted.job_uid()))
+        };
+        for pod in index
+            .pods_of(&details.key)
+            .filter(|pod| has_pods_on_nodes && pod.is_live() && !goes_by_itself(pod))
+        {
+            self.writes.push(Write::Job(JobWrite {
+                target: pod.target.clone(),
+                generation: None,
+                edit: Edit::Delete,
+            }));
+        }
+
+        let run = details.run.as_ref().map(|run| run.planned).unwrap_or_default();
+        for task in &details.tasks {
+            let outcome = if has_pods_on_nodes && !suspended.contains(&task) {
+                format!("A {} cannot be suspended, so its pods are deleted", task.kind)
+            } else {
+                format!("It keeps its place, and is queued again from {until}")
+            };
+            let notice =
+                Notice::new(task, "StartTimedOut", run, format!("Stopped, because {why}. {outcome}"));
+            self.writes.push(Write::Event(notice.warning_if(true)));
+        }
+        METRICS.start_timeouts.inc();
+        self.endings.push((details.key.clone(), Ending::Stopped { why, nodes, until }));
+    }
+}
+
+fn stuck_nodes(cause: &StopCause, index: &Index) -> Vec<Arc<str>> {
+    match cause {
+        StopCause::NotRunning { nodes, .. } => {
+            nodes.iter().map(|&node| index.ids.node_name(node).clone()).collect()
+        }
+        StopCause::PodsMissing { .. } => Vec::new(),
+    }
+}
+
+/// Words that follow "because".
+fn in_words(cause: &StopCause, details: &JobDetails, nodes: &[Arc<str>], index: &Index) -> String {
+    match *cause {
+        StopCause::PodsMissing { has, needs, after } => format!(
+            "only {has} of the {needs} pods that must start together had been created, at their declared size, after {}; \
+             its own events and its controller's may say why",
+            walltime::format(after)
+        ),
+        StopCause::NotRunning { after, .. } => {
+            let stuck = index.pods_of(&details.key).filter_map(|pod| {
+                let node = pod.node.as_ref().filter(|node| nodes.contains(node))?;
+                Some((&pod.target.key.name, node, pod.admitted.as_ref()?.pending.as_ref()?))
+            });
+            let which = stuck.min().map_or("a pod".into(), |(pod, node, reason)| match reason.as_str() {
+                "" => format!("pod {pod} on node {node}"),
+                _ => format!("pod {pod} ({reason}) on node {node}"),
+            });
+            format!("{which} was not running after its queue's startTimeout of {}", walltime::format(after))
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! New and edited workloads of other kinds than Job.
+//!
+//! As with a Job, the pod templates get only labels, by which their pods reach the webhook and are known.
+
+use kube::core::DynamicObject;
+use serde_json::{Value, json};
+use thorq_crds::admission::Admission;
+use thorq_crds::names::{Meta, annotation, label, to_stamp};
+use thorq_runtime::write::Kind;
+use thorq_workloads::{Template, WorkloadKind};
+
+use super::belonging::{Belonging, new_part_of};
+use super::pod_sets::{self, Stretch};
+use super::stamps::{clean, hold};
+use super::submission::Submission;
+use super::update::keep_annotation;
+use super::{Refusal, Review, Webhook, suspension};
+
+impl Webhook {
+    pub(super) async fn create_workload(
+        &self,
+        kind: &'static WorkloadKind,
+        mut object: DynamicObject,
+        review: &mut Review,
+    ) -> Result<DynamicObject, Refusal> {
+        let belonging = self.belonging(Kind::Workload(kind), &object.metadata, None, review).await?;
+        clean(&mut object.metadata);
+        if let Some(belonging) = belonging {
+            belonging.mark_part(&mut object.metadata);
+            if describes_pods_of(&object, &belonging) {
+                self.describe_pods(kind, &mut object, &belonging.admission(), review)?;
+            }
+            return Ok(object);
+        }
+        if object.metadata.label(label::QUEUE).is_none() && review.default_queue.is_none() {
+            return Ok(object);
+        }
+        let templates = kind.templates(&object.data)?;
+        if let Some(queue) =
+            self.implied_queue(&Submission::of_workload(&object.metadata, &templates), review)
+        {
+            object.metadata.set_label(label::QUEUE, queue);
+        }
+        let submission = Submission::of_workload(&object.metadata, &templates);
+        let stamps = self
+            .judge(&Submission { can_be_suspended: kind.suspend.is_some(), ..submission }, review)
+            .await?;
+        stamps.write(&mut object.metadata);
+        object.metadata.set_label(label::PART_OF, new_part_of(kind, review));
+        label_templates(&mut object, &templates, &stamps.admission)?;
+        suspension::suspend_new(Kind::Workload(kind), &mut object.metadata, kind.is_suspended(&object.data));
+        kind.suspend_in(&mut object.data);
+        // Most kinds have some TTL, and its profile must get the run first.
+        if stamps.admission.workload.is_some() {
+            hold(&mut object.metadata);
+        }
+        Ok(object)
+    }
+
+    pub(super) async fn update_workload(
+        &self,
+        kind: &'static WorkloadKind,
+        mut object: DynamicObject,
+        old: &DynamicObject,
+        review: &mut Review,
+    ) -> Result<DynamicObject, Refusal> {
+        let Some(admission) = Admission::of(&old.metadata) else { return Ok(object) };
+        for stamp in [annotation::PRIORITY_EDIT, annotation::POD_SETS] {
+            keep_annotation(stamp, &mut object.metadata, &old.metadata);
+        }
+        let has_own_pods =
+            old.metadata.annotation(annotation::POD_SETS).is_some() && !kind.pod_sets_from_child;
+        if has_own_pods && spec_but_for_suspend(kind, &object) != spec_but_for_suspend(kind, old) {
+            self.describe_pods(kind, &mut object, &admission, review)?;
+        }
+        if admission.job_uid.is_some() {
+            return Ok(object);
+        }
+        self.stamp_edit(&mut object.metadata, kind.task(&old.metadata, &old.data), review).await?;
+        let [was, is] = [&old.data, &object.data].map(|data| kind.is_suspended(data));
+        if suspension::after_edit(Kind::Workload(kind), &mut object.metadata, &old.metadata, was, is) {
+            kind.suspend_in(&mut object.data);
+        }
+        Ok(object)
+    }
+
+    /// Judges the pod sets of `object` by terms that are fixed already, and stamps and labels them.
+    fn describe_pods(
+        &self,
+        kind: &WorkloadKind,
+        object: &mut DynamicObject,
+        admission: &Admission,
+        review: &Review,
+    ) -> Result<(), Refusal> {
+        let templates = kind.templates(&object.data)?;
+        let workload = Submission::of_workload(&object.metadata, &templates);
+        let sets = pod_sets::of_workload(&workload, admission, &self.cache.read().declared.catalog, review)?;
+        object.metadata.set_annotation(annotation::POD_SETS, to_stamp(&sets));
+        label_templates(object, &templates, admission)
+    }
+}
+
+/// Whether `child` is where the pods of its workload are described. Only one object can have that name.
+fn describes_pods_of(child: &DynamicObject, belonging: &Belonging) -> bool {
+    let target = &belonging.task.target;
+    let is_from_controller = belonging.part.as_ref().is_some_and(|part| !part.guest);
+    matches!(target.kind, Kind::Workload(kind) if kind.pod_sets_from_child)
+        && (is_from_controller || child.metadata.name.as_deref() == Some(&target.key.name))
+}
+
+fn spec_but_for_suspend(kind: &WorkloadKind, object: &DynamicObject) -> Value {
+    let mut data = json!({"spec": object.data["spec"]});
+    kind.suspend_in(&mut data);
+    data
+}
+
+/// Labels each pod template, and gives an elastic workload its replicas.
+fn label_templates(
+    object: &mut DynamicObject,
+    templates: &[Template],
+    admission: &Admission,
+) -> Result<(), Refusal> {
+    let part_of = object.metadata.label(label::PART_OF).unwrap_or_default();
+    for template in templates.iter().filter(|template| template.known_by.is_none()) {
+        let mut labels = template.metadata.labels.clone().unwrap_or_default();
+        let marks = [(label::MANAGED, "true"), (label::PART_OF, part_of), (label::POD_SET, &template.name)];
+        labels.extend(marks.map(|(key, value)| (key.to_owned(), value.to_owned())));
+        template.field.join("metadata.labels").set(&mut object.data, json!(labels));
+    }
+    if let Some(Stretch { replicas: (field, count), .. }) = Stretch::of(templates, admission)? {
+        field.set(&mut object.data, count);
+    }
+    Ok(())
+}
