@@ -40,6 +40,7 @@ demo: build control-plane ## Show a backfill, a priority change and advice on a 
 # The e2e tests mostly wait, so more of them run at once than there may be cores.
 test: build control-plane ## Run every test, the e2e ones too
 	@$(FETCH) browser >/dev/null
+	@$(FETCH) clients >/dev/null
 	cargo test --locked --workspace --no-fail-fast -- --test-threads=4
 
 soak: build control-plane ## Run the long tests: 20,000 simulated faults, more jobs against replay, and a gang of 5,000

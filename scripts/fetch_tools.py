@@ -32,6 +32,8 @@ SETS: dict[str, list[str]] = {
     "wasm": ["rust==1.96.0", "rust-std-wasm32-unknown-unknown==1.96.0"],
     # Even headless, Firefox links to these libraries, and its package does not ask for them.
     "browser": ["firefox==157.0", "geckodriver==0.37.1", "gtk3=3.24", "alsa-lib=1.2", "dbus=1"],
+    # Other projects' real programs, which the tests of workloads run.
+    "clients": ["pyspark==4.1.2", "openjdk==21.0.10", "python=3.11", "pip"],
     "linters": [
         "ruff==0.15.9",
         "mypy==1.19.1",
@@ -40,6 +42,10 @@ SETS: dict[str, list[str]] = {
         "biome==2.4.10",
         "typescript==5.9.3",
     ],
+}
+# What a set needs that conda-forge lacks. The set's own pip gets these from PyPI.
+WHEELS: dict[str, list[str]] = {
+    "clients": ["dask-kubernetes==2026.3.0", "dask==2026.11.0", "kopf==1.45.2", "kr8s==0.20.15"],
 }
 
 
@@ -71,20 +77,22 @@ async def install_with_rattler(specs: list[str], prefix: Path, cache: Path) -> N
 
 
 def fetch(name: str, cache: Path) -> Path:
-    specs = SETS[name]
-    prefix = cache / f"{name}-{hashlib.sha256(' '.join(specs).encode()).hexdigest()[:12]}"
+    specs, wheels = SETS[name], WHEELS.get(name, [])
+    prefix = cache / f"{name}-{hashlib.sha256(' '.join(specs + wheels).encode()).hexdigest()[:12]}"
     complete = prefix / ".complete"
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not complete.exists():
-            print(f"Fetching {', '.join(specs)} into {prefix}", file=sys.stderr)
+            print(f"Fetching {', '.join(specs + wheels)} into {prefix}", file=sys.stderr)
             shutil.rmtree(prefix, ignore_errors=True)
             if shutil.which("micromamba"):
                 places = ["--root-prefix", str(cache / "mamba"), "--prefix", str(prefix)]
                 run("micromamba", "create", "-yq", *places, "--override-channels", "-c", CHANNEL, *specs)
             else:
                 asyncio.run(install_with_rattler(specs, prefix, cache))
+            if wheels:
+                run(prefix / "bin" / "python", "-m", "pip", "install", "--quiet", *wheels)
             complete.touch()
     return prefix / "bin"
 

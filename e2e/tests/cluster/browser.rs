@@ -2,13 +2,12 @@
 
 use std::io::{BufRead, BufReader};
 use std::net::TcpListener;
-use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
 use thorq_e2e::harness::Stopper;
 
-use crate::ROOT;
+use crate::fetched;
 
 pub struct Browser {
     session: String,
@@ -28,9 +27,7 @@ fn call(url: &str, body: &Value) -> Value {
 
 impl Browser {
     pub fn open(url: &str) -> Self {
-        let fetched =
-            Command::new("python3").arg(format!("{ROOT}/scripts/fetch_tools.py")).arg("browser").output();
-        let programs = PathBuf::from(String::from_utf8(fetched.unwrap().stdout).unwrap().trim());
+        let programs = fetched("browser");
         let (home, sink) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
         let mut driver = Command::new(programs.join("geckodriver"));
         driver

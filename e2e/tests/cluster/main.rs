@@ -19,6 +19,7 @@ mod lifecycle;
 mod loopholes;
 mod manual;
 mod metrics;
+mod namespaces;
 mod other_webhooks;
 mod outages;
 mod permissions;
@@ -31,9 +32,13 @@ mod queues;
 mod resources;
 mod runs;
 mod shares;
+mod suspended;
 mod upgrade;
 mod why;
+mod workloads;
 
+use std::path::PathBuf;
+use std::process::Command;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
@@ -50,6 +55,12 @@ fn own_cluster(simulated_nodes: u32) -> Cluster {
 
 fn cluster_with(simulated_nodes: u32, values: &[&str]) -> Arc<Cluster> {
     Arc::new(Cluster::start_with(env!("CARGO_BIN_EXE_thorq-local"), simulated_nodes, values))
+}
+
+/// The folder of one of the sets of programs that `fetch_tools.py` has.
+fn fetched(set: &str) -> PathBuf {
+    let fetch = Command::new("python3").arg(format!("{ROOT}/scripts/fetch_tools.py")).arg(set).output();
+    PathBuf::from(String::from_utf8(fetch.unwrap().stdout).unwrap().trim())
 }
 
 /// A site on the cluster that the running tests share. The last one to end stops it.
