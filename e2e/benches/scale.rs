@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::thread::sleep;
+use std::thread::{Scope, sleep};
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -27,19 +27,23 @@ fn verdict(is_met: bool) -> &'static str {
     if is_met { "met" } else { "MISSED" }
 }
 
-/// From the first submission until `pods` of the pods that `wanted` selects exist. Eight clients submit.
+/// Eight clients submit.
+fn post_all<'scope>(site: &'scope Site, jobs: &'scope [Value], scope: &'scope Scope<'scope, '_>) {
+    for part in jobs.chunks(jobs.len().div_ceil(8)) {
+        scope.spawn(move || {
+            part.iter().for_each(|job| drop(site.cluster.post("/apis/batch/v1/namespaces/bench/jobs", job)))
+        });
+    }
+}
+
+/// From the first submission until `pods` of the pods that `wanted` selects exist.
 fn submit(site: &Site, jobs: &[Value], pods: usize, wanted: Config) -> Duration {
     let api = Api::<kube::core::PartialObjectMeta<Pod>>::namespaced(site.cluster.client.clone(), &site.name);
     let mut changes = watch(api, wanted, |_| Some(()));
     site.cluster.runtime.block_on(changes.next());
     let (began, mut seen) = (Instant::now(), HashSet::new());
     std::thread::scope(|scope| {
-        for part in jobs.chunks(jobs.len().div_ceil(8)) {
-            scope.spawn(move || {
-                part.iter()
-                    .for_each(|job| drop(site.cluster.post("/apis/batch/v1/namespaces/bench/jobs", job)))
-            });
-        }
+        post_all(site, jobs, scope);
         while seen.len() < pods {
             if let Some(Change::Set(key, _)) = site.cluster.runtime.block_on(changes.next()) {
                 seen.insert(key);
@@ -79,6 +83,28 @@ fn usage(site: &Site) -> (f64, f64) {
     SERVERS.map(of).into_iter().fold((0.0, 0.0), |sum, each| (sum.0 + each.0, sum.1 + each.1))
 }
 
+/// The megabytes of both servers, and the part of a CPU that they use over 20 seconds.
+fn idle_usage(site: &Site) -> (f64, f64) {
+    let (_, before) = usage(site);
+    sleep(Duration::from_secs(20));
+    let (megabytes, after) = usage(site);
+    (megabytes, (after - before) / 20.0)
+}
+
+/// Waits until thorq writes nothing but its leases and ledgers, and returns its other writes so far.
+fn settle(site: &Site) -> usize {
+    let is_periodic = |write: &&Value| {
+        ["leases", "projectshares"].contains(&write["objectRef"]["resource"].as_str().unwrap())
+    };
+    let writes = || site.cluster.writes().iter().filter(|write| !is_periodic(write)).count();
+    let mut last = 0;
+    wait_until("the writes to stop", || {
+        sleep(Duration::from_secs(4));
+        std::mem::replace(&mut last, writes()) == last
+    });
+    last
+}
+
 /// Returns the megabytes, the part of a CPU while idle, the start of an urgent job, and the writes
 /// that one job's end causes. A node of 16 CPUs has one free; jobs of 10 pods of 8 wait.
 fn deep_queue(pods: usize) -> (f64, f64, Duration, usize) {
@@ -92,27 +118,8 @@ fn deep_queue(pods: usize) -> (f64, f64, Duration, usize) {
         pods,
         Config::default().fields("spec.nodeName="),
     );
-    let writes = || {
-        site.cluster
-            .writes()
-            .iter()
-            .filter(|write| {
-                !["leases", "projectshares"].contains(&write["objectRef"]["resource"].as_str().unwrap())
-            })
-            .count()
-    };
-    let settle = || {
-        let mut last = 0;
-        wait_until("the writes to stop", || {
-            sleep(Duration::from_secs(4));
-            std::mem::replace(&mut last, writes()) == last
-        });
-        last
-    };
-    settle();
-    let (_, before) = usage(&site);
-    sleep(Duration::from_secs(20));
-    let (megabytes, after) = usage(&site);
+    settle(&site);
+    let (megabytes, cpu) = idle_usage(&site);
     let urgent = site.job("urgent", 1, 1).label("priority", "highest");
     let start = submit(
         &site,
@@ -120,14 +127,12 @@ fn deep_queue(pods: usize) -> (f64, f64, Duration, usize) {
         1,
         Config::default().labels("job=urgent").fields("spec.nodeName!="),
     );
-    let before_the_end = settle();
+    let before_the_end = settle(&site);
     site.finish("ending");
-    (megabytes, (after - before) / 20.0, start, settle() - before_the_end)
+    (megabytes, cpu, start, settle(&site) - before_the_end)
 }
 
-fn main() {
-    compare_bursts(1000, 1);
-    compare_bursts(50, 40);
+fn report_deep_queue() {
     let (few, many) = (deep_queue(100), deep_queue(10_000));
     println!("With 10,000 pods waiting. Baseline, in brackets: with 100");
     println!(
@@ -154,4 +159,48 @@ fn main() {
         few.3,
         verdict(many.3 <= few.3)
     );
+}
+
+/// Returns the megabytes, the part of a CPU while idle, and the number of pods, with so many gangs of 64
+/// waiting suspended behind a job that fills the pool.
+fn suspended_gangs(gangs: usize) -> (f64, f64, usize) {
+    let site = site(8);
+    site.job("running", 8, 16).run();
+    site.edit("thorqueues", "waitAs: Suspended");
+    let jobs: Vec<_> =
+        (0..gangs).map(|nth| site.job(&format!("job-{nth}"), 64, 1).manifest().clone()).collect();
+    std::thread::scope(|scope| post_all(&site, &jobs, scope));
+    wait_until("every gang to be queued", || site.report("queue").as_array().unwrap().len() == gangs + 1);
+    settle(&site);
+    let (megabytes, cpu) = idle_usage(&site);
+    (megabytes, cpu, site.list("pods").len() - 8)
+}
+
+fn report_suspended_gangs() {
+    let (few, many) = (suspended_gangs(100), suspended_gangs(10_000));
+    println!("With 10,000 gangs of 64 waiting suspended. Baseline, in brackets: with 100");
+    println!("  their pods: {} ({}) (target 0: {})", many.2, few.2, verdict(many.2 == 0));
+    println!(
+        "  memory of both servers: {:.0} MB ({:.0}) (target 150: {})",
+        many.0,
+        few.0,
+        verdict(many.0 < 150.0)
+    );
+    println!("  CPU while idle: {:.2}% of a core ({:.2}%)", 100.0 * many.1, 100.0 * few.1);
+}
+
+/// An argument chooses one part: `bursts`, `pods` or `suspended`.
+fn main() {
+    let chosen = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    let is_chosen = |part| chosen.as_deref().is_none_or(|chosen| chosen == part);
+    if is_chosen("bursts") {
+        compare_bursts(1000, 1);
+        compare_bursts(50, 40);
+    }
+    if is_chosen("pods") {
+        report_deep_queue();
+    }
+    if is_chosen("suspended") {
+        report_suspended_gangs();
+    }
 }
