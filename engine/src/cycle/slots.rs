@@ -42,8 +42,9 @@ impl State {
         let kept = PlacedPods {
             nodes: if is_awaited { Seating::default().kept(slots) } else { seating.kept(slots) },
             timing: run.timing,
-            // Once the run is on, the room that it keeps from others counts as its project's usage.
-            is_bound: run.progress != Progress::Booked,
+            // The room that it keeps from others counts as its project's usage. Otherwise jobs whose pods
+            // never come would win every turn, and keep the pool idle.
+            is_bound: true,
             is_backfilled: run.is_backfilled,
         };
         self.enter_room(id, job, entries, &kept, now);

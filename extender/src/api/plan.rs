@@ -21,6 +21,9 @@ use crate::state_copy::{CopiedJob, StateCopy};
 /// A sweep can have millions of pods to come, which nobody could tell apart on a timeline.
 const MOST_EXPECTED_SPANS: usize = 20_000;
 
+const AWAITS_PODS: &str = "It is starting: it has room, and its controller has yet to create its pods. \
+                           If this lasts, its events may say why";
+
 /// The plan, and what else is needed to answer for one of its jobs.
 pub struct Answers {
     pub plan: Plan,
@@ -263,7 +266,9 @@ fn describe(copy: &StateCopy, finding: &mut Finding, position: Option<u32>) -> J
         (Some(_), Phase::Starting) => (None, began),
         (Some(_), _) => (None, finding.next_start.and_then(time)),
     };
-    let starting = || (position.is_some() && finding.reason.is_none()).then(|| "It is starting".to_owned());
+    let is_starting = position.is_some() && finding.reason.is_none();
+    let starting = || is_starting.then(|| "It is starting".to_owned());
+    let awaiting_pods = || (is_starting && details.awaits_first_stage).then(|| AWAITS_PODS.to_owned());
     let will_get_more_pods =
         finding.rank.is_some() || matches!(finding.job.blocked, None | Some(Reason::Throttled { .. }));
     let has_known_end = will_get_more_pods && finding.unknown_pods == 0;
@@ -283,7 +288,7 @@ fn describe(copy: &StateCopy, finding: &mut Finding, position: Option<u32>) -> J
         phase: format!("{phase:?}"),
         runs: job.observed.runs,
         position,
-        reason: finding.reason.as_ref().map(Reason::for_anyone).or_else(starting),
+        reason: finding.reason.as_ref().map(Reason::for_anyone).or_else(awaiting_pods).or_else(starting),
         summary: finding.reason.as_ref().map(Reason::summary).or_else(starting),
         started,
         expected_start,

@@ -93,7 +93,7 @@ fn stuck_nodes(cause: &StopCause, index: &Index) -> Vec<Arc<str>> {
 fn in_words(cause: &StopCause, details: &JobDetails, nodes: &[Arc<str>], index: &Index) -> String {
     match *cause {
         StopCause::PodsMissing { has, needs, after } => format!(
-            "only {has} of the {needs} pods that must start together had been created, at their declared size, after {}; \
+            "of the {needs} pods that must start together, {has} had been created at their declared size after {}; \
              its own events and its controller's may say why",
             walltime::format(after)
         ),

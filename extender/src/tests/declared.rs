@@ -198,10 +198,24 @@ fn a_job_whose_pods_never_come_is_suspended_again_and_frees_its_room() {
             .metadata
             .annotation(annotation::SUSPENDED)
             .unwrap()
-            .contains("only 0 of the 1 pods")
+            .contains("of the 1 pods that must start together, 0 had been created")
     );
     world.run_for(600);
     assert_eq!((world.nodes_of("broken").len(), world.listed("broken").runs), (1, 1));
+}
+
+#[test]
+fn room_that_is_kept_for_pods_that_never_come_costs_their_project_its_turn() {
+    let mut world = world(1, &resource("ProjectShare", "careless", "namespaces: [careless]"));
+    for name in ["broken", "broken-too"] {
+        world.submit(Wish { namespace: "careless", ..Wish::job(name, 1, 8, HOUR).suspended() });
+        delay_pods(&mut world, name, 3000);
+    }
+    world.settle();
+    world.submit(Wish::job("victim", 1, 8, 600));
+    assert!(world.listed("broken").reason.unwrap().contains("has yet to create its pods"));
+    world.run_for(125);
+    assert_eq!(world.nodes_of("victim").len(), 1);
 }
 
 #[test]
