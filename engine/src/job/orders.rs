@@ -97,7 +97,10 @@ impl Job {
         if run.progress != Progress::Booked && self.backing_off(now).is_none() && !seated.is_empty() {
             return Some((now, Order::FillSlots(seated)));
         }
-        if let (Some(after), Some(first)) = (terms.start_timeout, pods.pending.iter().min()) {
+        // Pods that need no others are not stopped for the sake of one that is stuck.
+        let can_work = run.gang == 1 && pods.live() as usize > pods.pending.len();
+        if let (Some(after), Some(first), false) = (terms.start_timeout, pods.pending.iter().min(), can_work)
+        {
             let nodes =
                 pods.pending.iter().filter(|pod| pod.since + after <= now).map(|pod| pod.node).collect();
             let due = (first.since + after).max(self.orders.quiet_until);

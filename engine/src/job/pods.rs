@@ -26,7 +26,7 @@ pub struct Pods {
     pub placed: SmallVec<[PlacedPods; 1]>,
     /// The members that its latest run has lost, and that no pod has replaced. The latest first.
     pub lost: Vec<LostPod>,
-    /// Those of its gang that are bound and have yet to begin running, if it has a start timeout.
+    /// Those of its gang, or of a sweep, that are bound and have yet to begin running, if it has a start timeout.
     pub pending: Vec<PendingPod>,
     /// How many pods its controllers want it to have now: for each, the lesser of its parallelism
     /// and its remaining completions.

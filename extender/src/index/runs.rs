@@ -69,12 +69,13 @@ impl<'a> RunPods<'a> {
         self.seats.values()
     }
 
-    /// Those of its gang that are bound and have yet to begin running.
+    /// Those of its gang, or any of a sweep's, that are bound and have yet to begin running.
     pub fn pending(&self) -> impl Iterator<Item = (&Member<'a>, Timestamp)> {
         let is_pending = |member: &&Member| {
             let is_of_gang =
                 member.pod.attempt().is_some_and(|attempt| attempt.joins != Some(Joining::Later));
-            member.admitted.pending.is_some() && member.is_live() && member.pod.node.is_some() && is_of_gang
+            let counts = is_of_gang || self.stamp.gang == 1;
+            member.admitted.pending.is_some() && member.is_live() && member.pod.node.is_some() && counts
         };
         self.members.iter().filter(is_pending).map(|member| (member, planned(member)))
     }

@@ -56,3 +56,16 @@ fn a_stopped_job_keeps_its_reason_and_is_resumed_by_the_next_planner() {
         assert_eq!((world.nodes_of("gang").len(), world.listed("gang").runs), (2, 2));
     }
 }
+
+#[test]
+fn a_sweep_is_stopped_only_once_none_of_its_pods_runs() {
+    for bad_node in ["n1", "n2"] {
+        let mut world = World::new(&one_pool("EASY_BACKFILL", &[8, 8]));
+        world.api.bad_nodes.insert(bad_node.into());
+        world.submit(Wish { start_timeout: Some(60), completions: 3, ..Wish::job("sweep", 2, 8, 100) });
+        world.run_for(99);
+        assert_eq!((world.nodes_of("sweep").len(), world.listed("sweep").runs), (2, 1));
+        world.run_for(2);
+        assert_eq!(world.nodes_of("sweep"), NOWHERE, "{bad_node}");
+    }
+}
