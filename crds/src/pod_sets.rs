@@ -3,7 +3,7 @@
 use k8s_openapi::api::core::v1::{Container, PodSpec};
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
-use thorq_advisor::Queue;
+use thorq_advisor::{PodRequests, Queue};
 
 use crate::names::{Meta, annotation};
 use crate::requests::{self, Amounts};
@@ -53,6 +53,27 @@ impl PodSet {
         meta.stamp(annotation::POD_SETS)
     }
 
+    /// How large one of its pods is, in workers of `queue`.
+    pub fn size_in_workers(&self, queue: &Queue) -> f64 {
+        PodRequests { whole: self.requests.clone(), is_minor: true, ..PodRequests::default() }
+            .price_factor(queue, queue)
+    }
+
+    /// Whether its pods cost only their part of a worker of the job's `queue`. They must be smaller than
+    /// others among the job's `sets`, and plainly not its workers: a helper, the first set that is one such
+    /// pod, or pods without the queue's accelerators. Otherwise one large pod that ends at once would make
+    /// all the real workers cheap.
+    pub fn is_minor(&self, sets: &[Self], queue: &Queue) -> bool {
+        let largest =
+            sets.iter().filter(|set| set.count > 0).map(|set| set.size_in_workers(queue)).fold(0.0, f64::max);
+        let is_smaller = |set: &Self| set.queue.is_none() && set.size_in_workers(queue) < largest;
+        let leader = sets.iter().find(|set| set.count == 1 && !set.helper && is_smaller(set));
+        let lacks_accelerators = !queue.resources.is_empty()
+            && queue.resources.keys().all(|name| !self.requests.contains_key(name));
+        is_smaller(self)
+            && (self.helper || leader.is_some_and(|leader| leader.name == self.name) || lacks_accelerators)
+    }
+
     /// Fills in what pods with this spec and these labels ask of a node.
     pub fn with_needs_of(self, pod: &PodSpec, labels: Labels) -> Self {
         let sidecars = pod.init_containers.iter().flatten().filter(|init| requests::is_sidecar(init));
@@ -75,5 +96,34 @@ impl PodSet {
             labels: if repels { labels } else { Labels::new() },
             ..self
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// Which sets of (pods, CPUs, GPUs) are minor, in a queue whose workers have 4 CPUs and so many GPUs.
+    fn minor(sets: &[(u32, i64, i64)], gpus: i64) -> Vec<bool> {
+        let gpu = |count: i64| (count > 0).then(|| ("a.io/gpu".to_owned(), count));
+        let queue = json!({"name": "q", "workers": 9, "workersPerPod": 1, "milliCpus": 4000, "memory": 1, "rowMemory": 1,
+            "workerHour": 1, "jobHour": 0, "spillPenalty": 1, "resources": Amounts::from_iter(gpu(gpus))});
+        let queue: Queue = serde_json::from_value(queue).unwrap();
+        let set = |(nth, &(count, cpus, gpus)): (usize, &(u32, i64, i64))| {
+            let requests = gpu(gpus).into_iter().chain([(requests::CPU.into(), 1000 * cpus)]).collect();
+            PodSet { name: nth.to_string(), count, requests, ..PodSet::default() }
+        };
+        let sets: Vec<_> = sets.iter().enumerate().map(set).collect();
+        sets.iter().map(|set| set.is_minor(&sets, &queue)).collect()
+    }
+
+    #[test]
+    fn a_leader_and_cpu_pods_beside_gpu_workers_are_minor_and_small_workers_are_not() {
+        assert_eq!(minor(&[(1, 1, 0), (8, 4, 0)], 0), [true, false]);
+        assert_eq!(minor(&[(2, 1, 0), (8, 4, 1)], 1), [true, false]);
+        assert_eq!(minor(&[(8, 1, 0), (1, 4, 0)], 0), [false, false]);
+        assert_eq!(minor(&[(1, 1, 0), (1, 1, 0), (1, 4, 0)], 0), [true, false, false]);
     }
 }

@@ -16,9 +16,7 @@ pub fn advise_by_set(cache: &Cache, task: &Record, now: Timestamp) -> Option<Ver
     // A Spark driver is the first set of its own job, and does not say so.
     let set_of = |run: &PodRun| run.pod_set.clone().unwrap_or_else(|| first.clone());
     sets.retain(|set| set.count > 0 || all_runs.iter().any(|run| set_of(run) == set.name));
-    let size = |set: &PodSet| size_in_workers(set, queue);
-    let largest = sets.iter().map(size).fold(0.0, f64::max);
-    let weight = |set: &PodSet| size(set) * f64::from(set.count);
+    let weight = |set: &PodSet| set.size_in_workers(queue) * f64::from(set.count);
     let main = (0..sets.len()).max_by(|&a, &b| weight(&sets[a]).total_cmp(&weight(&sets[b])))?;
 
     let mut verdicts = Vec::new();
@@ -38,17 +36,11 @@ pub fn advise_by_set(cache: &Cache, task: &Record, now: Timestamp) -> Option<Ver
             // The job pays its hourly price once.
             queue: if nth == main { own_queue } else { Queue { job_hour: 0.0, ..own_queue } },
             usage: if nth == main { task.usage.as_ref() } else { None },
-            are_minor: set.queue.is_none() && size(set) < largest,
+            are_minor: set.is_minor(&sets, queue),
         };
         verdicts.push(advise_on(cache, task, advised, now));
     }
     Some(add_up(&sets, verdicts, main))
-}
-
-/// How large one pod of `set` is, in workers of the job's `queue`.
-fn size_in_workers(set: &PodSet, queue: &Queue) -> f64 {
-    PodRequests { whole: set.requests.clone(), is_minor: true, ..PodRequests::default() }
-        .price_factor(queue, queue)
 }
 
 /// A set's pods may all have been deleted before the operator was restarted, as a Spark driver's executors
