@@ -38,6 +38,8 @@ pub struct Template {
     pub known_by: Option<Labels>,
     /// The field with its number of replicas, and how many pods each of those is.
     pub replicas: Option<(FieldPath, u32)>,
+    /// The most replicas that its controller would make.
+    pub most_replicas: Option<u32>,
 }
 
 impl WorkloadKind {

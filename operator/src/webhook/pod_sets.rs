@@ -43,19 +43,21 @@ pub fn of_workload(
     let set = |template: &Template| {
         // Too many pods are the fault of a count, and anything else of the template.
         let field = match &template.replicas {
-            Some((count, _)) if workers > admission.queue.max_pods() => count,
-            _ => &template.field,
+            Some((count, 1)) if workers > admission.queue.max_pods() => count.to_string(),
+            Some((count, each)) if workers > admission.queue.max_pods() => {
+                format!("{count}, with {each} pods in each")
+            }
+            _ => template.field.to_string(),
         };
         of_template(template, workers, workload, admission, catalog, review)
             .map_err(|Refusal(problem)| Refusal(format!("{field}: {problem}")))
     };
-    // The largest set is the one to blame if there are too many pods.
-    templates
-        .iter()
-        .filter(|template| !template.is_helper)
-        .max_by_key(|template| template.count)
-        .map(set)
-        .transpose()?;
+    // The largest set is checked first, so that it gets the blame if there are too many pods.
+    if let Some(largest) =
+        templates.iter().filter(|template| !template.is_helper).max_by_key(|template| template.count)
+    {
+        set(largest)?;
+    }
     templates.iter().map(set).collect()
 }
 
@@ -178,6 +180,7 @@ impl Stretch {
         })?;
         let others = count_workers(templates) - templates[place].count;
         let replicas = (admission.queue.max_pods().saturating_sub(others) / pods_each.max(1)).max(1);
+        let replicas = replicas.min(templates[place].most_replicas.unwrap_or(u32::MAX));
         Ok(Some(Self { place, pods: replicas * pods_each, replicas: (field, replicas) }))
     }
 }

@@ -53,6 +53,7 @@ pub fn count_workers(object: &Value, templates: &mut [Template]) -> Result<(), U
         let wanted = read_count(object, replicas)?.max(read_count(object, &of_group("minReplicas"))?);
         *hosts = read_count(object, &of_group("numOfHosts"))?.unwrap_or(1);
         template.count = (u64::from(wanted.unwrap_or(0)).min(most) as u32).saturating_mul(*hosts);
+        template.most_replicas = u32::try_from(most).ok();
         if of_group("suspend").get(object) == Some(&Value::Bool(true)) {
             template.count = 0;
         }

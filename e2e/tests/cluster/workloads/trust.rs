@@ -29,6 +29,14 @@ fn what_cannot_be_queued_is_refused_with_the_field_and_nothing_labelled_passes_i
         has(&site.apply(&small(&site, kind, "bad", 1, more).to_string()).unwrap_err(), &[words]);
     }
 
+    let group =
+        json!({"groupName": "few", "replicas": 1, "maxReplicas": 3, "template": template("elastic", 1, 1)});
+    let mut elastic =
+        small(&site, "RayCluster", "elastic", 1, "metadata: {annotations: {thorq.dev/elastic: 'true'}}");
+    elastic["spec"]["workerGroupSpecs"] = json!([group]);
+    site.apply(&elastic.to_string()).unwrap();
+    assert_eq!(stamp(&get(&site, "raycluster/elastic"), "pod-sets")[1]["count"], 3);
+
     let unlabelled = small(&site, "Simulation", "late", 1, "metadata: {labels: null}");
     site.apply(&unlabelled.to_string()).unwrap();
     has(
