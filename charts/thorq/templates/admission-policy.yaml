@@ -154,6 +154,7 @@ spec:
     # The webhook speaks for a CronJob. The others run nothing, and get labels from tools that label everything.
     excludeResourceRules:
       - {apiGroups: [batch], apiVersions: ["*"], resources: [cronjobs], operations: ["*"]}
+      - {apiGroups: [apps], apiVersions: ["*"], resources: [replicasets, controllerrevisions], operations: ["*"]}
       - apiGroups: ["", thorq.dev, discovery.k8s.io]
         apiVersions: ["*"]
         resources: [configmaps, secrets, services, endpoints, endpointslices, serviceaccounts, persistentvolumeclaims, taskgroups]
@@ -172,5 +173,6 @@ spec:
       message: thorq queues a job only when it is created, so this one is not queued; submit it again with the label
     - expression: "oldObject != null || request.namespace in ['kube-system', '{{ .Release.Namespace }}']"
       messageExpression: >-
-        'thorq does not queue a ' + request.kind.kind + ' as one job. Its pods are queued singly if they get the label
+        request.kind.group == 'apps' ? 'a ' + request.kind.kind + ' never ends, so thorq does not queue it' :
+        'thorq does not queue the kind ' + request.kind.kind + ' as one job. Its pods are queued singly if they get the label
         thorq.dev/queue and come to an end. An administrator can add the kind with the chart value workloads.extra'

@@ -114,6 +114,7 @@ webhooks:
 
   # The rest never block a request.
   # What a controller makes with none of thorq's labels, such as a Spark executor, is known by its owner.
+  # A workload that has the queue label only on a pod template is warned here too.
   - name: parts.thorq.dev
     {{- include "thorq.webhook" . | nindent 4 }}
     failurePolicy: Ignore
@@ -123,9 +124,9 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
       {{- include "thorq.kindRules" (list . "CREATE") | indent 6 }}
     matchConditions:
-      - name: has-an-owner-that-may-be-queued
+      - name: is-a-workload-or-may-belong-to-one
         expression: >-
-          {{ $unadmitted }} && ({{ include "thorq.controlledBy" $workloads }}
+          {{ $unadmitted }} && (!(request.kind.group in ['', 'batch']) || {{ include "thorq.controlledBy" $workloads }}
           || object.metadata.?labels[?'spark-role'].orValue('') == 'executor')
   - name: workload-edits.thorq.dev
     {{- include "thorq.webhook" . | nindent 4 }}

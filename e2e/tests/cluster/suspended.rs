@@ -50,6 +50,10 @@ fn a_job_that_is_resumed_by_hand_or_for_an_autoscaler_waits_with_its_pods() {
     for name in ["first", "eager"] {
         site.job(name, 1, 8).apply().unwrap();
     }
+    let mut copy = site.job("copy", 1, 8).spec("suspend: true").manifest().clone();
+    copy["metadata"]["annotations"] = site.get_job("first")["metadata"]["annotations"].clone();
+    site.apply(&copy.to_string()).unwrap();
+    wait_until("a copy of a waiting Job to wait too", || site.report("why copy")["phase"] == "Waiting");
     suspend(&site, "eager", false);
     wait_until("its pod", || site.pods("eager").len() == 1);
     site.edit("workerpools", "autoscaling: {exposedJobs: 1}");

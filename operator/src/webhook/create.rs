@@ -10,7 +10,7 @@ use thorq_workloads::{SPARK_ROLE, with_executors};
 use super::mutate::{mutate_pod, protect_gang};
 use super::stamps::{clean, hold};
 use super::submission::{Submission, controller, endless_owner};
-use super::suspension::suspend_new;
+use super::suspension::{is_held_by_user, suspend_new};
 use super::{Refusal, Review, Webhook};
 
 pub fn never_ends(kind: &str) -> String {
@@ -21,8 +21,9 @@ impl Webhook {
     pub(super) async fn create_job(&self, mut job: Job, review: &mut Review) -> Result<Job, Refusal> {
         let template = job.spec.as_ref().and_then(|spec| spec.template.metadata.as_ref());
         let belonging = self.belonging(Kind::Job, &job.metadata, template, review).await?;
-        clean(&mut job.metadata);
         let Some(spec) = &mut job.spec else { return Ok(job) };
+        let is_held = is_held_by_user(&job.metadata, spec.suspend == Some(true));
+        clean(&mut job.metadata);
         if let Some(belonging) = belonging {
             belonging.mark_part(&mut job.metadata);
             spec.template.metadata.get_or_insert_default().set_label(label::MANAGED, "true");
@@ -46,7 +47,10 @@ impl Webhook {
             stretch(spec, stamps.admission.queue.max_pods() as i32);
         }
         if stamps.admission.waits_suspended {
-            suspend_new(Kind::Job, &mut job.metadata, spec.suspend.replace(true) == Some(true));
+            spec.suspend = Some(true);
+            suspend_new(Kind::Job, &mut job.metadata, is_held);
+        } else if spec.suspend == Some(true) && !is_held {
+            spec.suspend = Some(false);
         }
         // A CronJob deletes its old Jobs as a TTL does.
         let is_of_cron_job = controller(&job.metadata).is_some_and(|owner| owner.kind == "CronJob");

@@ -6,6 +6,11 @@ use thorq_crds::names::{Meta, annotation, to_stamp};
 use thorq_crds::plan::SuspendedStamp;
 use thorq_runtime::write::Kind;
 
+/// Whether a new job that `is_suspended` is so by its user's wish. A copy of a waiting job is not.
+pub fn is_held_by_user(meta: &ObjectMeta, is_suspended: bool) -> bool {
+    is_suspended && meta.annotation(annotation::SUSPENDED).is_none()
+}
+
 /// Stamps a new job that is being suspended, unless its user has suspended it already.
 pub fn suspend_new(kind: Kind, meta: &mut ObjectMeta, is_held_by_user: bool) {
     if let (Some(field), false) = (kind.suspend_field(), is_held_by_user) {

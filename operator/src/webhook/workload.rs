@@ -24,6 +24,7 @@ impl Webhook {
         review: &mut Review,
     ) -> Result<DynamicObject, Refusal> {
         let belonging = self.belonging(Kind::Workload(kind), &object.metadata, None, review).await?;
+        let is_held_by_user = suspension::is_held_by_user(&object.metadata, kind.is_suspended(&object.data));
         clean(&mut object.metadata);
         if let Some(belonging) = belonging {
             belonging.mark_part(&mut object.metadata);
@@ -33,6 +34,16 @@ impl Webhook {
             return Ok(object);
         }
         if object.metadata.label(label::QUEUE).is_none() && review.default_queue.is_none() {
+            let templates = kind.templates(&object.data).unwrap_or_default();
+            if let Some(labelled) =
+                templates.iter().find(|template| template.metadata.label(label::QUEUE).is_some())
+            {
+                review.warnings.push(format!(
+                    "{} has the label {}, and the {} has not, so its parts are queued separately; to queue it as one job, \
+                     put the label in its own metadata.labels",
+                    labelled.field, label::QUEUE, kind.kind
+                ));
+            }
             return Ok(object);
         }
         let templates = kind.templates(&object.data)?;
@@ -48,7 +59,7 @@ impl Webhook {
         stamps.write(&mut object.metadata);
         object.metadata.set_label(label::PART_OF, new_part_of(kind, review));
         label_templates(&mut object, &templates, &stamps.admission)?;
-        suspension::suspend_new(Kind::Workload(kind), &mut object.metadata, kind.is_suspended(&object.data));
+        suspension::suspend_new(Kind::Workload(kind), &mut object.metadata, is_held_by_user);
         kind.suspend_in(&mut object.data);
         // Most kinds have some TTL, and its profile must get the run first.
         if stamps.admission.workload.is_some() {

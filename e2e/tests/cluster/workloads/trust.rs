@@ -43,10 +43,17 @@ fn what_cannot_be_queued_is_refused_with_the_field_and_nothing_labelled_passes_i
         &site.kubectl("label simulation late thorq.dev/queue=refusals").unwrap(),
         &["Warning", "submit it again with the label"],
     );
+    let on_template =
+        "metadata: {labels: null}, spec: {solver: {metadata: {labels: {thorq.dev/queue: refusals}}}}";
+    let said = site.apply(&small(&site, "Simulation", "parts", 1, on_template).to_string()).unwrap();
+    has(&said, &["Warning", "spec.solver has the label", "its own metadata.labels"]);
     let unknown =
         "{apiVersion: v1, kind: PodTemplate, metadata: {name: unknown, labels: {thorq.dev/queue: refusals}},
                     template: {spec: {containers: [{name: a, image: a}]}}}";
-    has(&site.apply(unknown).unwrap(), &["Warning", "does not queue a PodTemplate", "workloads.extra"]);
+    has(
+        &site.apply(unknown).unwrap(),
+        &["Warning", "does not queue the kind PodTemplate", "workloads.extra"],
+    );
     let in_system = site.job("system", 1, 1).metadata("namespace: kube-system").manifest().to_string();
     let said = site.cluster.run("kubectl", &["create", "--dry-run=server", "-f", "-"], &in_system).unwrap();
     has(&said, &["Warning", "queues nothing in the namespace kube-system"]);
