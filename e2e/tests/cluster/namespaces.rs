@@ -22,7 +22,18 @@ fn every_job_in_a_namespace_that_has_opted_in_is_queued_and_its_services_count_a
     let site = site("opted-in", &[]);
     site.add_node(1, 16, SIMULATED);
     site.declare("ProjectShare", "opted-in", "namespaces: [opted-in], limit: 9").unwrap();
-    site.kubectl("label namespace opted-in thorq.dev/queue=opted-in").unwrap();
+    site.job("older", 1, 1).metadata("labels: null").spec("suspend: true").apply().unwrap();
+    site.kubectl("label namespace opted-in thorq.dev/queue=misspelt").unwrap();
+    has(
+        &site.apply(&SNAKEMAKE.replace("NAME", "lost")).unwrap_err(),
+        &["\"misspelt\"", "on Namespace opted-in"],
+    );
+    site.kubectl(r#"patch job older --type=merge -p {"spec":{"suspend":false}}"#).unwrap();
+    wait_until("a Job that is older than the label to get its pod", || site.pods("older").len() == 1);
+    assert_eq!(site.pods("older")[0]["spec"]["schedulerName"], "default-scheduler");
+    site.kubectl("delete job older --cascade=foreground").unwrap();
+
+    site.kubectl("label namespace opted-in thorq.dev/queue=opted-in --overwrite").unwrap();
     let container = "{name: web, image: web, resources: {requests: {cpu: '2'}}}";
     let said = site.apply(&format!(
         "{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: web}}, spec: {{selector: {{matchLabels: {{job: web}}}},

@@ -67,6 +67,12 @@ impl Webhook {
             Some(reference) => self.owner(kind, reference, is_marked, review).await?,
             None => None,
         };
+        if owner.is_none()
+            && reference.is_some_and(|reference| self.is_controller_of(reference, &review.user))
+        {
+            // Its owner is older than its namespace's queue label, and goes on as it began.
+            review.default_queue = None;
+        }
         let part_of = owner.as_ref().map_or(label(label::PART_OF), |owner| owner.part_of.as_deref());
         let task = match (&owner, part_of) {
             (Some(job), _) if job.is_task() && !job.is_workload() => {
@@ -101,6 +107,13 @@ impl Webhook {
             keeps_priority_label: endless_owner(meta).is_some() && meta.label(label::PRIORITY).is_some(),
         };
         Ok(Some(Belonging { task, part: Some(part) }))
+    }
+
+    fn is_controller_of(&self, owner: &OwnerReference, user: &String) -> bool {
+        match self.kinds.find(&owner.api_version, &owner.kind) {
+            Some(kind) => kind.is_controller(user),
+            None => owner.kind == "Job" && self.job_controller_users.contains(user),
+        }
     }
 
     /// Decides about an object whose workload is over or gone. One that cleans up after it is a job of its own.

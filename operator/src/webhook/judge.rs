@@ -31,7 +31,17 @@ impl Webhook {
         {
             review.profiled_queue = self.profiled_queue(review, &workload).await?;
         }
-        let (Terms { admission, pod_sets }, pool) = self.terms(job, review).await?;
+        let is_implied =
+            review.default_queue.is_some() && job.label(label::QUEUE) == review.default_queue.as_deref();
+        let (Terms { admission, pod_sets }, pool) = match self.terms(job, review).await {
+            Err(Refusal(problem)) if is_implied => {
+                let namespace = &review.key.namespace;
+                return Err(Refusal(format!(
+                    "{problem} (a job that names no queue takes the one in the label on Namespace {namespace})"
+                )));
+            }
+            terms => terms?,
+        };
         let group_name = job.label(label::TASK_GROUP).filter(|name| !name.is_empty());
         Refusal::unless(
             group_name.is_none_or(|name| !name.contains(|c: char| c == '_' || c.is_uppercase())),
