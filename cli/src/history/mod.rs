@@ -48,7 +48,9 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     let profiles: Vec<_> = profiles.into_iter().filter_map(|read| read.0.ok()).collect();
     let (jobs, pods) =
         (cluster.list::<Job>(&scope, managed()).await?, cluster.list::<Pod>(&scope, managed()).await?);
-    let (mut runs, unknown) = runs::gather(&jobs, &pods, &profiles);
+    let workloads: Vec<_> =
+        cluster.workloads(&scope).await?.into_iter().map(|(_, workload)| workload).collect();
+    let (mut runs, unknown) = runs::gather(&jobs, &workloads, &pods, &profiles);
     let since =
         args.since.and_then(|time| Timestamp::now().checked_sub(SignedDuration::from_secs(time.0)).ok());
     runs.retain(|run| Some(run.submitted) >= since);
@@ -64,7 +66,10 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     );
     note(
         unknown > 0,
-        &format!("left out, as no pod or profile tells of them: {}", count(unknown, "finished job")),
+        &format!(
+            "left out, since their pods are deleted and they have no profile: {}",
+            count(unknown, "finished job")
+        ),
     );
     note(site.is_none(), "you may not list the whole cluster, so give replay --manifests or --capacity");
     note(matches!(scope, Scope::Some(_)), "it covers only the namespaces in which you may list Jobs");

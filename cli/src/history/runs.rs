@@ -6,6 +6,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
+use kube::core::DynamicObject;
 use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation};
 use thorq_crds::plan::AttemptStamp;
@@ -35,18 +36,33 @@ struct Member<'a> {
     attempt: AttemptStamp,
     /// The Job that made it, if that still exists.
     job: Option<&'a Job>,
+    /// The name of the workload that it is part of, if that still exists.
+    workload: Option<String>,
 }
 
 /// The runs by submission, and how many finished Jobs none tells of.
-pub fn gather(jobs: &[Job], pods: &[Pod], profiles: &[JobProfile]) -> (Vec<Run>, usize) {
+pub fn gather(
+    jobs: &[Job],
+    workloads: &[DynamicObject],
+    pods: &[Pod],
+    profiles: &[JobProfile],
+) -> (Vec<Run>, usize) {
     let by_uid: HashMap<_, _> = jobs.iter().map(|job| (job.uid(), job)).collect();
+    let workloads: HashMap<_, _> =
+        workloads.iter().map(|workload| (workload.uid(), workload.name_any())).collect();
     let mut attempts: HashMap<_, Vec<Member>> = HashMap::new();
     for pod in pods.iter().filter(|pod| pod.spec.as_ref().is_some_and(|spec| spec.node_name.is_some())) {
         let stamps =
             Admission::of(&pod.metadata).zip(pod.metadata.stamp::<AttemptStamp>(annotation::ATTEMPT));
         let Some((admission, attempt)) = stamps else { continue };
         let job = if admission.job_uid.is_some() { by_uid.get(&admission.job_uid).copied() } else { None };
-        attempts.entry(attempt.id.clone()).or_default().push(Member { pod, admission, attempt, job });
+        // A trace's job has identical pods, so each of a workload's sets is one, whatever its stage.
+        let key = match (&admission.part, &attempt.run) {
+            (Some(part), Some(run)) => format!("{:?} {} {:?}", admission.job_uid, run.planned, part.pod_set),
+            _ => attempt.id.clone(),
+        };
+        let workload = workloads.get(&admission.job_uid).cloned();
+        attempts.entry(key).or_default().push(Member { pod, admission, attempt, job, workload });
     }
     let (mut runs, mut told) = (Vec::new(), HashSet::new());
     for members in attempts.values() {
@@ -62,8 +78,10 @@ pub fn gather(jobs: &[Job], pods: &[Pod], profiles: &[JobProfile]) -> (Vec<Run>,
     runs.sort_by(|a, b| {
         (a.submitted, &a.namespace, &a.name, a.runtime).cmp(&(b.submitted, &b.namespace, &b.name, b.runtime))
     });
-    let is_untold =
-        |job: &&Job| Task::of_job(job).ending.is_some() && !told.contains(&job.uid().unwrap_or_default());
+    let is_untold = |job: &&Job| {
+        let is_part = Admission::of(&job.metadata).is_some_and(|admission| admission.part.is_some());
+        !is_part && Task::of_job(job).ending.is_some() && !told.contains(&job.uid().unwrap_or_default())
+    };
     (runs, jobs.iter().filter(is_untold).count())
 }
 
@@ -85,6 +103,15 @@ impl Member<'_> {
 
     /// A sweep's later pod, or a retry, could not have started before it was made.
     fn submitted(&self) -> Timestamp {
+        let is_of_first_gang =
+            self.attempt.joins.is_none() && self.attempt.run.as_ref().is_none_or(|run| run.number == 1);
+        if self.job.map_or(self.admission.part.is_some(), |job| {
+            job.metadata.annotation(annotation::POD_SETS).is_some()
+        }) && is_of_first_gang
+        {
+            // It waited with no pod.
+            return self.admission.submitted;
+        }
         self.admission.submitted.max(self.pod.creation_timestamp().map(|time| time.0).unwrap_or_default())
     }
 }
@@ -93,16 +120,25 @@ impl Member<'_> {
 fn of_pods(members: &[Member]) -> Option<Run> {
     let ended = members.iter().map(Member::ended).collect::<Option<Vec<_>>>()?.into_iter().max()?;
     let started = members.iter().map(Member::started).min()?;
-    let Member { pod, admission, attempt, job } =
+    let Member { pod, admission, attempt, job, workload } =
         members.iter().min_by_key(|each| (each.admission.submitted, each.pod.name_any()))?;
     let each = members.iter().filter_map(|each| each.pod.spec.as_ref()).map(requests::of_pod);
     let namespace = pod.namespace()?;
+    let (mut name, mut pods) = (job.map_or(pod.name_any(), ResourceExt::name_any), attempt.pods);
+    if let Some(part) = &admission.part {
+        name = [workload.clone().unwrap_or(name)]
+            .into_iter()
+            .chain(part.pod_set.clone())
+            .collect::<Vec<_>>()
+            .join("/");
+        pods = members.iter().filter(|each| !each.attempt.is_repair()).count().max(1) as u32;
+    }
     Some(Run {
-        name: job.map_or(pod.name_any(), ResourceExt::name_any),
+        name,
         submitted: members.iter().map(Member::submitted).max()?,
         runtime: Seconds((ended.as_second() - started.as_second()).max(1)),
         walltime: admission.stated_walltime(),
-        pods: attempt.pods,
+        pods,
         requests: requests::written(&each.max_by_key(|amounts| amounts.get(requests::CPU).copied())?),
         queue: admission.queue.name.clone(),
         pool: Some(admission.pool.clone()),

@@ -67,6 +67,8 @@ impl Entry {
         asked.extend([requests::CPU, requests::MEMORY].map(|resource| (resource.into(), of_pod(resource))));
         let (sets, cpus_of) =
             (task.pod_sets(), |set: &PodSet| set.requests.get(requests::CPU).copied().unwrap_or(0));
+        // A profile has room for one size of pod.
+        let main_set = sets.iter().max_by_key(|set| cpus_of(set).saturating_mul(set.count.into()));
         let declared_cpus = sets.iter().map(|set| cpus_of(set).saturating_mul(set.count.into()));
         // A workload's stages follow each other, and its room is kept throughout.
         let of_same_run =
@@ -80,8 +82,10 @@ impl Entry {
             queue: admission.queue.name.clone(),
             pool: admission.pool.clone(),
             priority: task.task.labelled.to_string(),
-            pods: admission.gang_size as i32,
-            requests: requests::written(&asked),
+            pods: main_set.map_or(admission.gang_size, |set| set.count) as i32,
+            requests: requests::written(&main_set.map_or(asked, |set| {
+                set.requests.clone().into_iter().filter(|(resource, _)| resource != requests::PODS).collect()
+            })),
             submitted: Some(admission.submitted),
             finished: Timestamp::from_second(cache.runs(task).map(end).max()?.as_second()).ok()?,
             succeeded: task.task.ending == Some(Ending::Succeeded),

@@ -135,6 +135,9 @@ fn a_launcher_and_gpu_workers_start_together_on_their_own_nodes_and_are_priced_b
         let total = stamp(&get(&site, &format!("mpijob/{name}")), "cost").as_f64().unwrap();
         assert!((total - cost(launcher) - cost(workers)).abs() < 1e-3, "{advice}");
     }
+    let history = site.thorq("history").unwrap();
+    let workers = history.lines().find(|line| line.contains("mixed/by-size/worker")).expect(&history);
+    has(workers, &[r#""pods":2"#, r#""cpu":"4""#]);
     has(&site.thorq("advice mpijob/by-queue").unwrap(), &["POD SET", "launcher", "mixed-cpu"]);
 }
 
