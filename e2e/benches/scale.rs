@@ -97,12 +97,14 @@ fn settle(site: &Site) -> usize {
         ["leases", "projectshares"].contains(&write["objectRef"]["resource"].as_str().unwrap())
     };
     let writes = || site.cluster.writes().iter().filter(|write| !is_periodic(write)).count();
+    // The events of a deep queue are paced, and take longer than a test would wait.
     let mut last = 0;
-    wait_until("the writes to stop", || {
+    loop {
         sleep(Duration::from_secs(4));
-        std::mem::replace(&mut last, writes()) == last
-    });
-    last
+        if std::mem::replace(&mut last, writes()) == last {
+            return last;
+        }
+    }
 }
 
 /// Returns the megabytes, the part of a CPU while idle, the start of an urgent job, and the writes
