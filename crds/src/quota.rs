@@ -8,12 +8,12 @@ use crate::requests::{self, Amounts, CPU, EPHEMERAL_STORAGE, MEMORY, PODS};
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Quota {
     /// One for each resource. There are none if it has scopes, since it may then not count a job's pods.
-    pub bounds: Vec<Bound>,
+    pub bounds: Vec<HardLimit>,
 }
 
 /// The most of one resource.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Bound {
+pub struct HardLimit {
     /// As the quota names it, such as `requests.cpu`.
     pub name: String,
     /// The most that the namespace's pods may have.
@@ -31,7 +31,7 @@ impl Quota {
         for (name, hard) in spec.hard.unwrap_or_default() {
             let Some((_, resource)) = counted(&name) else { continue };
             let used = used.get(&name).map_or(0, |used| requests::amount(resource, used));
-            bounds.push(Bound { hard: requests::amount(resource, &hard), used, name });
+            bounds.push(HardLimit { hard: requests::amount(resource, &hard), used, name });
         }
         if bounds.is_empty() {
             return None;
@@ -43,14 +43,14 @@ impl Quota {
     }
 }
 
-impl Bound {
+impl HardLimit {
     /// How much of it one pod takes.
     pub fn taken_by(&self, requests: &Amounts, limits: &Amounts) -> i64 {
         let of_pod = |(side, resource)| if side == Side::Limits { limits } else { requests }.get(resource);
         counted(&self.name).and_then(of_pod).copied().unwrap_or(0)
     }
 
-    /// [`Bound::hard`] as a manifest would give it.
+    /// [`HardLimit::hard`] as a manifest would give it.
     pub fn written(&self) -> String {
         requests::quantity(counted(&self.name).map_or(PODS, |(_, resource)| resource), self.hard)
     }

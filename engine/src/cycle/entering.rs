@@ -7,7 +7,7 @@ use thorq_policy::{
     self as policy, Charge, NEVER_TS, Placement, PodSet, Priority, QueuedJob, RunningJob, Timestamp,
 };
 
-use crate::job::{Candidate, Job, JobId, Phase, PlacedPods, PoolId, Purpose, Seating, Unpicked};
+use crate::job::{Candidate, Job, JobId, Phase, PlacedPods, PoolId, Purpose, SlotFilling, Unpicked};
 use crate::shares::Units;
 use crate::state::{Entries, Footprint, Freshness, Holding, Queued, State};
 
@@ -41,21 +41,21 @@ impl State {
         }
         self.pools.iter_mut().for_each(|pool| pool.update_running());
         // Whether the room of a slot or of a lost pod can be kept depends on all the other pods.
-        let mut seatings = BTreeMap::new();
+        let mut fillings = BTreeMap::new();
         for &id in &stale {
             if let Some((job, entries)) = jobs.get_mut(&id).map(|known| &mut **known)
                 && job.observed.has_slots()
             {
-                seatings.insert(id, self.enter_slots(id, job, entries, now));
+                fillings.insert(id, self.enter_slots(id, job, entries, now));
             }
         }
         for id in stale.drain(..) {
             if let Some((job, entries)) = jobs.get_mut(&id).map(|known| &mut **known) {
                 entries.is_stale = false;
-                let seating = seatings.remove(&id).unwrap_or_default();
-                self.enter_waiting_pods(id, job, entries, &seating, now);
+                let filling = fillings.remove(&id).unwrap_or_default();
+                self.enter_waiting_pods(id, job, entries, &filling, now);
                 self.enter_quota(job, entries);
-                self.enter_order(id, job, entries, &seating, now);
+                self.enter_order(id, job, entries, &filling, now);
                 self.enter_expiry(id, job, entries, now);
             }
         }
@@ -139,10 +139,10 @@ impl State {
         id: JobId,
         job: &Job,
         entries: &mut Entries,
-        seating: &Seating,
+        filling: &SlotFilling,
         now: Timestamp,
     ) {
-        match job.next_order(seating, now) {
+        match job.next_order(filling, now) {
             Some((due, order)) if due <= now => drop(self.orders.insert(id, order)),
             later => entries.expire_by(later.map(|(due, _)| due), now),
         }
@@ -153,7 +153,7 @@ impl State {
         id: JobId,
         job: &mut Job,
         entries: &mut Entries,
-        seating: &Seating,
+        filling: &SlotFilling,
         now: Timestamp,
     ) {
         if !job.observed.pods.any_waits()
@@ -164,7 +164,7 @@ impl State {
             return;
         }
         let mut unpicked = Unpicked::of(job);
-        self.enter_displaced(id, job, entries, seating, &mut unpicked, now);
+        self.enter_displaced(id, job, entries, filling, &mut unpicked, now);
         let claimed = self.enter_vacancies(id, job, entries, &mut unpicked, now);
         job.forfeit_seats(&claimed, now);
         let candidates = job.candidates(unpicked, entries.footprint.is_some(), now);

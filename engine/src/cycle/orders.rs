@@ -7,7 +7,7 @@ use thorq_policy::Timestamp;
 
 use super::action::{Action, Assignment, Role, Start};
 use super::booking::place;
-use crate::job::{Backoff, Job, JobId, Order, Seated};
+use crate::job::{Backoff, Job, JobId, Order, PodsInSlots};
 use crate::state::State;
 
 impl State {
@@ -19,8 +19,9 @@ impl State {
                     actions.push(Action::Start(start_in_slots(id, job, &pods, Role::Gang)))
                 }
                 Order::FillSlots(pods) => {
-                    for one in
-                        pods.iter().flat_map(|pods| (0..pods.count).map(|_| Seated { count: 1, ..*pods }))
+                    for one in pods
+                        .iter()
+                        .flat_map(|pods| (0..pods.count).map(|_| PodsInSlots { count: 1, ..*pods }))
                     {
                         actions.push(Action::Start(start_in_slots(id, job, &[one], Role::InSlot)));
                     }
@@ -50,18 +51,18 @@ fn give_up_slots(job: &mut Job) {
     job.observed.declared.iter_mut().for_each(|declared| declared.slots.clear());
 }
 
-/// Books `seated` pods on the nodes of their slots. They keep to the time that the run was given.
-fn start_in_slots(id: JobId, job: &mut Job, seated: &[Seated], role: Role) -> Start {
+/// Books `in_slots` pods on the nodes of their slots. They keep to the time that the run was given.
+fn start_in_slots(id: JobId, job: &mut Job, in_slots: &[PodsInSlots], role: Role) -> Start {
     let run = *job.current_run().expect("slots belong to a run");
     let observed = &mut job.observed;
     let mut pods = SmallVec::new();
-    for &Seated { waiting, slots, count } in seated {
+    for &PodsInSlots { waiting, slots, count } in in_slots {
         let (shape, node) = (observed.pods.waiting[waiting].terms.shape, observed.slots()[slots].room.node);
         pods.push(Assignment { set: waiting as u32, shape, count, node });
         observed.take_slots(slots, count);
     }
     place(observed, &pods, run.timing, run.is_backfilled);
-    let terms = observed.pods.waiting[seated[0].waiting].terms;
+    let terms = observed.pods.waiting[in_slots[0].waiting].terms;
     Start {
         job: id,
         run,

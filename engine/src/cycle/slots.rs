@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use thorq_policy::{NodeId, ShapeId, Timestamp};
 
-use crate::job::{Job, JobId, NodeKey, PlacedPods, Progress, Purpose, Seating, Unpicked};
+use crate::job::{Job, JobId, NodeKey, PlacedPods, Progress, Purpose, SlotFilling, Unpicked};
 use crate::state::{Entries, State};
 
 impl State {
@@ -15,9 +15,9 @@ impl State {
         job: &Job,
         entries: &mut Entries,
         now: Timestamp,
-    ) -> Seating {
+    ) -> SlotFilling {
         let (slots, terms) = (job.observed.slots(), &job.observed.terms);
-        let (Some(pool), Some(run)) = (terms.pool, job.current_run()) else { return Seating::default() };
+        let (Some(pool), Some(run)) = (terms.pool, job.current_run()) else { return SlotFilling::default() };
         let snapshot = &self.pools[pool.0 as usize].snapshot;
 
         // Another scheduler knows nothing of slots, and may have put its own pods there.
@@ -36,11 +36,11 @@ impl State {
                 is_free && shape.eligible.contains(*node)
             })
         };
-        let seating = job.seat(&snapshot.shapes, may_use);
+        let filling = job.fill_slots(&snapshot.shapes, may_use);
 
         let is_awaited = job.observed.awaits_first_stage();
         let kept = PlacedPods {
-            nodes: if is_awaited { Seating::default().kept(slots) } else { seating.kept(slots) },
+            nodes: if is_awaited { SlotFilling::default().kept(slots) } else { filling.kept(slots) },
             timing: run.timing,
             // The room that it keeps from others counts as its project's usage. Otherwise jobs whose pods
             // never come would win every turn, and keep the pool idle.
@@ -49,7 +49,7 @@ impl State {
         };
         self.enter_room(id, job, entries, &kept, now);
         self.pools[pool.0 as usize].update_running();
-        seating
+        filling
     }
 
     /// Takes the pods that have slots out of `unpicked`. Those that cannot use theirs become candidates,
@@ -59,14 +59,14 @@ impl State {
         id: JobId,
         job: &Job,
         entries: &mut Entries,
-        seating: &Seating,
+        filling: &SlotFilling,
         unpicked: &mut Unpicked,
         now: Timestamp,
     ) {
-        seating.set_aside(unpicked);
+        filling.set_aside(unpicked);
         let Some(declared) = &job.observed.declared else { return };
         let is_running = job.current_run().is_some_and(|run| run.progress != Progress::Booked);
-        for pods in &seating.displaced {
+        for pods in &filling.displaced {
             for _ in 0..pods.count {
                 let mut candidate = unpicked.pick_one(pods.waiting, Purpose::Displaced(pods.slots));
                 candidate.submitted = declared.sets[declared.slots[pods.slots].set as usize].terms.submitted;

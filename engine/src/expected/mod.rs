@@ -122,9 +122,9 @@ fn create_declared_pods(observed: &mut Observation, has_run: bool, will_start: b
         let is_of_set =
             |pods: &&mut WaitingPods| pods.membership.is_some_and(|own| own.set == Some(slots.set));
         for pods in observed.pods.waiting.iter_mut().filter(is_of_set) {
-            let seated = pods.count.min(empty);
-            pods.count -= seated;
-            empty -= seated;
+            let in_slots = pods.count.min(empty);
+            pods.count -= in_slots;
+            empty -= in_slots;
         }
     }
     let nodes: SmallVec<_> =

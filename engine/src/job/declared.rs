@@ -12,7 +12,7 @@ use super::{Job, Observation};
 
 /// How long room is kept for a job that has no pod on a node. A Spark operator can take a minute to
 /// submit one application.
-const PATIENCE: Seconds = Seconds(120);
+const TIME_TO_CREATE_PODS: Seconds = Seconds(120);
 /// It gets a second more for so many pods. Controllers create about 20 in that time.
 const PODS_PER_SECOND: u32 = 10;
 
@@ -119,8 +119,8 @@ impl Observation {
 
 impl Job {
     /// How long `run` keeps its slots while none of its pods is on a node.
-    pub(crate) fn patience(&self, run: &Run) -> Seconds {
-        let usual = Seconds(PATIENCE.0 + i64::from(run.gang / PODS_PER_SECOND));
+    pub(crate) fn time_to_create_pods(&self, run: &Run) -> Seconds {
+        let usual = Seconds(TIME_TO_CREATE_PODS.0 + i64::from(run.gang / PODS_PER_SECOND));
         self.observed.terms.start_timeout.map_or(usual, |timeout| timeout.min(usual))
     }
 

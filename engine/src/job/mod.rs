@@ -6,7 +6,7 @@ mod declared;
 mod orders;
 mod pods;
 mod run;
-mod seating;
+mod slot_filling;
 mod terms;
 mod vacancies;
 
@@ -18,7 +18,7 @@ pub use orders::StopCause;
 pub(crate) use orders::{Order, Orders};
 pub use pods::{LostPod, NodeKey, PendingPod, PlacedPods, PodTerms, Pods, PodsOnNode, SeatId, WaitingPods};
 pub use run::{Progress, Run};
-pub(crate) use seating::{Seated, Seating};
+pub(crate) use slot_filling::{PodsInSlots, SlotFilling};
 pub use terms::{Blocker, Gang, HistoryId, JobTerms, PoolId, QueueId, Submission, User, Walltime};
 use thorq_policy::{Seconds, Timestamp};
 

@@ -7,7 +7,7 @@ use thorq_policy::{Seconds, Timestamp};
 use super::declared::{Declaration, Slots, Stage};
 use super::pods::NodeKey;
 use super::run::{Progress, Run};
-use super::seating::{Seated, Seating};
+use super::slot_filling::{PodsInSlots, SlotFilling};
 use super::terms::Gang;
 use super::{GATHER_FOR, Job, Observation};
 
@@ -41,9 +41,9 @@ pub enum StopCause {
 #[derive(Clone, Debug)]
 pub(crate) enum Order {
     /// These pods begin the run together, in their slots.
-    StartGang(Vec<Seated>),
+    StartGang(Vec<PodsInSlots>),
     /// These pods join the run one by one, in their slots.
-    FillSlots(Vec<Seated>),
+    FillSlots(Vec<PodsInSlots>),
     /// The slots no longer suit the job, which is planned anew.
     GiveUpSlots,
     Stop(StopCause),
@@ -77,7 +77,7 @@ impl Orders {
 
 impl Job {
     /// The next order, and when it is due if nothing changes before then.
-    pub(crate) fn next_order(&self, seating: &Seating, now: Timestamp) -> Option<(Timestamp, Order)> {
+    pub(crate) fn next_order(&self, filling: &SlotFilling, now: Timestamp) -> Option<(Timestamp, Order)> {
         let Observation { terms, pods, declared, is_suspended_by_thorq, .. } = &self.observed;
         if *is_suspended_by_thorq {
             // One that has declared no pods must wait with its pods, once those of its last run are gone.
@@ -91,11 +91,11 @@ impl Job {
         if let Some(declared) = declared
             && self.observed.awaits_first_stage()
         {
-            return Some(self.order_for_first_stage(declared, run, seating, now));
+            return Some(self.order_for_first_stage(declared, run, filling, now));
         }
-        let seated = self.existing(seating);
-        if run.progress != Progress::Booked && self.backing_off(now).is_none() && !seated.is_empty() {
-            return Some((now, Order::FillSlots(seated)));
+        let in_slots = self.existing(filling);
+        if run.progress != Progress::Booked && self.backing_off(now).is_none() && !in_slots.is_empty() {
+            return Some((now, Order::FillSlots(in_slots)));
         }
         // Pods that need no others are not stopped for the sake of one that is stuck.
         let can_work = run.gang == 1 && pods.live() as usize > pods.pending.len();
@@ -107,48 +107,48 @@ impl Job {
             return Some((due, Order::Stop(StopCause::NotRunning { nodes, after })));
         }
         let is_between_stages = pods.live() == 0 && !pods.any_waits() && self.observed.has_slots();
-        is_between_stages.then_some((pods.last_success? + self.patience(run), Order::GiveUpSlots))
+        is_between_stages.then_some((pods.last_success? + self.time_to_create_pods(run), Order::GiveUpSlots))
     }
 
-    fn existing(&self, seating: &Seating) -> Vec<Seated> {
-        let exist = |seated: &&Seated| self.observed.pods.waiting[seated.waiting].exist;
-        seating.seated.iter().filter(exist).copied().collect()
+    fn existing(&self, filling: &SlotFilling) -> Vec<PodsInSlots> {
+        let exist = |in_slots: &&PodsInSlots| self.observed.pods.waiting[in_slots.waiting].exist;
+        filling.in_slots.iter().filter(exist).copied().collect()
     }
 
     fn order_for_first_stage(
         &self,
         declared: &Declaration,
         run: &Run,
-        seating: &Seating,
+        filling: &SlotFilling,
         now: Timestamp,
     ) -> (Timestamp, Order) {
         // Planning anew helps only if the plan would differ: with other nodes, or the real pods' size.
-        let is_outdated = |pods: &Seated| {
+        let is_outdated = |pods: &PodsInSlots| {
             let slots = &declared.slots[pods.slots];
             slots.room.shape != declared.sets[slots.set as usize].terms.shape
         };
         if declared.empty_slots() != self.next_gang(now)
             || self.observed.pods.unready.is_some()
-            || seating.has_lost_a_node
-            || seating.displaced.iter().any(is_outdated)
+            || filling.has_lost_a_node
+            || filling.displaced.iter().any(is_outdated)
         {
             return (now, Order::GiveUpSlots);
         }
         let is_first = |slots: &Slots| declared.stage_of(slots) == Stage::First;
         let needs: u32 =
             declared.slots.iter().filter(|slots| is_first(slots)).map(|slots| slots.room.count).sum();
-        let seated = self.existing(seating);
+        let in_slots = self.existing(filling);
         let gang: Vec<_> =
-            seated.iter().filter(|pods| is_first(&declared.slots[pods.slots])).copied().collect();
+            in_slots.iter().filter(|pods| is_first(&declared.slots[pods.slots])).copied().collect();
         let has: u32 = gang.iter().map(|pods| pods.count).sum();
         if has == needs {
             return (now, Order::StartGang(gang));
         }
         // The pods that did their work in an earlier run may not come again.
-        if run.number > 1 && matches!(self.observed.terms.gang, Gang::OfWorkload(_)) && !seated.is_empty() {
-            return (run.timing.started + GATHER_FOR, Order::StartGang(seated));
+        if run.number > 1 && matches!(self.observed.terms.gang, Gang::OfWorkload(_)) && !in_slots.is_empty() {
+            return (run.timing.started + GATHER_FOR, Order::StartGang(in_slots));
         }
-        let after = self.patience(run);
+        let after = self.time_to_create_pods(run);
         (run.timing.started + after, Order::Stop(StopCause::PodsMissing { has, needs, after }))
     }
 }

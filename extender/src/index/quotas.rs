@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
-use thorq_crds::quota::{Bound, Quota};
+use thorq_crds::quota::{HardLimit, Quota};
 use thorq_engine::job::{JobId, QuotaNeed};
 use thorq_engine::state::Event;
 use thorq_policy::{Limit, LimitId};
@@ -31,7 +31,7 @@ struct Namespace {
     held: HashMap<JobId, Vec<u64>>,
 }
 
-fn bound<'q>(quotas: &'q BTreeMap<Key, Quota>, (key, place, _): &(Key, usize, LimitId)) -> &'q Bound {
+fn bound<'q>(quotas: &'q BTreeMap<Key, Quota>, (key, place, _): &(Key, usize, LimitId)) -> &'q HardLimit {
     &quotas[key].bounds[*place]
 }
 
@@ -123,7 +123,7 @@ impl QuotaLimits {
     pub fn tell_engine(&mut self, quotas: &BTreeMap<Key, Quota>, tell: &mut impl FnMut(Event)) {
         for namespace in self.changed.drain().filter_map(|name| self.namespaces.get(&name)) {
             for (nth, limit) in namespace.limits.iter().enumerate() {
-                let Bound { hard, used, .. } = *bound(quotas, limit);
+                let HardLimit { hard, used, .. } = *bound(quotas, limit);
                 let held = namespace.held.values().fold(0, |sum: u64, each| sum.saturating_add(each[nth]));
                 tell(Event::Limit(limit.2, (hard as u64).saturating_sub((used as u64).saturating_sub(held))));
             }

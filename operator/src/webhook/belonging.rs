@@ -86,7 +86,7 @@ impl Webhook {
             _ => return Ok(None),
         };
         let Some(task) = task.filter(|task| task.task.ending.is_none() && !task.deleting) else {
-            return self.outlive(meta, owner.as_deref(), part_of, review).map(|()| None);
+            return self.admit_orphan(meta, owner.as_deref(), part_of, review).map(|()| None);
         };
 
         let of_owner = owner.as_ref().and_then(|owner| owner.admission.part.as_ref());
@@ -117,7 +117,7 @@ impl Webhook {
     }
 
     /// Decides about an object whose workload is over or gone. One that cleans up after it is a job of its own.
-    fn outlive(
+    fn admit_orphan(
         &self,
         meta: &ObjectMeta,
         owner: Option<&Record>,

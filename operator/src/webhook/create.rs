@@ -8,7 +8,7 @@ use thorq_runtime::write::Kind;
 use thorq_workloads::{SPARK_ROLE, with_executors};
 
 use super::mutate::{mutate_pod, protect_gang};
-use super::stamps::{clean, hold};
+use super::stamps::{add_finalizer, clean};
 use super::submission::{Submission, controller, endless_owner};
 use super::suspension::{is_held_by_user, suspend_new};
 use super::{Refusal, Review, Webhook};
@@ -55,7 +55,7 @@ impl Webhook {
         // A CronJob deletes its old Jobs as a TTL does.
         let is_of_cron_job = controller(&job.metadata).is_some_and(|owner| owner.kind == "CronJob");
         if spec.ttl_seconds_after_finished.is_some() || is_of_cron_job {
-            hold(&mut job.metadata);
+            add_finalizer(&mut job.metadata);
         }
         Ok(job)
     }

@@ -36,7 +36,7 @@ pub fn of_workload(
         return Err(Refusal(problem));
     }
     let mut templates = workload.templates.unwrap_or_default().to_vec();
-    if let Some(Stretch { place, pods, .. }) = Stretch::of(&templates, admission)? {
+    if let Some(ElasticReplicas { place, pods, .. }) = ElasticReplicas::of(&templates, admission)? {
         templates[place].count = pods;
     }
     let workers = count_workers(&templates);
@@ -156,14 +156,14 @@ fn with_needs(set: PodSet, template: &Submission, queue: &Queue, review: &Review
 }
 
 /// How an elastic workload is given its queue's number of workers: its last set of them makes up the rest.
-pub struct Stretch {
+pub struct ElasticReplicas {
     place: usize,
     pods: u32,
     /// The field to set, and its value.
     pub replicas: (FieldPath, u32),
 }
 
-impl Stretch {
+impl ElasticReplicas {
     /// None if the workload is not elastic, or its pods are not described yet.
     pub fn of(templates: &[Template], admission: &Admission) -> Result<Option<Self>, Refusal> {
         if !admission.elastic || templates.is_empty() {

@@ -24,13 +24,13 @@ impl Stamps {
         }
         mark(meta, &self.admission);
         if self.labels.contains_key(label::TASK_GROUP) {
-            hold(meta);
+            add_finalizer(meta);
         }
     }
 }
 
 /// Keeps a task from being deleted before it has been advised and counted.
-pub fn hold(meta: &mut ObjectMeta) {
+pub fn add_finalizer(meta: &mut ObjectMeta) {
     let finalizers = meta.finalizers.get_or_insert_default();
     finalizers.extend((!finalizers.iter().any(|each| each == FINALIZER)).then(|| FINALIZER.into()));
 }

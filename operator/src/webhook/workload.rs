@@ -10,8 +10,8 @@ use thorq_runtime::write::Kind;
 use thorq_workloads::{Template, WorkloadKind};
 
 use super::belonging::{Belonging, new_part_of};
-use super::pod_sets::{self, Stretch};
-use super::stamps::{clean, hold};
+use super::pod_sets::{self, ElasticReplicas};
+use super::stamps::{add_finalizer, clean};
 use super::submission::Submission;
 use super::update::keep_annotation;
 use super::{Refusal, Review, Webhook, suspension};
@@ -63,7 +63,7 @@ impl Webhook {
         kind.suspend_in(&mut object.data);
         // Most kinds have some TTL, and its profile must get the run first.
         if stamps.admission.workload.is_some() {
-            hold(&mut object.metadata);
+            add_finalizer(&mut object.metadata);
         }
         Ok(object)
     }
@@ -138,7 +138,8 @@ fn label_templates(
         labels.extend(marks.map(|(key, value)| (key.to_owned(), value.to_owned())));
         template.field.join("metadata.labels").set(&mut object.data, json!(labels));
     }
-    if let Some(Stretch { replicas: (field, count), .. }) = Stretch::of(templates, admission)? {
+    if let Some(ElasticReplicas { replicas: (field, count), .. }) = ElasticReplicas::of(templates, admission)?
+    {
         field.set(&mut object.data, count);
     }
     Ok(())

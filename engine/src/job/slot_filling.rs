@@ -12,19 +12,19 @@ use super::pods::{NodeKey, PodsOnNode, WaitingPods};
 
 /// How a job's waiting pods and its slots go together.
 #[derive(Default)]
-pub(crate) struct Seating {
+pub(crate) struct SlotFilling {
     /// The pods that fit a slot.
-    pub seated: Vec<Seated>,
+    pub in_slots: Vec<PodsInSlots>,
     /// The pods that have a right to a slot and cannot use it: its node has gone, or their controller
     /// has made them larger than it declared. Each gives that slot's room up, and queues for other room.
-    pub displaced: Vec<Seated>,
+    pub displaced: Vec<PodsInSlots>,
     /// Some slots are on a node that has gone, is cordoned, or has been filled by another scheduler.
     pub has_lost_a_node: bool,
 }
 
 /// So many pods of one waiting set, beside the slots that are theirs.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Seated {
+pub(crate) struct PodsInSlots {
     /// Their place in [`Pods::waiting`](super::Pods::waiting).
     pub waiting: usize,
     /// Their slots' place in [`Declaration::slots`](super::Declaration::slots).
@@ -42,7 +42,11 @@ fn fits_in(asks: &Shape, booked: &Shape) -> bool {
 
 impl Job {
     /// `may_use` says whether a pod of a shape may go on a node, and whether its slots there are still free.
-    pub(crate) fn seat(&self, shapes: &[Shape], may_use: impl Fn(ShapeId, NodeKey) -> bool) -> Seating {
+    pub(crate) fn fill_slots(
+        &self,
+        shapes: &[Shape],
+        may_use: impl Fn(ShapeId, NodeKey) -> bool,
+    ) -> SlotFilling {
         let (slots, waiting) = (self.observed.slots(), &self.observed.pods.waiting);
         let mut empty: Vec<_> = slots.iter().map(|slots| slots.room.count).collect();
         let mut unseated: Vec<_> = waiting.iter().map(|pods| pods.count).collect();
@@ -55,7 +59,7 @@ impl Job {
                     if count > 0 && own_set == Some(*set) && goes_with(pods, room) {
                         unseated[place] -= count;
                         empty[nth] -= count;
-                        pairs.push(Seated { waiting: place, slots: nth, count });
+                        pairs.push(PodsInSlots { waiting: place, slots: nth, count });
                     }
                 }
             }
@@ -64,14 +68,14 @@ impl Job {
         let fits = |pods: &WaitingPods, room: &PodsOnNode| {
             fits_in(&shapes[pods.terms.shape.0 as usize], &shapes[room.shape.0 as usize])
         };
-        let seated = pair_up(&|pods, room| fits(pods, room) && may_use(pods.terms.shape, room.node));
+        let in_slots = pair_up(&|pods, room| fits(pods, room) && may_use(pods.terms.shape, room.node));
         let displaced = pair_up(&|pods, room| fits(pods, room) || !pods.is_guest());
         let has_lost_a_node = slots.iter().any(|slots| !may_use(slots.room.shape, slots.room.node));
-        Seating { seated, displaced, has_lost_a_node }
+        SlotFilling { in_slots, displaced, has_lost_a_node }
     }
 }
 
-impl Seating {
+impl SlotFilling {
     /// The room that stays kept: all `slots` but those of the displaced pods.
     pub fn kept(&self, slots: &[Slots]) -> SmallVec<[PodsOnNode; 1]> {
         let mut kept: SmallVec<[_; 1]> = slots.iter().map(|slots| slots.room).collect();
@@ -80,8 +84,8 @@ impl Seating {
         kept
     }
 
-    /// Takes the seated pods out of `unpicked`, since they need no candidate.
+    /// Takes the pods that have slots out of `unpicked`, since they need no candidate.
     pub fn set_aside(&self, unpicked: &mut Unpicked) {
-        self.seated.iter().for_each(|pods| unpicked.set_aside(pods.waiting, pods.count));
+        self.in_slots.iter().for_each(|pods| unpicked.set_aside(pods.waiting, pods.count));
     }
 }
