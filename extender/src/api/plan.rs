@@ -163,13 +163,12 @@ fn note_the_present(copy: &StateCopy, id: PoolId, findings: &mut Findings) {
             finding.rank = Some(rank);
             finding.submitted = submission_time(wait.candidate.submitted);
         }
-        if let (Some(obstacle), None) = (wait.obstacle, &finding.reason) {
+        if let (Some(obstacle), None) = (&wait.obstacle, &finding.reason) {
             finding.is_reserved = matches!(obstacle, Obstacle::Reserved(..));
             if let Obstacle::WouldDelay(other, _) = obstacle {
-                finding.delays = state.job_of_candidate(other);
+                finding.delays = state.job_of_candidate(*other);
             }
-            finding.reason =
-                Some(Reason::of_obstacle(obstacle, wait.queued, pool, &copy.lacking[id.0 as usize]));
+            finding.reason = Reason::of_wait(&wait, state, pool, &copy.lacking[id.0 as usize]);
         }
     }
 }

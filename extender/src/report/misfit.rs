@@ -18,7 +18,14 @@ pub struct Misfit {
 }
 
 impl Misfit {
-    pub fn of(job: &QueuedJob, pool: &str, snapshot: &Snapshot, lacking: &Lacking) -> Self {
+    /// `can_be_split` says whether the job could be given a smaller gang.
+    pub fn of(
+        job: &QueuedJob,
+        can_be_split: bool,
+        pool: &str,
+        snapshot: &Snapshot,
+        lacking: &Lacking,
+    ) -> Self {
         let sets: Vec<_> = job.pods.iter().map(|&set| Pods::new(set, snapshot, lacking)).collect();
         let worst =
             sets.iter().min_by_key(|pods| pods.places / u64::from(pods.set.count)).expect("a job has a pod");
@@ -34,7 +41,7 @@ impl Misfit {
                 lacking.unusable_nodes
             );
         }
-        if sets.len() == 1 && worst.places > 0 {
+        if can_be_split && sets.len() == 1 && worst.places > 0 {
             details += &format!(
                 ". If its pods need not run at the same time, submit it again with the annotation {}: \"1\"",
                 annotation::GANG_SIZE

@@ -67,11 +67,9 @@ impl Reporter {
             exposure.add_pool(&self.exposure, &waits, &pool.snapshot.limits, most, instant(now));
             reasons.reserve(waits.len());
             for wait in waits {
-                if let (Some(obstacle), false) = (wait.obstacle, wait.candidate.is_placeholder()) {
-                    let lacking = &index.layout.lacking[id as usize];
-                    reasons
-                        .entry(wait.job)
-                        .or_insert_with(|| Reason::of_obstacle(obstacle, wait.queued, pool, lacking));
+                if !wait.candidate.is_placeholder() && !reasons.contains_key(&wait.job) {
+                    let reason = Reason::of_wait(&wait, state, pool, &index.layout.lacking[id as usize]);
+                    reasons.extend(reason.map(|reason| (wait.job, reason)));
                 }
             }
         }

@@ -6,10 +6,11 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use thorq_crds::admission::ONE_POOL;
+use thorq_engine::cycle::Wait;
 use thorq_engine::explain::{Obstacle, Shortage};
-use thorq_engine::job::Blocker;
-use thorq_engine::state::Pool;
-use thorq_policy::{self as policy, LimitId, QueuedJob};
+use thorq_engine::job::{Blocker, Gang};
+use thorq_engine::state::{Pool, State};
+use thorq_policy::{self as policy, LimitId};
 use thorq_runtime::catalog::Declared;
 use thorq_runtime::watch::Outage;
 
@@ -84,8 +85,9 @@ impl Reason {
         }
     }
 
-    /// For a job that the policy of `pool` leaves waiting.
-    pub fn of_obstacle(obstacle: Obstacle, job: &QueuedJob, pool: &Pool, lacking: &Lacking) -> Self {
+    /// For a candidate that the policy of `pool` leaves waiting. None if the policy starts it.
+    pub fn of_wait(wait: &Wait, state: &State, pool: &Pool, lacking: &Lacking) -> Option<Self> {
+        let (obstacle, job) = (wait.obstacle.clone()?, wait.queued);
         let is_first = pool.first_reserved() == Some(job.job_id);
         let Pool { name: pool, snapshot, .. } = pool;
         let time = |time: policy::Timestamp| Timestamp::from_second(time.0).unwrap_or(Timestamp::MAX);
@@ -93,8 +95,11 @@ impl Reason {
             words: snapshot.limits[id.0 as usize].name.clone(),
             quota: lacking.quota_names.get(&id).cloned(),
         };
-        match obstacle {
-            Obstacle::NoNodeFits => Self::NoNodeFits(Misfit::of(job, pool, snapshot, lacking)),
+        Some(match obstacle {
+            Obstacle::NoNodeFits => {
+                let can_be_split = !matches!(state.job(wait.job)?.observed.terms.gang, Gang::OfWorkload(_));
+                Self::NoNodeFits(Misfit::of(job, can_be_split, pool, snapshot, lacking))
+            }
             Obstacle::NoKnownStart(shortage) => Self::NoKnownStart(shortage),
             Obstacle::Limit(id) => Self::Limit(limit(id)),
             Obstacle::LimitTooLow(id) => Self::LimitTooLow(limit(id)),
@@ -103,7 +108,7 @@ impl Reason {
             Obstacle::Short(shortage) => Self::Short(shortage),
             Obstacle::WouldDelay(_, start) => Self::WouldDelay(time(start)),
             Obstacle::Turn => Self::Turn,
-        }
+        })
     }
 
     /// Reasons of one kind are no news to each other. Any job's end can turn a lack of room into a
