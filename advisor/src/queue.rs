@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::pod::{Amounts, PodRequests};
 use crate::units::Bytes;
 
 /// A queue with its defaults filled in. Admitted jobs carry a copy, so a new field needs a default.
@@ -61,6 +62,12 @@ impl Queue {
             "ephemeral-storage" => Some(self.temp_disk?.0 as i64),
             other => self.resources.get(other).copied(),
         }
+    }
+
+    /// What a pod with these `requests` costs for an hour. One that `is_minor` may cost less than its workers.
+    pub fn pod_hour(&self, requests: &Amounts, is_minor: bool) -> f64 {
+        let pod = PodRequests { whole: requests.clone(), is_minor, ..PodRequests::default() };
+        self.worker_hour * f64::from(self.workers_per_pod) * pod.price_factor(self, self)
     }
 
     /// What so many workers cost for `seconds`.

@@ -1,5 +1,7 @@
 //! The terms on which a job was admitted.
 
+use std::borrow::Cow;
+
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use thorq_advisor::Queue;
@@ -20,6 +22,9 @@ pub struct Admission {
     pub submitted: jiff::Timestamp,
     /// Who submitted it.
     pub submitter: String,
+    /// Who wrote its CronJob, if it is a CronJob's. That is then its user.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_behalf_of: Option<String>,
     /// The size and price of its queue.
     pub queue: Queue,
     /// The pool that runs it.
@@ -85,10 +90,24 @@ pub struct Part {
     pub keeps_priority_label: bool,
 }
 
+/// The user that a name from the API server counts as. A tenant can make more ServiceAccounts, so all of a
+/// namespace's are one user, with the name of their group.
+pub fn user_named(name: &str) -> Cow<'_, str> {
+    match name.strip_prefix("system:serviceaccount:").and_then(|account| account.split_once(':')) {
+        Some((namespace, _)) => format!("system:serviceaccounts:{namespace}").into(),
+        None => name.into(),
+    }
+}
+
 impl Admission {
     /// The stamp on an object, if thorq admitted it.
     pub fn of(meta: &ObjectMeta) -> Option<Self> {
         meta.stamp(annotation::ADMISSION)
+    }
+
+    /// The user that quotas and turns go by.
+    pub fn user(&self) -> Cow<'_, str> {
+        user_named(self.on_behalf_of.as_ref().unwrap_or(&self.submitter))
     }
 
     /// Its walltime, if it stated one.

@@ -125,6 +125,31 @@ impl Catalog {
             .or_else(|| self.shares.get(names::DEFAULT)?.sound())
     }
 
+    /// The parent of `share`. If it cannot have the one that it names, it stands at the top, and this says why.
+    pub fn parent_of(&self, share: &ProjectShare) -> Result<Option<&ProjectShare>, Readiness> {
+        let named = |child: &ProjectShare| self.shares.get(child.spec.parent.as_ref()?)?.sound();
+        let Some(name) = &share.spec.parent else { return Ok(None) };
+        let Some(parent) = named(share) else {
+            let message =
+                format!("its parent {name} is missing or malformed, so it stands at the top meanwhile");
+            return Err(Readiness::not_ready("ParentMissing", message));
+        };
+        let above = || std::iter::successors(Some(parent), |child| named(child)).take(self.shares.len());
+        let Some(steps) = above().position(|each| each.metadata.name == share.metadata.name) else {
+            return Ok(Some(parent));
+        };
+        let cycle: Vec<_> =
+            [share].into_iter().chain(above().take(steps + 1)).map(ResourceExt::name_any).collect();
+        let message =
+            format!("its parents form a cycle ({}), so it stands at the top meanwhile", cycle.join(" > "));
+        Err(Readiness::not_ready("ParentCycle", message))
+    }
+
+    /// The project of `namespace`, its parent, and so on to the top.
+    pub fn projects_above(&self, namespace: &str) -> impl Iterator<Item = &ProjectShare> {
+        std::iter::successors(self.project_of(namespace), |child| self.parent_of(child).ok()?)
+    }
+
     /// The keyword, if any, for which `pool` excludes the project of `namespace`.
     pub fn excluding_keyword(&self, pool: &str, namespace: &str) -> Option<&str> {
         self.pool(pool)?.spec.excluding_keyword(self.project_of(namespace)?)
@@ -158,19 +183,6 @@ impl Catalog {
             Readiness::ready("Paused", "the queue accepts jobs, and starts none")
         } else {
             Readiness::ready("Active", "the queue accepts and starts jobs")
-        }
-    }
-
-    /// The `Ready` condition of a well-formed project.
-    pub fn share_readiness(&self, share: &ProjectShare) -> Readiness {
-        let lost = share.spec.namespaces.iter().find_map(|namespace| {
-            let winner = self.project_of(namespace)?.name_any();
-            (winner != share.name_any())
-                .then(|| format!("namespace {namespace} belongs to {winner}, which comes first by name"))
-        });
-        match lost {
-            Some(message) => Readiness::not_ready("NamespaceConflict", message),
-            None => Readiness::ready("Active", "the project has all the namespaces that it lists"),
         }
     }
 }

@@ -68,6 +68,8 @@ pub mod annotation {
 
     /// The terms on which a job was admitted: an [`Admission`](crate::admission::Admission).
     pub const ADMISSION: &str = "thorq.dev/admission";
+    /// The job's [user](crate::admission::Admission::user).
+    pub const USER: &str = "thorq.dev/user";
     /// The last change of priority: a [`PriorityEdit`](crate::task::PriorityEdit).
     pub const PRIORITY_EDIT: &str = "thorq.dev/priority-edit";
     /// The node planned for a pod.
@@ -97,7 +99,8 @@ pub mod annotation {
     /// What its group's totals hold for a finished task: a [`Counted`](crate::task::Counted).
     pub const COUNTED: &str = "thorq.dev/counted";
     /// Those that thorq writes.
-    pub const OF_THORQ: [&str; 15] = [
+    pub const OF_THORQ: [&str; 16] = [
+        USER,
         POD_SETS,
         SLOTS,
         SUSPENDED,

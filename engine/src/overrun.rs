@@ -66,8 +66,13 @@ impl Timing {
     fn end_of_leeway(&self) -> Timestamp {
         match self.deleted_by {
             Some(deleted_by) => deleted_by + STUCK_AFTER,
-            None => self.due() + Seconds((self.walltime.0 / 10).clamp(5, 30)),
+            None => self.due() + self.leeway(),
         }
+    }
+
+    /// How long past their walltime they are taken to be about to end.
+    pub fn leeway(&self) -> Seconds {
+        Seconds((self.walltime.0 / 10).clamp(5, 30))
     }
 
     /// After this they have no known end: they have run for four walltimes, and for an hour.

@@ -26,8 +26,7 @@ fn a_ledger_is_the_same_however_often_it_is_brought_up_to_date() {
 
 #[test]
 fn running_jobs_are_charged_as_far_as_they_will_raise_the_average() {
-    let mut running = Running::default();
-    running.add(40.0, Seconds(WEEK.0 / 4), WEEK);
+    let running = Running::one(40.0, Seconds(WEEK.0 / 4), WEEK);
     assert_eq!([0.0, 20.0, 40.0, 60.0].map(|average| running.charged_on(average)), [10.0, 25.0, 40.0, 60.0]);
 }
 
@@ -40,12 +39,20 @@ fn order(jobs: &[(u32, i64, Priority)], claims: &[(f64, f64, f64, bool)], prefer
         let job = pool.snapshot.queued_jobs.last_mut().unwrap();
         (job.project, job.priority) = (ProjectId(project), priority);
     }
-    let claim = |&(share, guarantee, average, is_running)| Claim { share, guarantee, average, is_running };
+    let claim = |(&(share, guarantee, average, is_running), id)| Claim {
+        share,
+        guarantee,
+        average,
+        is_running,
+        project: ProjectId(id),
+        parent: None,
+    };
     let terms = PoolTerms { weights: vec![0.001, 10.0], capacity: 100.0, preference: preference.into() };
-    interleave(&mut pool.snapshot, &claims.iter().map(claim).collect::<Vec<_>>(), &terms, WEEK);
+    interleave(&mut pool.snapshot, claims.iter().zip(0..).map(claim).collect(), &terms, WEEK, NO_USER_LIMITS);
     pool.snapshot.queued_jobs.iter().map(|job| job.project.0).collect()
 }
 
+const NO_USER_LIMITS: LimitId = LimitId(u32::MAX);
 const M: Priority = Priority::Medium;
 const ONE_EACH: [(u32, i64, Priority); 2] = [(0, 10, M), (1, 10, M)];
 

@@ -1,4 +1,4 @@
-//! The planner's metrics. Their only unfixed labels are the names of queues and projects.
+//! The planner's metrics. Their only unfixed labels are the names of queues, projects, pools and resources.
 
 use std::sync::LazyLock;
 
@@ -15,14 +15,18 @@ pub struct Metrics {
     pub starts: Counts<1>,
     pub failed_attempts: Counter,
     pub start_timeouts: Counter,
+    pub budget_stops: Counter,
     pub jobs: Levels<3>,
     pub oldest: Levels<1>,
     pub units: Levels<2>,
     pub share: Levels<1>,
+    pub quota: Levels<4>,
+    pub budget: Levels<2>,
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
-    let (active, starts, failed_attempts, start_timeouts, jobs, oldest, units, share) = Default::default();
+    let (active, starts, failed_attempts, start_timeouts, budget_stops) = Default::default();
+    let (jobs, oldest, units, share, quota, budget) = Default::default();
     let pass_seconds = Histogram::new(exponential_buckets(0.001, 2.0, 13));
     let wait_seconds = Histogram::new(exponential_buckets(0.25, 4.0, 11));
     Metrics {
@@ -32,10 +36,13 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         starts,
         failed_attempts,
         start_timeouts,
+        budget_stops,
         jobs,
         oldest,
         units,
         share,
+        quota,
+        budget,
     }
 });
 
@@ -55,6 +62,11 @@ pub fn register(registry: &mut Registry) {
         "Runs that were stopped because their pods did not come, or did not run, in time",
         all.start_timeouts.clone(),
     );
+    registry.register(
+        "budget_stops",
+        "Runs that were stopped past their walltime, because a budget was spent",
+        all.budget_stops.clone(),
+    );
     registry.register("jobs", "Waiting and running jobs", all.jobs.clone());
     registry.register(
         "oldest_waiting_submitted_seconds",
@@ -67,6 +79,16 @@ pub fn register(registry: &mut Registry) {
         all.units.clone(),
     );
     registry.register("project_share_ratio", "A project's part of all shares", all.share.clone());
+    registry.register(
+        "project_quota",
+        "What a project uses, owns and may have of a resource",
+        all.quota.clone(),
+    );
+    registry.register(
+        "project_budget",
+        "A project's budget, and what is spent and left of it",
+        all.budget.clone(),
+    );
 }
 
 impl Metrics {
@@ -76,5 +98,7 @@ impl Metrics {
         self.oldest.clear();
         self.units.clear();
         self.share.clear();
+        self.quota.clear();
+        self.budget.clear();
     }
 }

@@ -180,14 +180,18 @@ impl Planner {
 
     /// Passes on all that the index and the executor have learned.
     fn tell_engine(&mut self, now: Timestamp) {
-        // A new layout carries the ledgers on from here.
-        self.update_ledgers(now);
+        if self.index.will_lay_out() {
+            // A new layout carries the ledgers on from here.
+            self.update_ledgers(now);
+            self.index.ledgers.read_users(&self.state);
+        }
         self.index.tell_engine(now, |event| self.state.apply(event, instant(now)));
         self.executor.tell_engine(&self.index, |event| self.state.apply(event, instant(now)));
     }
 
     fn update_ledgers(&mut self, now: Timestamp) {
-        if self.index.ledgers.update(&self.state, &self.index.layout.projects, now) {
+        self.state.count_spending(instant(now));
+        if self.index.ledgers.update(&self.state, self.index.layout.projects.accounting.window, now) {
             self.reporter.note_change();
         }
     }
@@ -197,7 +201,7 @@ impl Planner {
         if !self.may_decide() {
             return None;
         }
-        let ledgers = self.index.ledgers.next_due(&self.index.layout.projects);
+        let ledgers = self.index.ledgers.next_due();
         [self.next_scheduling_step(), ledgers, self.reporter.next_due()].into_iter().flatten().min()
     }
 
@@ -242,8 +246,10 @@ impl Planner {
             let actions = self.state.cycle(instant(now));
             self.executor.carry_out(actions, &mut self.index, &self.state, now);
             self.cycled = now;
-            self.update_ledgers(now);
             self.reporter.note_change();
+        }
+        if is_cycle_due || self.index.ledgers.next_due().is_some_and(|due| due <= now) {
+            self.update_ledgers(now);
         }
         if self.reporter.wants_to_look(now) {
             let reports = self.state.update_plans(instant(now));

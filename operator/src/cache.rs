@@ -17,6 +17,7 @@ use thorq_workloads::Kinds;
 use crate::limit_range::Range;
 use crate::record::{PodRun, Record};
 use crate::sampling::Samples;
+use crate::waiting::WaitingJobs;
 
 const EDITS_KEPT: usize = 8;
 /// Of one Job's pods that have been deleted. A sweep can have millions.
@@ -56,6 +57,7 @@ pub fn updates(client: &Client, kinds: Kinds) -> BoxStream<'static, Feed<Update>
 pub struct Cache {
     pub declared: Declared,
     pub samples: Samples,
+    pub waiting: WaitingJobs,
     ranges: BTreeMap<Key, Range>,
     records: HashMap<Subject, Arc<Record>>,
     /// By the UID of the Job or the workload.
@@ -181,6 +183,7 @@ impl Cache {
         {
             self.families.remove(&uid);
         }
+        self.update_waiting(old.as_deref(), record.as_deref());
         // A workload is stamped with its number of runs, and a Job is once there is more than one.
         if let Some(pod) = &record
             && let Some(run) = pod.pod().and_then(|pod| pod.run.as_ref())
@@ -195,6 +198,19 @@ impl Cache {
             touched.extend(self.families[&job.target.uid].pods.iter().map(|pod| (Kind::Pod, pod.clone())));
         }
         touched
+    }
+
+    /// Takes a record before and after a change. A pod's change may be its job's first start.
+    fn update_waiting(&mut self, old: Option<&Record>, new: Option<&Record>) {
+        if let Some(old) = old.filter(|old| old.is_task()) {
+            self.waiting.set(old, false);
+        }
+        let Some(new) = new else { return };
+        let of_pod = || self.families.get(new.admission.job_uid.as_deref()?)?.job.as_deref();
+        let Some(task) = (if new.is_task() { Some(new) } else { of_pod() }) else { return };
+        let has_run = self.runs(task).next().is_some()
+            || task.job().is_some_and(|job| job.finished_pods > 0 || job.runs.begun > 0);
+        self.waiting.set(task, !has_run && task.task.ending.is_none() && !task.deleting);
     }
 
     /// Takes the stamps before and after a change; none if the object is new or gone.

@@ -12,6 +12,7 @@ mod reconcile;
 mod record;
 mod run;
 mod sampling;
+mod waiting;
 mod webhook;
 
 #[tokio::main]

@@ -53,6 +53,9 @@ pub struct Args {
     /// A user that the Job controller acts as; only its pods are believed to belong to a Job
     #[arg(long = "job-controller-user", required = true)]
     job_controller_users: Vec<String>,
+    /// A user that the CronJob controller acts as; only its Jobs are believed to be a CronJob's
+    #[arg(long = "cronjob-controller-user")]
+    cron_job_controller_users: Vec<String>,
     /// The kinds of workload besides Jobs, as a JSON list
     #[arg(long, default_value = "[]")]
     kinds: Kinds,
@@ -136,6 +139,7 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
         client,
         cache: cache.clone(),
         job_controller_users: args.job_controller_users,
+        cron_job_controller_users: args.cron_job_controller_users,
         kinds: args.kinds,
     };
     let follow = async move {

@@ -29,7 +29,6 @@ pub struct Declared {
 
 /// A change to [`Declared`].
 #[expect(missing_docs, reason = "each is the object's key and its new state")]
-#[expect(clippy::large_enum_variant, reason = "it is always boxed whole")]
 pub enum Declaration {
     Queue(Key, Option<Entry<ThorQueue, QueueTerms>>),
     Pool(Key, Option<Entry<WorkerPool>>),

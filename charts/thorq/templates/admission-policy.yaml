@@ -26,7 +26,7 @@ spec:
     # A workload's pod sets follow its spec, so there it is the webhook that keeps them.
     - name: stamps
       expression: >-
-        (['admission', 'node', 'attempt', 'runs', 'slots', 'ended', 'recommendation', 'recommended-queue', 'cost',
+        (['admission', 'user', 'node', 'attempt', 'runs', 'slots', 'ended', 'recommendation', 'recommended-queue', 'cost',
         'recommended-cost', 'advised-on', 'counted'] + (request.kind.group in ['', 'batch'] ? ['pod-sets'] : [])
         + (variables.priorityChanged && request.?subResource.orValue('') == '' ? [] : ['priority-edit']))
         .map(name, 'thorq.dev/' + name)
@@ -111,6 +111,24 @@ spec:
       messageExpression: >-
         "a webhook that runs after thorq's has set schedulerName to " + object.spec.schedulerName
         + ", so the pod would never start. Exempt the pod from that webhook, or give its configuration a name that sorts before thorq"
+---
+# A CronJob's Jobs are its user's. The webhook stamps that, but does not see every edit.
+{{ include "thorq.admissionPolicy" (list . "thorq-cronjob-user") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [cronjobs, cronjobs/status], operations: [CREATE, UPDATE]}
+  matchConditions:
+    - name: user-is-new
+      expression: >-
+        object.metadata.?annotations[?'thorq.dev/user'].hasValue()
+        && (oldObject == null || oldObject.metadata.?annotations[?'thorq.dev/user'] != object.metadata.?annotations[?'thorq.dev/user'])
+  validations:
+    - expression: >-
+        object.metadata.annotations['thorq.dev/user'] == (request.userInfo.username.startsWith('system:serviceaccount:')
+        ? 'system:serviceaccounts:' + request.userInfo.username.split(':')[2] : request.userInfo.username)
+      message: the annotation thorq.dev/user is written by thorq alone
 ---
 # The extender may patch Jobs, but only to suspend and resume those that thorq has admitted.
 {{ include "thorq.admissionPolicy" (list . "thorq-scheduler-edits") }}

@@ -635,6 +635,18 @@ spec:
     - jsonPath: .metadata.creationTimestamp
       name: Age
       type: date
+    - jsonPath: .spec.parent
+      name: Parent
+      priority: 1
+      type: string
+    - jsonPath: .spec.budget.amount
+      name: Budget
+      priority: 1
+      type: number
+    - jsonPath: .status.spent
+      name: Spent
+      priority: 1
+      type: number
     name: v1alpha1
     schema:
       openAPIV3Schema:
@@ -651,6 +663,29 @@ spec:
                   pattern: ^.+/.+$
                   type: string
                 type: array
+              budget:
+                description: What it may spend.
+                nullable: true
+                properties:
+                  amount:
+                    description: >-
+                      What its jobs may cost in one period, with those of the projects below it, in
+                      the queues' cost units.
+                    format: double
+                    maximum: 1000000000000.0
+                    minimum: 0.0
+                    type: number
+                  period:
+                    description: How often it renews, at midnight UTC. A week begins on Monday.
+                    enum:
+                    - Day
+                    - Week
+                    - Month
+                    type: string
+                required:
+                - amount
+                - period
+                type: object
               guarantee:
                 description: Compute units promised to it, averaged over the window.
                 format: double
@@ -664,7 +699,7 @@ spec:
                 type: array
               limit:
                 description: |-
-                  The most compute units that it may have at once. Use it in place of
+                  The most compute units that it may have at once, with the projects below it. Use it in place of
                   a ResourceQuota, which counts waiting pods too.
                 format: double
                 minimum: 0.0
@@ -678,14 +713,97 @@ spec:
                   pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                   type: string
                 type: array
+              parent:
+                description: "The ProjectShare that it is part of, such as its department. Default: it stands at the top."
+                maxLength: 253
+                minLength: 1
+                nullable: true
+                type: string
+              quotas:
+                description: What it owns and may have of single resources.
+                items:
+                  properties:
+                    limit:
+                      description: The most that it may have at once, with the projects below it.
+                      maxItems: 0
+                      maxProperties: 0
+                      maximum: 1000000000000000.0
+                      minimum: 0.0
+                      pattern: ^\+?([0-9]{1,15}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGT]i|[mkMGT])?$
+                      x-kubernetes-preserve-unknown-fields: true
+                    owned:
+                      description: How much is the project's own. Others may use that while it is idle.
+                      maxItems: 0
+                      maxProperties: 0
+                      maximum: 1000000000000000.0
+                      minimum: 0.0
+                      pattern: ^\+?([0-9]{1,15}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGT]i|[mkMGT])?$
+                      x-kubernetes-preserve-unknown-fields: true
+                    perUser:
+                      description: The most that one user may have at once, here and in the projects below.
+                      maxItems: 0
+                      maxProperties: 0
+                      maximum: 1000000000000000.0
+                      minimum: 0.0
+                      pattern: ^\+?([0-9]{1,15}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGT]i|[mkMGT])?$
+                      x-kubernetes-preserve-unknown-fields: true
+                    pool:
+                      description: "The WorkerPool in which it counts. Default: all together."
+                      maxLength: 253
+                      minLength: 1
+                      nullable: true
+                      type: string
+                    resource:
+                      description: What pods request, such as nvidia.com/gpu, cpu or memory; or compute-units.
+                      maxLength: 317
+                      type: string
+                      x-kubernetes-validations:
+                      - message: >-
+                          must be cpu, memory, ephemeral-storage, pods, compute-units, hugepages-SIZE, or
+                          an extended resource such as nvidia.com/gpu, with no requests. before it
+                        rule: >-
+                          self.matches('^(cpu|memory|ephemeral-storage|pods|compute-units|hugepages-.+|.+/.+)$') && !self.matches('^(requests|limits)[.]')
+                  required:
+                  - resource
+                  type: object
+                maxItems: 64
+                type: array
+                x-kubernetes-validations:
+                - message: >-
+                    two quotas have the same resource and pool; give that one quota, with all of
+                    its owned, limit and perUser
+                  rule: "self.all(a, self.exists_one(b, a.resource == b.resource && (has(a.pool) ? has(b.pool) && a.pool == b.pool : !has(b.pool))))"
               share:
                 default: 1.0
-                description: Its weight against other projects, on any scale.
+                description: Its weight against its siblings, on any scale.
                 exclusiveMinimum: true
                 format: double
                 maximum: 1000000000000.0
                 minimum: 0.0
                 type: number
+              users:
+                description: Rules for each of its users.
+                nullable: true
+                properties:
+                  fair:
+                    description: "Users take turns by their recent usage, and not by submission. Default: as in the parent, else false."
+                    nullable: true
+                    type: boolean
+                  maxRunningJobs:
+                    description: The most jobs that one user may have running, here and in the projects below.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                  maxWaitingJobs:
+                    description: |-
+                      The most jobs that one user may have waiting for their first start, here and in the projects below.
+                      One more is refused.
+                    format: int32
+                    minimum: 1.0
+                    nullable: true
+                    type: integer
+                type: object
             type: object
           status:
             description: "The project's usage, in compute units: by default 1 for a CPU and 10 for an accelerator."
@@ -693,14 +811,44 @@ spec:
             properties:
               averageUsage:
                 default: 0.0
-                description: What its pods have requested, averaged over the window.
+                description: >-
+                  What its pods have requested, with those of the projects below it, averaged
+                  over the window.
                 format: double
                 type: number
+              budget:
+                description: What is left of its budget, and until when.
+                nullable: true
+                properties:
+                  hourlyCost:
+                    default: 0.0
+                    description: What the pods that run cost in an hour.
+                    format: double
+                    type: number
+                  left:
+                    default: 0.0
+                    description: >-
+                      Its amount, less what is spent, less the cost of the rest of running jobs'
+                      walltimes.
+                    format: double
+                    type: number
+                  renews:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When the next period begins.
+                    format: date-time
+                    type: string
+                  since:
+                    default: "1970-01-01T00:00:00Z"
+                    description: When the present period began, or the budget was set.
+                    format: date-time
+                    type: string
+                type: object
               conditions:
                 default: []
                 description: |-
-                  Ready is False if the project is malformed, or loses a namespace to another.
-                  GuaranteeFeasible is False if its guarantee cannot be kept whole.
+                  Ready is False if the project is malformed, loses a namespace to another, or cannot have its parent.
+                  GuaranteeFeasible is False if its guarantee cannot be kept whole. QuotasFeasible is False if it owns
+                  more than there is, or a quota names a pool or a resource that does not exist.
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -749,12 +897,12 @@ spec:
                 type: array
               currentUsage:
                 default: 0.0
-                description: What its running pods request.
+                description: What its running pods request, with those of the projects below it.
                 format: double
                 type: number
               keptGuarantee:
                 default: 0.0
-                description: As much of its guarantee as is acted on.
+                description: As much of its guarantee as is acted on, with those of the projects below it.
                 format: double
                 type: number
               ledger:
@@ -763,7 +911,7 @@ spec:
                 properties:
                   at:
                     default: "1970-01-01T00:00:00Z"
-                    description: The time. The status's currentUsage is from then too.
+                    description: The time. The rest of the status is from then too.
                     format: date-time
                     type: string
                   average:
@@ -771,6 +919,30 @@ spec:
                     description: The average, unrounded.
                     format: double
                     type: number
+                  current:
+                    description: >-
+                      What the running pods requested. If it is missing, that is the status's
+                      currentUsage.
+                    format: double
+                    nullable: true
+                    type: number
+                  users:
+                    default: []
+                    description: The average of each user, if they take turns.
+                    items:
+                      description: One user's average usage.
+                      properties:
+                        average:
+                          default: 0.0
+                          description: The average.
+                          format: double
+                          type: number
+                        user:
+                          default: ""
+                          description: A digest of the user's name.
+                          type: string
+                      type: object
+                    type: array
                   weights:
                     default: ""
                     description: The chart's weights, as they would be given to --weights.
@@ -785,6 +957,30 @@ spec:
                 default: 0.0
                 description: The most that it could be promised beside the other projects' guarantees.
                 format: double
+                type: number
+              quotas:
+                description: The use of each of its quotas.
+                items:
+                  description: How much of one quota is in use.
+                  properties:
+                    pool:
+                      description: The quota's pool.
+                      nullable: true
+                      type: string
+                    resource:
+                      default: ""
+                      description: The quota's resource.
+                      type: string
+                    used:
+                      default: ""
+                      description: What the pods that have room request, with those of the projects below.
+                      type: string
+                  type: object
+                type: array
+              spent:
+                description: What has been spent of its budget in this period.
+                format: double
+                nullable: true
                 type: number
             type: object
         required:

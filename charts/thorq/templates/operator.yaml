@@ -44,6 +44,9 @@ spec:
             {{- range .Values.operator.jobControllerUsers }}
             - --job-controller-user={{ . }}
             {{- end }}
+            {{- range .Values.operator.cronJobControllerUsers }}
+            - --cronjob-controller-user={{ . }}
+            {{- end }}
           # A Service goes on sending requests for a moment after a pod has been told to stop.
           lifecycle:
             preStop: {sleep: {seconds: 3}}

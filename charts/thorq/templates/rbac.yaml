@@ -8,6 +8,7 @@ rules:
   - {apiGroups: [thorq.dev], resources: [jobprofiles], verbs: [get, list, create, delete]}
   - {apiGroups: [thorq.dev], resources: [taskgroups/status, jobprofiles/status], verbs: [patch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch]}
+  - {apiGroups: [batch], resources: [cronjobs], verbs: [get]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch]}
   {{- include "thorq.kindRights" (list . "get, list, watch, patch") | indent 2 }}
   - {apiGroups: [""], resources: [limitranges, resourcequotas], verbs: [list, watch]}

@@ -116,11 +116,12 @@ fn trace(members: &[Member], jobs: &[Job], site: &Site) -> Result<Trace> {
             project: Some(trace.projects.number(&projects.get(projects.of_namespace(namespace)).name)),
             queue: declared.map(|_| trace.queues.number(queue)),
             pool: Some(trace.pools.number(&admission.pool)),
+            user: Some(trace.users.number(&*admission.user())),
             priority: member.priority,
             is_running,
             ..TracedJob::new(
                 JobName::parse(&trace.jobs.len().to_string()),
-                0,
+                now.as_second(),
                 left,
                 Some(left.min(walltime)),
                 member.count.into(),

@@ -1,6 +1,7 @@
 //! `thorq forecast`: what projects will get, by simulation.
 
 mod batch;
+mod caps;
 mod live;
 mod model;
 mod reach;
@@ -13,7 +14,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use thorq_crds::walltime;
 use thorq_crds::weights::significant;
-use thorq_policy::Seconds;
+use thorq_policy::{ProjectId, Seconds};
 
 use self::model::{Model, Outcome};
 use crate::output::{self, Format, percent, units};
@@ -90,11 +91,13 @@ pub fn run(args: &Args, cluster: &cluster::Args) -> Result<String> {
     Ok(format!("{text}\n{}", notes.iter().map(|note| format!("{note}\n")).collect::<String>()))
 }
 
-/// One project in one simulation. Amounts are compute units.
+/// One project in one simulation, with those below it. Amounts are compute units.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Row {
     name: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    parent: Option<String>,
     share: f64,
     guarantee: f64,
     max_guarantee: f64,
@@ -105,6 +108,7 @@ fn rows(outcome: &Outcome) -> Vec<Row> {
     let projects = outcome.projects.all.iter().zip(&outcome.throughputs);
     let row = |(project, &throughput): (&thorq_crds::projects::Project, &f64)| Row {
         name: project.name.clone(),
+        parent: project.parent.map(|parent| outcome.projects.get(parent).name.clone()),
         share: project.share.spec.share,
         guarantee: project.kept(),
         max_guarantee: project.max_guarantee(),
@@ -115,10 +119,11 @@ fn rows(outcome: &Outcome) -> Vec<Row> {
 
 fn throughput(outcome: &Outcome) -> Answer {
     let (rows, capacity) = (rows(outcome), outcome.projects.capacity());
-    let cells = |row: &Row| {
+    let cells = |id: ProjectId| {
+        let (row, depth) = (&rows[id.0 as usize], outcome.projects.lineage(id).count() - 1);
         let guarantee = units(Some(row.guarantee).filter(|&kept| kept > 0.0));
         vec![
-            row.name.clone(),
+            format!("{}{}", "  ".repeat(depth), row.name),
             units(row.share),
             guarantee,
             units(row.throughput),
@@ -128,7 +133,7 @@ fn throughput(outcome: &Outcome) -> Answer {
     Answer {
         text: output::table(
             &["PROJECT", "SHARE", "GUARANTEE", "THROUGHPUT", "OF ALL"],
-            rows.iter().map(cells),
+            outcome.projects.in_tree_order().into_iter().map(cells),
         ),
         json: json!({"capacity": capacity, "projects": rows}),
         notes: outcome.notes.clone(),

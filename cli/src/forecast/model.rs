@@ -1,15 +1,19 @@
 //! The simulation behind every forecast.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, bail, ensure};
-use thorq_crds::projects::{Projects, Supply};
+use thorq_crds::projects::{Projects, Supply, user_key};
 use thorq_crds::requests::{Amounts, CPU};
-use thorq_crds::walltime;
+use thorq_crds::{ProjectShareStatus, walltime};
 use thorq_engine::registry::{Registry, Scheduler};
 use thorq_engine::replay::{Schedule, replay};
+use thorq_engine::shares::{ProjectLayout, UserKey};
 use thorq_policy::{ProjectId, Seconds, Timestamp};
 
+use super::caps::Caps;
 use crate::output::units;
-use crate::simulate::{Admitted, Site, admit, find_policy};
+use crate::simulate::{Admitted, Site, admit, find_policy, pod_price};
 use crate::trace::{JobName, Trace, TracedJob};
 use crate::usage;
 
@@ -19,6 +23,8 @@ const DEPTH: usize = 100;
 /// window. Finer ones would give the same throughput, and take longer to simulate.
 const GRAIN: (f64, i64) = (0.01, 50);
 const OVERRIDE_SHARES: [&str; 4] = ["SJF_BACKFILL", "LJF_BACKFILL", "FAIRSHARE_BACKFILL", "UARP_BACKFILL"];
+/// A horizon may reach into more periods of a budget than it is long.
+const PERIODS_TO_SPARE: f64 = 2.0;
 const MOST_MADE_UP: usize = 100_000;
 
 #[derive(Clone)]
@@ -51,8 +57,9 @@ impl Model {
     ) -> Result<Self> {
         let find = |id: &str| find_policy(&Registry::default(), &id.to_uppercase());
         let policy = policy.map(find).transpose().map_err(|error| usage(&error.to_string()))?;
+        let now = Timestamp(jiff::Timestamp::now().as_second());
         let [start, last] =
-            [trace.jobs.first(), trace.jobs.last()].map(|job| job.map_or(Timestamp(0), |job| job.submit));
+            [trace.jobs.first(), trace.jobs.last()].map(|job| job.map_or(now, |job| job.submit));
         let horizon = horizon.unwrap_or((last - start).max(Seconds(4 * site.accounting.window.0)));
         Ok(Self { trace, site, is_live, policy, start, horizon, assumptions: Vec::new() })
     }
@@ -96,10 +103,11 @@ impl Model {
         let scenario = &mut admitted.scenario;
         (scenario.until, scenario.depth) = to_horizon.then_some((self.start + self.horizon, DEPTH)).unzip();
         if self.is_live {
-            for (claim, project) in scenario.projects.iter_mut().zip(&admitted.projects.all) {
+            for (layout, project) in scenario.projects.iter_mut().zip(&admitted.projects.all) {
                 let share = self.site.catalog.shares.get(&project.name).and_then(|entry| entry.sound());
-                claim.average =
-                    share.and_then(|share| share.status.as_ref()).map_or(0.0, |status| status.average_usage);
+                if let Some(status) = share.and_then(|share| share.status.as_ref()) {
+                    take_up_the_past(layout, status, &self.trace.users.values);
+                }
             }
         }
         let registry = Registry::default();
@@ -144,6 +152,13 @@ impl Model {
                 walltime::format(end)
             ))
         });
+        let budgets = admitted.projects.all.iter().filter_map(|project| {
+            let budget = project.share.spec.budget.as_ref()?;
+            Some(format!(
+                "Project {} keeps to its budget of {budget}, so its throughput may differ within a period.",
+                project.name
+            ))
+        });
         let ids = self.policy.as_ref().map_or_else(|| admitted.policies.clone(), |policy| vec![policy.id()]);
         let overriding = ids.into_iter().find(|id| OVERRIDE_SHARES.contains(&id.as_str()));
         let overriding =
@@ -157,6 +172,7 @@ impl Model {
             notes: [period]
                 .into_iter()
                 .chain(ran_out)
+                .chain(budgets)
                 .chain(overriding)
                 .chain(self.notes(&admitted))
                 .collect(),
@@ -173,10 +189,10 @@ impl Model {
     pub fn keep_busy(&mut self, project: &str, supplies: &[&Supply]) -> Result<()> {
         for supply in supplies {
             let (projects, id) = (self.site.projects(), self.project(project)?);
-            let within_limit = projects.get(id).share.spec.limit.unwrap_or(f64::INFINITY)
-                / projects.accounting.weights.of(CPU);
+            let in_one_cpu =
+                Caps::of(&projects, id, &supply.pool).part_taken_by(&Amounts::from([(CPU.into(), 1000)]), 1);
             let each = if supply.resource == CPU {
-                supply.amount.min(within_limit.clamp(1.0, 1000.0) as i64)
+                supply.amount.min((1000.0 / in_one_cpu).clamp(1.0, 1000.0) as i64)
             } else {
                 1
             };
@@ -216,31 +232,39 @@ impl Model {
         let supplies: Vec<_> = projects.supplies.iter().filter(|supply| Some(&supply.pool) == pool).collect();
         let project =
             jobs[0].project.and_then(|number| projects.named(&self.trace.projects.values[number as usize]));
-        let limit = projects.get(project.unwrap_or_default()).share.spec.limit.unwrap_or(f64::INFINITY);
+        let caps = Caps::of(projects, project.unwrap_or_default(), pool.map_or("", String::as_str));
         let (mut copies, mut filled) = (Vec::new(), 0.0);
         for job in jobs.iter().cycle().take(MOST_MADE_UP) {
             let demand = &self.trace.demands.values[job.demand as usize];
             let part_of =
                 |supply: &&Supply| *demand.get(&supply.resource).unwrap_or(&0) as f64 / supply.amount as f64;
             let part = supplies.iter().map(part_of).fold(0.0, f64::max) * f64::from(job.pods);
-            let units = projects.accounting.weights.units(demand) * f64::from(job.pods);
+            let of_caps = caps.part_taken_by(demand, job.pods);
             // Twice over, for its jobs may take turns on different resources.
-            if part == 0.0 || units > limit || filled > 2.0 * self.horizon.0 as f64 {
+            if part == 0.0 || of_caps > 1.0 || filled > 2.0 * self.horizon.0 as f64 {
                 continue;
             }
             let queue = job
                 .queue
                 .and_then(|number| self.site.catalog.queues.get(&self.trace.queues.values[number as usize]));
-            let is_counted = queue
-                .and_then(|entry| entry.sound())
-                .is_some_and(|queue| queue.spec.max_running_jobs.is_some());
+            // Where jobs are counted or priced, each copy must stay one job of its queue.
+            let is_counted = caps.counts_jobs
+                || queue
+                    .and_then(|entry| entry.sound())
+                    .is_some_and(|queue| queue.spec.max_running_jobs.is_some());
             let times = if is_counted {
                 1
             } else {
-                (GRAIN.0 / part).min(limit / units / 20.0).clamp(1.0, 1e4) as u32
+                (GRAIN.0 / part).min(1.0 / of_caps / 20.0).clamp(1.0, 1e4) as u32
             };
-            let runtime = job.runtime.max(Seconds(self.site.accounting.window.0 / GRAIN.1));
-            filled += part.max(units / limit) * f64::from(times) * runtime.0 as f64;
+            let terms = queue.and_then(|entry| entry.verdict.as_ref().ok());
+            let (price, mut runtime) = (pod_price(terms, demand).as_f64() * f64::from(job.pods), job.runtime);
+            if caps.hourly_budget.is_none() {
+                runtime = runtime.max(Seconds(self.site.accounting.window.0 / GRAIN.1));
+            }
+            let of_budget = caps.hourly_budget.map_or(0.0, |budget| price / budget);
+            filled +=
+                part.max(of_caps).max(of_budget / PERIODS_TO_SPARE) * f64::from(times) * runtime.0 as f64;
             let own_walltime = if job.runtime == runtime { job.walltime } else { None };
             copies.push(TracedJob {
                 id: JobName::parse(&format!("made-up-{}", self.trace.jobs.len() + copies.len())),
@@ -253,5 +277,16 @@ impl Model {
             });
         }
         self.trace.add(copies);
+    }
+}
+
+/// Lets a project begin with the usage and the spending in its `status`. The trace numbers `users` in their order.
+fn take_up_the_past(project: &mut ProjectLayout, status: &ProjectShareStatus, users: &[String]) {
+    project.ledger.average = status.own_ledger().unwrap_or_default().average;
+    let stored: HashMap<_, _> = status.user_ledgers().into_iter().collect();
+    let of_user = |(name, number): (&String, u64)| Some((UserKey(number), *stored.get(&user_key(name))?));
+    project.user_ledgers = users.iter().zip(0..).filter_map(of_user).collect();
+    if let (Some(budget), Some(spending)) = (&mut project.budget, status.spending()) {
+        budget.spending = spending;
     }
 }

@@ -2,7 +2,9 @@
 
 use anyhow::{Context, Result, ensure};
 use serde_json::json;
+use thorq_crds::projects::Projects;
 use thorq_crds::weights::significant;
+use thorq_policy::ProjectId;
 
 use super::model::Outcome;
 use super::{Answer, Model, rows};
@@ -50,16 +52,20 @@ pub fn answer(args: &Args, model: &Model) -> Result<Answer> {
     // A share divides what is beyond the guarantees.
     let beyond =
         |project: usize, throughput: f64| (throughput - projects[project].kept()).max(capacity / 1000.0);
-    let mut shares = first_guess(&present, &targets, beyond);
+    let aims = with_departments(&present, &targets);
+    let mut shares = first_guess(&present, &aims, beyond);
     let mut best: Option<Outcome> = None;
     for _ in 0..MOST_ROUNDS {
-        let total: f64 = shares.iter().sum();
-        for (project, share) in projects.iter().zip(&shares) {
-            model.site.project_mut(&project.name).share = significant(100.0 * share / total);
+        for siblings in families(&present.projects) {
+            let total: f64 = siblings.iter().map(|&project| shares[project]).sum();
+            for project in siblings {
+                model.site.project_mut(&projects[project].name).share =
+                    significant(100.0 * shares[project] / total);
+            }
         }
         let outcome = model.run()?;
         for (project, target) in
-            targets.iter().enumerate().filter_map(|(project, target)| Some((project, (*target)?)))
+            aims.iter().enumerate().filter_map(|(project, target)| Some((project, (*target)?)))
         {
             shares[project] *=
                 (beyond(project, target) / beyond(project, outcome.throughputs[project])).clamp(0.5, 2.0);
@@ -98,7 +104,21 @@ fn resolve(args: &Args, model: &Model, present: &Outcome) -> Result<Vec<Option<f
         );
         ensure!(targets[id.0 as usize].replace(amount).is_none(), "project {name} has two targets");
     }
-    let total: f64 = targets.iter().flatten().sum();
+    // A target is part of any that a project above it has.
+    let (projects, target_of) = (&present.projects, |id: ProjectId| targets[id.0 as usize]);
+    let within = |above: Option<ProjectId>| -> f64 {
+        let is_next_below =
+            |&id: &ProjectId| projects.lineage(id).skip(1).find(|&each| target_of(each).is_some()) == above;
+        projects.ids().filter(is_next_below).filter_map(target_of).sum()
+    };
+    for (id, target) in projects.ids().filter_map(|id| Some((id, target_of(id)?))) {
+        let name = &projects.get(id).name;
+        ensure!(
+            within(Some(id)) <= target * 1.000_001,
+            "the targets below project {name} come to more than its own"
+        );
+    }
+    let total = within(None);
     ensure!(
         total <= capacity * 1.000_001,
         "the targets come to {} compute units, and there are {}",
@@ -108,24 +128,50 @@ fn resolve(args: &Args, model: &Model, present: &Outcome) -> Result<Vec<Option<f
     Ok(targets)
 }
 
+/// The places of the projects at the top, and then those of each department's children.
+fn families(projects: &Projects) -> impl Iterator<Item = Vec<usize>> {
+    let parents = [None].into_iter().chain(projects.in_tree_order().into_iter().map(Some));
+    let places = |parent| projects.children_of(parent).iter().map(|id| id.0 as usize).collect::<Vec<_>>();
+    parents.map(places).filter(|siblings| !siblings.is_empty())
+}
+
+/// `targets`, and one for each department that needs one so that a project below it can reach its own. The
+/// department's other projects keep what they have.
+fn with_departments(present: &Outcome, targets: &[Option<f64>]) -> Vec<Option<f64>> {
+    let mut aims = targets.to_vec();
+    for id in present.projects.in_tree_order().into_iter().rev() {
+        let gain = |child: &ProjectId| Some(aims[child.0 as usize]? - present.throughputs[child.0 as usize]);
+        let gains = present.projects.get(id).children.iter().filter_map(gain).reduce(|a, b| a + b);
+        aims[id.0 as usize] =
+            aims[id.0 as usize].or(gains.map(|gains| present.throughputs[id.0 as usize] + gains));
+    }
+    aims
+}
+
 /// Exact, were every project that has work always busy.
 fn first_guess(present: &Outcome, targets: &[Option<f64>], beyond: impl Fn(usize, f64) -> f64) -> Vec<f64> {
-    let projects = &present.projects.all;
-    let others = || {
-        (0..projects.len())
-            .filter(|&project| targets[project].is_none() && present.throughputs[project] > 0.0)
-    };
-    let spoken_for =
-        targets.iter().flatten().sum::<f64>() + others().map(|project| projects[project].kept()).sum::<f64>();
-    let rest =
-        (present.throughputs.iter().sum::<f64>() - spoken_for).max(present.projects.capacity() / 100.0);
-    let their_shares = others().map(|project| projects[project].share.spec.share).reduce(|a, b| a + b);
-    let all_shares = || projects.iter().map(|project| project.share.spec.share).sum::<f64>();
-    let for_a_share = their_shares.map_or_else(|| spoken_for / all_shares(), |theirs| rest / theirs);
-    let guess = |(project, target): (usize, &Option<f64>)| {
-        target.map_or(projects[project].share.spec.share * for_a_share, |target| beyond(project, target))
-    };
-    targets.iter().enumerate().map(guess).collect()
+    let (projects, mut guesses) = (&present.projects.all, vec![0.0; targets.len()]);
+    let share = |project: usize| projects[project].share.spec.share;
+    for siblings in families(&present.projects) {
+        let all = || siblings.iter().copied();
+        let of_parent = projects[siblings[0]].parent.and_then(|parent| targets[parent.0 as usize]);
+        let whole = of_parent.unwrap_or_else(|| all().map(|project| present.throughputs[project]).sum());
+        let others =
+            || all().filter(|&project| targets[project].is_none() && present.throughputs[project] > 0.0);
+        let spoken_for = all().filter_map(|project| targets[project]).sum::<f64>()
+            + others().map(|project| projects[project].kept()).sum::<f64>();
+        let rest = (whole - spoken_for).max(present.projects.capacity() / 100.0);
+        let their_shares = others().map(share).reduce(|a, b| a + b);
+        let for_a_share = their_shares.map_or_else(
+            || spoken_for.max(f64::EPSILON) / all().map(share).sum::<f64>(),
+            |theirs| rest / theirs,
+        );
+        for project in all() {
+            guesses[project] =
+                targets[project].map_or(share(project) * for_a_share, |target| beyond(project, target));
+        }
+    }
+    guesses
 }
 
 fn report(best: &Outcome, present: &Outcome, targets: &[Option<f64>]) -> Answer {

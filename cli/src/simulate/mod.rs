@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 pub use live::LiveSite;
-pub use scenario::{Admitted, admit};
+pub use scenario::{Admitted, admit, pod_price};
 pub use site::Site;
 use thorq_crds::walltime;
 use thorq_crds::weights::Weights;

@@ -1,6 +1,7 @@
 //! Admits a trace's jobs to a site, as the webhook would.
 
 use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use thorq_crds::catalog::Catalog;
@@ -8,11 +9,12 @@ use thorq_crds::placement::NodeRules;
 use thorq_crds::pool_nodes::{self, PoolNodes};
 use thorq_crds::projects::Projects;
 use thorq_crds::requests::{self, Amounts};
-use thorq_crds::weights::thousandths;
 use thorq_crds::{QueueTerms, ThorQueue, names, walltime};
-use thorq_engine::replay::{Job, Scenario, Sweep};
+use thorq_engine::job::PoolId;
+use thorq_engine::replay::{Job, Scenario, Sweep, TooMuch};
+use thorq_engine::shares::{Price, Prices};
 use thorq_policy::{
-    Charge, Limit, LimitId, NEVER_TS, PodSet, ProjectId, QueuedJob, ShapeId, Snapshot, UserId,
+    Limit, LimitId, NEVER_TS, PodSet, ProjectId, QueuedJob, ShapeId, Snapshot, Timestamp, UserId,
     earliest_start_for,
 };
 
@@ -58,12 +60,15 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
         .filter_map(|name| site.catalog.pool(name))
         .map(|pool| pool.spec.policy.clone())
         .collect();
+    let (mut limits, beginning) = (Vec::new(), trace.jobs.first().map_or(Timestamp(0), |job| job.submit));
+    let pool_id = |name: &str| Some(PoolId(pools.keys().position(|pool| pool == name)? as u32));
     let scenario = Scenario {
         pools: pools.values().map(PoolNodes::empty_snapshot).collect(),
         jobs: Vec::with_capacity(trace.jobs.len()),
         walltimes_as_recorded: trace.is_hpc,
-        projects: projects.all.iter().map(|project| project.claim(0.0)).collect(),
-        project_limits: vec![None; projects.all.len()],
+        projects: projects.lay_out(pool_id, &mut limits, beginning).projects,
+        limits,
+        quota_resources: projects.quota_resources.clone(),
         pool_terms: projects.pool_terms.values().cloned().collect(),
         window: site.accounting.window,
         ..Scenario::default()
@@ -137,7 +142,8 @@ struct Route<'a> {
     terms: Option<&'a QueueTerms>,
     queue_limit: Option<LimitId>,
     project: ProjectId,
-    project_limit: Option<LimitId>,
+    /// Of one pod.
+    price: Price,
 }
 
 /// Or why the job is left out.
@@ -153,7 +159,7 @@ impl<'a> Desk<'a> {
         for component in &traced.components {
             // It differs from the job's own route only in its shape.
             let own = self.route(traced, component.demand)?.unwrap_or(route);
-            components.push(PodSet::new(own.shape, component.pods));
+            components.push((PodSet::new(own.shape, component.pods), own.price));
         }
         Ok(self.job(traced, &route, components))
     }
@@ -207,14 +213,9 @@ impl<'a> Desk<'a> {
         let queue_limit = queue.and_then(|(queue, terms)| {
             Some(limit(format!("queue {}", terms.queue.name), queue.spec.max_running_jobs?.max(0) as u64))
         });
-        let project_limit = project
-            .share
-            .spec
-            .limit
-            .map(|most| limit(format!("project {}", project.name), thousandths(most)));
-        self.scenario.project_limits[id.0 as usize] = project_limit;
         let terms = queue.map(|(_, terms)| terms);
-        Ok(Ok(Route { pool, shape, room, terms, queue_limit, project: id, project_limit }))
+        let price = pod_price(terms, &self.trace.demands.values[demand as usize]);
+        Ok(Ok(Route { pool, shape, room, terms, queue_limit, project: id, price }))
     }
 
     fn shape(&mut self, pool: usize, demand: u32, rules: &NodeRules) -> (ShapeId, u64) {
@@ -239,15 +240,16 @@ impl<'a> Desk<'a> {
         })
     }
 
-    fn job(&self, traced: &TracedJob, route: &Route, components: Vec<PodSet>) -> OrSkipped<Job> {
+    fn job(&self, traced: &TracedJob, route: &Route, components: Vec<(PodSet, Price)>) -> OrSkipped<Job> {
         let (snapshot, pool_terms) =
             (&self.scenario.pools[route.pool], &self.scenario.pool_terms[route.pool]);
-        let sets = [PodSet::new(route.shape, traced.pods)].into_iter().chain(components.iter().copied());
+        let priced_sets = [(PodSet::new(route.shape, traced.pods), route.price)]
+            .into_iter()
+            .chain(components.iter().copied());
+        let sets = priced_sets.clone().map(|(set, _)| set);
         let pods = sets.clone().fold(0, |sum: u32, set| sum.saturating_add(set.count));
         let units =
             sets.clone().map(|set| pool_terms.units(snapshot.shape(set.shape)) * f64::from(set.count)).sum();
-        let of_project = route.project_limit.map(|limit| Charge::new(limit, thousandths(units)));
-        let mut charges = route.queue_limit.map(|limit| Charge::new(limit, 1)).into_iter().chain(of_project);
         let queue = route.terms.map(|terms| &terms.queue);
         if u64::from(traced.pods) > route.room
             || !components.is_empty() && !fit_together(sets.clone(), snapshot)
@@ -260,12 +262,14 @@ impl<'a> Desk<'a> {
             .is_some_and(|max| traced.walltime.is_some_and(|own| own.0 > max))
         {
             return Err("a longer walltime than its queue allows");
-        } else if charges.any(|charge| charge.amount > self.scenario.limits[charge.limit.0 as usize].left) {
-            return Err("larger than its project's limit");
         }
         let most_pods = queue.map_or(u32::MAX, |queue| queue.max_pods());
         let queue_default = route.terms.map_or(walltime::DEFAULT, |terms| terms.default_walltime);
-        Ok(Job {
+        let prices = || Prices {
+            of_job: Price::hourly(queue.map_or(0.0, |queue| queue.job_hour)),
+            of_pods: priced_sets.map(|(set, price)| (set.shape, price)).collect(),
+        };
+        let job = Job {
             submit: traced.submit,
             runtime: traced.runtime,
             stated: traced.walltime,
@@ -279,9 +283,22 @@ impl<'a> Desk<'a> {
             is_running: traced.is_running,
             user: traced.user.map(UserId),
             queue_limit: route.queue_limit,
+            prices: self.projects.is_budgeted(route.project).then(|| Arc::new(prices())),
             sweep: traced.sweep.map(|sweep| Sweep { parallelism: sweep.parallelism.min(most_pods), ..sweep }),
-        })
+        };
+        match self.scenario.lasting_obstacle(&job) {
+            None => Ok(job),
+            Some(TooMuch::ComputeUnits) => Err("larger than its project's limit"),
+            Some(TooMuch::OfResource) => Err("larger than a quota of its project"),
+            Some(TooMuch::Cost) => Err("dearer than its project's whole budget"),
+        }
     }
+}
+
+/// A job that is in no queue pays what a queue with no prices asks: 1 for a CPU-hour.
+pub fn pod_price(terms: Option<&QueueTerms>, requests: &Amounts) -> Price {
+    let by_cpus = || requests.get(requests::CPU).map_or(0.0, |&millis| millis as f64 / 1000.0);
+    Price::hourly(terms.map_or_else(by_cpus, |terms| terms.queue.pod_hour(requests, false)))
 }
 
 fn fit_together(sets: impl Iterator<Item = PodSet>, empty: &Snapshot) -> bool {

@@ -1,16 +1,24 @@
-//! The projects as the engine sees them: numbered, and with what their guarantees come to.
+//! The projects as the engine sees them: numbered, in a tree, and with what their guarantees come to.
 
-use std::collections::{BTreeMap, HashMap};
+mod layout;
+mod ownership;
+mod stored;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use kube::ResourceExt;
-use thorq_engine::shares::{Claim, Demand, PoolTerms, Promise, Verdict, promises};
+pub use layout::{LaidOut, QuotasByLimit};
+pub use stored::{stored_user, user_key};
+use thorq_engine::shares::{Demand, Load, PoolTerms, Promise, Units, Verdict, promises};
 use thorq_policy::{ProjectId, Seconds};
 
 use crate::catalog::{Catalog, Entry};
 use crate::pool_nodes::PoolNodes;
-use crate::requests::CPU;
+use crate::requests::{Amounts, CPU};
 use crate::weights::{Weights, thousandths};
-use crate::{ProjectShare, ProjectShareSpec, Readiness, names};
+use crate::{COMPUTE_UNITS, ProjectShare, ProjectShareSpec, Readiness, names};
 
 /// How usage is counted: chart values on a cluster, and flags off it.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,10 +53,18 @@ pub struct Project {
     pub name: String,
     /// Its resource, with no status. That of a missing `default` is made up, and has no UID.
     pub share: ProjectShare,
+    /// None at the top, also if it cannot have the parent that it names.
+    pub parent: Option<ProjectId>,
+    /// The projects that have it as their parent.
+    pub children: Vec<ProjectId>,
     /// What becomes of its guarantee.
     pub promise: Promise,
-    /// The places in [`Projects::supplies`] that it may use.
+    /// The places in [`Projects::supplies`] that it may use, or that a project below it may.
     pub reach: Vec<usize>,
+    /// Its condition `Ready`.
+    pub readiness: Readiness,
+    /// Its condition `QuotasFeasible`, if it has quotas.
+    pub quota_feasibility: Option<Readiness>,
 }
 
 /// It can be kept until the nodes, the pools or the projects' specs change.
@@ -62,6 +78,9 @@ pub struct Projects {
     pub accounting: Accounting,
     /// By the pool's name.
     pub pool_terms: BTreeMap<String, PoolTerms>,
+    /// The resources that any quota counts.
+    pub quota_resources: Vec<String>,
+    by_name: HashMap<String, ProjectId>,
     by_namespace: HashMap<String, ProjectId>,
 }
 
@@ -78,6 +97,48 @@ impl Projects {
         for (name, nodes) in pools {
             projects.add_pool(catalog, name, nodes, &shares);
         }
+        projects.all = shares.into_iter().map(Project::new).collect();
+        projects.by_name = projects.ids().map(|id| (projects.get(id).name.clone(), id)).collect();
+        for share in declared() {
+            projects.add_links(catalog, share);
+        }
+        let resources = declared().flat_map(|share| &share.spec.quotas).map(|quota| &quota.resource);
+        let resources: BTreeSet<_> = resources.filter(|resource| *resource != COMPUTE_UNITS).collect();
+        projects.quota_resources = resources.into_iter().cloned().collect();
+        projects.add_promises(catalog, pools);
+        ownership::check(&mut projects, pools);
+        projects
+    }
+
+    /// Gives a project its namespaces and its parent. Those that come first by name must have had theirs.
+    fn add_links(&mut self, catalog: &Catalog, share: &ProjectShare) {
+        let id = self.by_name[&share.name_any()];
+        let mut trouble = None;
+        for namespace in &share.spec.namespaces {
+            let winner = *self.by_namespace.entry(namespace.clone()).or_insert(id);
+            if winner != id {
+                let message = format!(
+                    "namespace {namespace} belongs to {}, which comes first by name",
+                    self.get(winner).name
+                );
+                trouble.get_or_insert(Readiness::not_ready("NamespaceConflict", message));
+            }
+        }
+        match catalog.parent_of(share) {
+            Ok(None) => {}
+            Ok(Some(parent)) => {
+                let parent = self.by_name[&parent.name_any()];
+                self.all[id.0 as usize].parent = Some(parent);
+                self.all[parent.0 as usize].children.push(id);
+            }
+            Err(why) => trouble = Some(why),
+        }
+        if let Some(trouble) = trouble {
+            self.all[id.0 as usize].readiness = trouble;
+        }
+    }
+
+    fn add_promises(&mut self, catalog: &Catalog, pools: &BTreeMap<String, PoolNodes>) {
         let mut away = Vec::new();
         for (name, nodes) in pools {
             let amounts = catalog.pool(name).map(|pool| nodes.total(pool, false)).unwrap_or_default();
@@ -87,34 +148,34 @@ impl Projects {
                 amount,
             }));
         }
-        let demand = |share: &&ProjectShare| Demand {
-            guarantee: thousandths(share.spec.guarantee.unwrap_or(0.0)),
-            limit: share.spec.limit.map(thousandths),
-            reach: (0..projects.supplies.len())
-                .filter(|&at| may_use(catalog, share, &projects.supplies[at]))
-                .collect(),
-            away: thousandths(
-                away.iter()
-                    .filter(|each| may_use(catalog, share, each))
-                    .map(|each| projects.units(each))
-                    .sum(),
-            ),
-        };
-        let demands: Vec<_> = shares.iter().map(demand).collect();
+        let (reaches, reaches_away) = (self.reaches(catalog, &self.supplies), self.reaches(catalog, &away));
+        let demand =
+            |((project, reach), reach_away): ((&Project, BTreeSet<usize>), BTreeSet<usize>)| Demand {
+                parent: project.parent.map(|parent| parent.0 as usize),
+                guarantee: thousandths(project.share.spec.guarantee.unwrap_or(0.0)),
+                limit: project.limit_in_units(),
+                reach: reach.into_iter().collect(),
+                away: thousandths(reach_away.into_iter().map(|at| self.units(&away[at])).sum()),
+            };
+        let demands: Vec<_> = self.all.iter().zip(reaches).zip(reaches_away).map(demand).collect();
         // The cap keeps sums from overflowing, whatever a node says that it has.
-        let units = |supply: &Supply| thousandths(projects.units(supply).min(1e12));
-        let promises = promises(&demands, &projects.supplies.iter().map(units).collect::<Vec<_>>());
-        for ((share, demand), promise) in shares.into_iter().zip(demands).zip(promises) {
-            let (name, share) = (share.name_any(), ProjectShare { status: None, ..share.clone() });
-            projects.all.push(Project { name, share, promise, reach: demand.reach });
+        let units = |supply: &Supply| thousandths(self.units(supply).min(1e12));
+        let promises = promises(&demands, &self.supplies.iter().map(units).collect::<Vec<_>>());
+        for ((project, demand), promise) in self.all.iter_mut().zip(demands).zip(promises) {
+            (project.promise, project.reach) = (promise, demand.reach);
         }
-        for share in declared() {
-            let id = projects.named(&share.name_any()).unwrap_or_default();
-            for namespace in &share.spec.namespaces {
-                projects.by_namespace.entry(namespace.clone()).or_insert(id);
-            }
+    }
+
+    /// By project, the places of those `supplies` that it or a project below it may use.
+    fn reaches(&self, catalog: &Catalog, supplies: &[Supply]) -> Vec<BTreeSet<usize>> {
+        let mut reaches = vec![BTreeSet::new(); self.all.len()];
+        for id in self.ids() {
+            let own: Vec<_> = (0..supplies.len())
+                .filter(|&at| may_use(catalog, &self.get(id).share, &supplies[at]))
+                .collect();
+            self.lineage(id).for_each(|above| reaches[above.0 as usize].extend(&own));
         }
-        projects
+        reaches
     }
 
     fn add_pool(&mut self, catalog: &Catalog, name: &str, nodes: &PoolNodes, shares: &[&ProjectShare]) {
@@ -147,7 +208,7 @@ impl Projects {
 
     /// The project of this name.
     pub fn named(&self, name: &str) -> Option<ProjectId> {
-        self.all.iter().position(|project| project.name == name).map(|at| ProjectId(at as u32))
+        self.by_name.get(name).copied()
     }
 
     /// The project that a namespace belongs to.
@@ -159,6 +220,68 @@ impl Projects {
     pub fn get(&self, id: ProjectId) -> &Project {
         &self.all[id.0 as usize]
     }
+
+    /// Those of all projects.
+    pub fn ids(&self) -> impl Iterator<Item = ProjectId> + use<> {
+        (0..self.all.len() as u32).map(ProjectId)
+    }
+
+    /// `id`, its parent, and so on to the top.
+    pub fn lineage(&self, id: ProjectId) -> impl Iterator<Item = ProjectId> {
+        std::iter::successors(Some(id), |&child| self.get(child).parent)
+    }
+
+    /// The children of `parent`, or the projects at the top.
+    pub fn children_of(&self, parent: Option<ProjectId>) -> Vec<ProjectId> {
+        match parent {
+            Some(parent) => self.get(parent).children.clone(),
+            None => self.ids().filter(|&id| self.get(id).parent.is_none()).collect(),
+        }
+    }
+
+    /// All projects, each followed by those below it.
+    pub fn in_tree_order(&self) -> Vec<ProjectId> {
+        let (mut order, mut next) = (Vec::new(), self.children_of(None));
+        next.reverse();
+        while let Some(id) = next.pop() {
+            order.push(id);
+            next.extend(self.get(id).children.iter().rev());
+        }
+        order
+    }
+
+    /// By project, the part of the cluster that the shares give it when all projects are busy.
+    pub fn parts(&self) -> Vec<f64> {
+        let mut parts = vec![0.0; self.all.len()];
+        for parent in [None].into_iter().chain(self.in_tree_order().into_iter().map(Some)) {
+            let (children, share) =
+                (self.children_of(parent), |id: &ProjectId| self.get(*id).share.spec.share);
+            let mut shares: f64 = children.iter().map(share).sum();
+            if parent.is_some_and(|parent| {
+                parent == ProjectId::default() || !self.get(parent).share.spec.namespaces.is_empty()
+            }) {
+                // Its own jobs are as one more child, of the mean share.
+                shares += shares / children.len().max(1) as f64;
+            }
+            let whole = parent.map_or(1.0, |parent| parts[parent.0 as usize]);
+            children.iter().for_each(|child| parts[child.0 as usize] = whole * share(child) / shares);
+        }
+        parts
+    }
+
+    /// Whether the project has a budget, or one above it has.
+    pub fn is_budgeted(&self, id: ProjectId) -> bool {
+        self.lineage(id).any(|each| self.get(each).share.spec.budget.is_some())
+    }
+
+    /// What a pod with these `requests` counts for.
+    pub fn load(&self, requests: &Amounts) -> Load {
+        let amount = |resource: &String| requests.get(resource).map_or(0, |&amount| amount as u64);
+        Load {
+            units: Units::from_f64(self.accounting.weights.units(requests)),
+            amounts: self.quota_resources.iter().map(amount).collect(),
+        }
+    }
 }
 
 fn may_use(catalog: &Catalog, share: &ProjectShare, supply: &Supply) -> bool {
@@ -167,9 +290,31 @@ fn may_use(catalog: &Catalog, share: &ProjectShare, supply: &Supply) -> bool {
 }
 
 impl Project {
-    /// Its claim, with this average and nothing running.
-    pub fn claim(&self, average: f64) -> Claim {
-        Claim { share: self.share.spec.share, guarantee: self.kept(), average, is_running: false }
+    fn new(share: &ProjectShare) -> Self {
+        Self {
+            name: share.name_any(),
+            share: ProjectShare { status: None, ..share.clone() },
+            parent: None,
+            children: Vec::new(),
+            promise: Promise::default(),
+            reach: Vec::new(),
+            readiness: Readiness::ready("Active", "the project has all the namespaces that it lists"),
+            quota_feasibility: None,
+        }
+    }
+
+    /// The most thousandths of a compute unit that it may have in all pools together.
+    fn limit_in_units(&self) -> Option<u64> {
+        let quotas = self
+            .share
+            .spec
+            .quotas
+            .iter()
+            .filter(|quota| quota.resource == COMPUTE_UNITS && quota.pool.is_none());
+        quotas
+            .filter_map(|quota| quota.amount(&quota.limit))
+            .chain(self.share.spec.limit.map(thousandths))
+            .min()
     }
 
     /// As much of its guarantee as is acted on.
@@ -186,7 +331,7 @@ impl Project {
     pub fn feasibility(&self) -> Readiness {
         let (kept, most) = (self.kept(), self.max_guarantee());
         let (reason, what) = match self.promise.verdict {
-            Verdict::Feasible if kept == 0.0 => {
+            Verdict::Feasible if self.share.spec.guarantee.is_none_or(|guarantee| guarantee == 0.0) => {
                 return Readiness::ready("NoGuarantee", "the project has no guarantee");
             }
             Verdict::Feasible => {
@@ -196,7 +341,8 @@ impl Project {
                 ("Impossible", "more than all the nodes that the project may use, so it is set aside".into())
             }
             Verdict::OverLimit => {
-                ("OverLimit", format!("more than the project's limit, so it counts as {kept}"))
+                let whose = if self.parent.is_some() { " or one above it" } else { "" };
+                ("OverLimit", format!("more than the project's limit{whose}, so it counts as {kept}"))
             }
             // `most` takes the others' guarantees to stay whole, and here they are scaled down too.
             Verdict::Contested => {

@@ -4,6 +4,7 @@
 
 mod pool;
 mod profile;
+mod project_limits;
 mod queue;
 mod schema;
 mod share;
@@ -12,6 +13,7 @@ mod task_group;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 pub use pool::*;
 pub use profile::*;
+pub use project_limits::*;
 pub use queue::*;
 pub use share::*;
 pub use task_group::*;

@@ -25,6 +25,33 @@ pub fn bytes(_: &mut SchemaGenerator) -> Schema {
     })
 }
 
+/// An amount of any resource, from zero. It has no type, for the same reason as [`cpus`].
+pub fn amount(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "x-kubernetes-preserve-unknown-fields": true,
+        "pattern": r"^\+?([0-9]{1,15}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGT]i|[mkMGT])?$",
+        "minimum": 0,
+        "maximum": 1e15,
+        "maxItems": 0,
+        "maxProperties": 0,
+    })
+}
+
+pub fn quota_resource(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({
+        "type": "string",
+        "maxLength": 317,
+        "x-kubernetes-validations": [{
+            "rule": "self.matches('^(cpu|memory|ephemeral-storage|pods|compute-units|hugepages-.+|.+/.+)$') && !self.matches('^(requests|limits)[.]')",
+            "message": format!("must be {}", super::QUOTA_RESOURCES),
+        }],
+    })
+}
+
+pub fn period(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"type": "string", "enum": ["Day", "Week", "Month"]})
+}
+
 pub fn counts(_: &mut SchemaGenerator) -> Schema {
     json_schema!({
         "type": "object",

@@ -78,7 +78,7 @@ impl State {
                 declared.slots = pods.iter().map(|pods| Slots { set: pods.set, room: pods.room() }).collect();
                 observed.is_suspended_by_thorq = false;
             }
-            _ => place(observed, &pods, timing, is_backfilled),
+            _ => place(observed, &pods, timing, is_backfilled, now),
         }
         let submitted = candidate.submitted;
         Start { job: id, run, role, pods, timing, predicted, is_backfilled, submitted, is_cut_short: false }
@@ -86,10 +86,16 @@ impl State {
 }
 
 /// Moves pods from waiting to placed.
-pub(super) fn place(observed: &mut Observation, pods: &[Assignment], timing: Timing, is_backfilled: bool) {
+pub(super) fn place(
+    observed: &mut Observation,
+    pods: &[Assignment],
+    timing: Timing,
+    is_backfilled: bool,
+    now: Timestamp,
+) {
     pods.iter().for_each(|pods| observed.pods.waiting[pods.set as usize].count -= pods.count);
     let nodes = pods.iter().map(Assignment::room).collect();
-    observed.pods.placed.push(PlacedPods { nodes, timing, is_bound: false, is_backfilled });
+    observed.pods.placed.push(PlacedPods { nodes, timing, booked: now, is_bound: false, is_backfilled });
 }
 
 /// Deals the dispatch's nodes out to the candidate's pod sets, in the order of both.

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 use thorq_policy::{
-    self as policy, Charge, NEVER_TS, Placement, PodSet, Priority, QueuedJob, RunningJob, Timestamp,
+    self as policy, Charge, NEVER_TS, Placement, PodSet, Priority, ProjectId, QueuedJob, RunningJob,
+    Timestamp,
 };
 
 use crate::job::{Candidate, Job, JobId, Phase, PlacedPods, PoolId, Purpose, SlotFilling, Unpicked};
-use crate::shares::Units;
-use crate::state::{Entries, Footprint, Freshness, Holding, Queued, State};
+use crate::shares::Load;
+use crate::state::{Entries, Freshness, Holding, Queued, State, Taken};
 
 impl State {
     /// Brings the snapshots and the accounts up to date with the events, and with the time.
@@ -20,9 +21,13 @@ impl State {
             self.expiries.pop_first();
             self.job_mut(id);
         }
+        if self.budgets_due.is_some_and(|due| due <= now) {
+            self.freshness = Freshness::Changed;
+        }
         if self.freshness != Freshness::Changed {
             return;
         }
+        self.count_spending(now);
         while let Some(id) = self.always_stale.pop_first() {
             self.job_mut(id);
         }
@@ -54,7 +59,8 @@ impl State {
                 entries.is_stale = false;
                 let filling = fillings.remove(&id).unwrap_or_default();
                 self.enter_waiting_pods(id, job, entries, &filling, now);
-                self.enter_quota(job, entries);
+                self.enter_whole_job(job, entries);
+                self.enter_meters(id, job, entries, now);
                 self.enter_order(id, job, entries, &filling, now);
                 self.enter_expiry(id, job, entries, now);
             }
@@ -64,7 +70,10 @@ impl State {
             pool.update_queue();
             pool.plan = None;
         }
-        self.accounts.settle(now);
+        self.usage.settle(now);
+        if !self.budgets.is_empty() {
+            self.review_budgets(now);
+        }
         self.freshness = Freshness::Undecided;
     }
 
@@ -77,32 +86,36 @@ impl State {
         placed: &PlacedPods,
         now: Timestamp,
     ) {
-        let mut by_pool = SmallVec::<[(Option<PoolId>, Units, Vec<Placement>); 1]>::new();
+        let mut by_pool = SmallVec::<[(Option<PoolId>, Load, Vec<Placement>); 1]>::new();
         for pods in &placed.nodes {
             let (pool, node) = self.locate(pods.node).unzip();
             let place = by_pool.iter().position(|(known, ..)| *known == pool).unwrap_or_else(|| {
-                by_pool.push((pool, Units(0), Vec::with_capacity(placed.nodes.len())));
+                by_pool.push((pool, Load::default(), Vec::with_capacity(placed.nodes.len())));
                 by_pool.len() - 1
             });
-            let (_, units, placements) = &mut by_pool[place];
-            *units = *units + self.units(pods.shape) * pods.count;
+            let (_, load, placements) = &mut by_pool[place];
+            load.add(self.load(pods.shape), pods.count);
             placements.extend(node.map(|node| Placement::new(node, pods.shape, pods.count)));
         }
 
         let (terms, end) = (&job.observed.terms, placed.timing.expected_end(now));
-        let mut footprint = Footprint::none(terms);
-        if let Some(so_far) = entries.footprint.take() {
-            self.accounts.remove(&so_far);
-            footprint = so_far;
-        }
-        for (pool, units, placements) in by_pool {
-            footprint.include(units, placed.is_bound, end != NEVER_TS);
+        let holder = self.usage.leaf(terms.project, terms.user_key);
+        for (pool, load, placements) in by_pool {
+            for charge in
+                self.limits.for_pods(terms.project, Some(terms.user_key), pool.or(terms.pool), &load)
+            {
+                self.take_of_limit(Taken { charge, has_known_end: end != NEVER_TS }, entries);
+            }
+            if placed.is_bound {
+                self.usage.add(holder, load.units);
+            }
             let key = self.holdings.insert(Holding {
                 job: id,
                 pool,
                 end,
-                project: terms.project,
-                units,
+                holder,
+                units: load.units,
+                is_bound: placed.is_bound,
                 is_backfilled: placed.is_backfilled,
                 user: terms.user,
                 stated_walltime: terms.stated_walltime,
@@ -120,17 +133,24 @@ impl State {
             running.prediction = self.predict_running(pool, &self.holdings[key]);
             self.pools[pool.0 as usize].hold(running);
         }
-        self.accounts.add(&footprint);
-        entries.footprint = Some(footprint);
     }
 
-    /// A job that holds room takes what all its pods need of its namespace's ResourceQuotas.
-    fn enter_quota(&mut self, job: &Job, entries: &mut Entries) {
-        let Some(footprint) = entries.footprint else { return };
-        for need in &job.observed.terms.quota {
-            let taken = (Charge::new(need.limit, need.whole), footprint.has_known_end);
-            self.accounts.take(taken, 1);
-            entries.quota.push(taken);
+    fn take_of_limit(&mut self, taken: Taken, entries: &mut Entries) {
+        self.limits.take(taken);
+        entries.taken.push(taken);
+    }
+
+    /// A job that holds room takes a place among the running jobs, and what all its pods need of its
+    /// namespace's ResourceQuotas.
+    fn enter_whole_job(&mut self, job: &Job, entries: &mut Entries) {
+        if !entries.holds_room() {
+            return;
+        }
+        let terms = &job.observed.terms;
+        let needs = terms.quota.iter().map(|need| Charge::new(need.limit, need.whole));
+        let has_known_end = entries.holdings.iter().all(|&key| self.holdings[key].end != NEVER_TS);
+        for charge in self.limits.for_job(terms).into_iter().chain(needs) {
+            self.take_of_limit(Taken { charge, has_known_end }, entries);
         }
     }
 
@@ -167,7 +187,8 @@ impl State {
         self.enter_displaced(id, job, entries, filling, &mut unpicked, now);
         let claimed = self.enter_vacancies(id, job, entries, &mut unpicked, now);
         job.forfeit_seats(&claimed, now);
-        let candidates = job.candidates(unpicked, entries.footprint.is_some(), now);
+        let needs_a_place = !entries.holds_room() && !self.limits.for_job(&job.observed.terms).is_empty();
+        let candidates = job.candidates(unpicked, needs_a_place, now);
         entries.blocker = candidates.blocker.map(Box::new);
         for candidate in candidates.all {
             self.enter_candidate(id, job, entries, candidate);
@@ -192,19 +213,26 @@ impl State {
         queued.priority =
             if candidate.is_guest { terms.priority.min(Priority::Medium) } else { terms.priority };
         queued.completes_gang = matches!(candidate.purpose, Purpose::Repair(_));
-        queued.project = terms.project;
+        queued.project = ProjectId(self.usage.leaf(terms.project, terms.user_key));
         queued.user = terms.user.id;
-        // A job that holds room has its place among the queue's running jobs already.
-        let queue_limit = if entries.footprint.is_none() { terms.queue_limit } else { None };
-        let units = queued.pods.iter().map(|set| self.units(set.shape) * set.count).sum();
-        queued.charges = self.accounts.charges(terms.project, queue_limit, units).collect();
+        // A job that holds room has its place among the running jobs already.
+        if !entries.holds_room() {
+            queued.charges.extend(self.limits.for_job(terms));
+        }
+        let mut load = Load::default();
+        queued.pods.iter().for_each(|set| load.add(self.load(set.shape), set.count));
+        let of_quotas = self.limits.for_pods(terms.project, Some(terms.user_key), Some(pool), &load);
+        queued.charges.extend(of_quotas.into_iter().filter(|charge| self.limits.is_binding(charge.limit)));
         if job.current_run().is_none() {
             let needs = terms.quota.iter().filter(|need| need.to_create > 0);
             queued.charges.extend(needs.map(|need| Charge::new(need.limit, need.to_create)));
         }
 
-        let behind = Queued { job: id, pool, user: terms.user, cpus: queued.requested_cpus, candidate };
+        let budgeted = self.budgeted_price(job, &candidate).map(|price| (terms.project, price));
+        let behind =
+            Queued { job: id, pool, user: terms.user, cpus: queued.requested_cpus, budgeted, candidate };
         self.estimate(&behind).show_in(&mut queued);
+        self.charge_budgets(&behind, &mut queued);
         entries.candidates.push(queued.job_id);
         self.queued.insert(queued.job_id, behind);
         self.pools[pool.0 as usize].enqueue(queued);

@@ -12,12 +12,13 @@ mod predictions;
 mod repairs;
 mod retries;
 mod slots;
+mod spending;
 mod waits;
 
 pub use action::{Action, Assignment, Role, Start};
 pub use exposure::Exposure;
 pub use retries::MovingPod;
-use thorq_policy::{Seconds, Timestamp};
+use thorq_policy::{NEVER_TS, Seconds, Timestamp};
 pub use waits::Wait;
 
 use crate::check::{Plan, check};
@@ -36,7 +37,8 @@ impl State {
         if self.freshness != Freshness::Decided {
             return Some(now);
         }
-        self.expiries.first().map(|&(at, _)| at.max(now))
+        let expiry = self.expiries.first().map(|&(at, _)| at);
+        expiry.into_iter().chain(self.budgets_due).min().map(|at| at.max(now))
     }
 
     /// Asks each pool's policy once, if anything has changed, and books what starts.
@@ -83,13 +85,20 @@ impl State {
         self.predict_anew();
         let pool = &mut self.pools[id.0 as usize];
         pool.snapshot.clock_ts = now;
-        self.accounts.show_limits(&mut pool.snapshot.limits);
+        self.limits.show(&mut pool.snapshot.limits);
 
-        // 4. Rank: the queue is by level and submission already, and now the projects take turns.
-        if self.accounts.project_count() > 1 {
-            let held = self.holdings.iter().map(|(_, held)| (held.project, held.units, held.end));
-            let claims = self.accounts.claims(held, now);
-            interleave(&mut pool.snapshot, &claims, &pool.terms, self.accounts.window);
+        // 4. Rank: the queue is by level and submission already, and now projects and users take turns.
+        if self.usage.is_shared() {
+            let of_jobs = self.holdings.iter().map(|(_, held)| (held.holder, held.units, held.end));
+            let long_lived = self.long_lived.iter().map(|pods| (pods.project.0, pods.load.units, NEVER_TS));
+            let claims = self.usage.claims(of_jobs.chain(long_lived), now);
+            interleave(
+                &mut pool.snapshot,
+                claims,
+                &pool.terms,
+                self.usage.window,
+                self.limits.first_of_users(),
+            );
         }
 
         let retry_shapes = self.keep_retries_off_failed_nodes(id);

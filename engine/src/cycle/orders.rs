@@ -16,14 +16,14 @@ impl State {
             let job = self.job_mut(id).expect("a job with an order is known");
             match order {
                 Order::StartGang(pods) => {
-                    actions.push(Action::Start(start_in_slots(id, job, &pods, Role::Gang)))
+                    actions.push(Action::Start(start_in_slots(id, job, &pods, Role::Gang, now)))
                 }
                 Order::FillSlots(pods) => {
                     for one in pods
                         .iter()
                         .flat_map(|pods| (0..pods.count).map(|_| PodsInSlots { count: 1, ..*pods }))
                     {
-                        actions.push(Action::Start(start_in_slots(id, job, &[one], Role::InSlot)));
+                        actions.push(Action::Start(start_in_slots(id, job, &[one], Role::InSlot, now)));
                     }
                 }
                 Order::GiveUpSlots => {
@@ -32,7 +32,7 @@ impl State {
                 }
                 Order::Stop(cause) => {
                     let run = *job.current_run().expect("only a run is stopped");
-                    let until = job.orders.note_stop(&run, now);
+                    let until = job.orders.note_stop(&run, &cause, now);
                     give_up_slots(job);
                     // The driver gives the words, and the nodes to keep off.
                     job.backoff = Some(Box::new(Backoff::after_stop("".into(), BTreeSet::new(), until, now)));
@@ -52,7 +52,7 @@ fn give_up_slots(job: &mut Job) {
 }
 
 /// Books `in_slots` pods on the nodes of their slots. They keep to the time that the run was given.
-fn start_in_slots(id: JobId, job: &mut Job, in_slots: &[PodsInSlots], role: Role) -> Start {
+fn start_in_slots(id: JobId, job: &mut Job, in_slots: &[PodsInSlots], role: Role, now: Timestamp) -> Start {
     let run = *job.current_run().expect("slots belong to a run");
     let observed = &mut job.observed;
     let mut pods = SmallVec::new();
@@ -61,7 +61,7 @@ fn start_in_slots(id: JobId, job: &mut Job, in_slots: &[PodsInSlots], role: Role
         pods.push(Assignment { set: waiting as u32, shape, count, node });
         observed.take_slots(slots, count);
     }
-    place(observed, &pods, run.timing, run.is_backfilled);
+    place(observed, &pods, run.timing, run.is_backfilled, now);
     let terms = observed.pods.waiting[in_slots[0].waiting].terms;
     Start {
         job: id,

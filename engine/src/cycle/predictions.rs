@@ -90,6 +90,7 @@ impl State {
                 _ => self.estimate(queued),
             };
             estimate.show_in(job);
+            self.charge_budgets(queued, job);
             last = Some((likeness, estimate));
         }
     }

@@ -31,7 +31,7 @@ impl State {
         let (Some(pool), Some(run)) = (terms.pool, job.current_run()) else { return claimed };
         self.always_stale.insert(id);
         // A small replacement fits any seat, so the small seats choose first.
-        vacancies.sort_by_key(|lost| self.units(lost.terms.shape).0);
+        vacancies.sort_by_key(|lost| self.load(lost.terms.shape).units.0);
 
         for lost in vacancies {
             entries.expire_by(Some(lost.repairs_end(run)), now);
@@ -46,9 +46,10 @@ impl State {
                 }
                 continue;
             }
+            let load = self.load(shape).clone();
+            let charges = self.limits.for_pods(terms.project, Some(terms.user_key), Some(pool), &load);
             let free_node = own_node.filter(|&node| {
-                self.pools[pool.0 as usize].has_room(node, shape)
-                    && self.accounts.allows(terms.project, self.units(shape))
+                self.pools[pool.0 as usize].has_room(node, shape) && self.limits.allow(&charges)
             });
             let replacement = find_replacement(lost, free_node, &unpicked.sets, snapshot);
             let kept_until = lost.room_kept_until(replacement.is_some(), now);
@@ -66,6 +67,7 @@ impl State {
                 let seat = PlacedPods {
                     nodes: smallvec![PodsOnNode { node, shape, count: 1 }],
                     timing: run.timing,
+                    booked: now,
                     is_bound: false,
                     is_backfilled: run.is_backfilled,
                 };

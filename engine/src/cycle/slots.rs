@@ -42,6 +42,7 @@ impl State {
         let kept = PlacedPods {
             nodes: if is_awaited { SlotFilling::default().kept(slots) } else { filling.kept(slots) },
             timing: run.timing,
+            booked: run.timing.started,
             // The room that it keeps from others counts as its project's usage. Otherwise jobs whose pods
             // never come would win every turn, and keep the pool idle.
             is_bound: true,

@@ -175,9 +175,14 @@ impl<'a> Trial<'a> {
         let mut in_pools: Vec<_> = state.pools.iter().map(|pool| pool.snapshot.shape(like).clone()).collect();
         let (pool, shape) = (&state.pools[self.pool.0 as usize], &mut in_pools[self.pool.0 as usize]);
         shape.requests[column] = amount;
-        let (id, units) =
-            (ShapeId(pool.snapshot.shapes.len() as u32), Units::from_f64(pool.terms.units(shape)));
-        state.apply(Event::ShapeAdded(ShapeLayout { units, in_pools }), self.now);
+        let id = ShapeId(pool.snapshot.shapes.len() as u32);
+        let mut load = state.load(like).clone();
+        load.units = Units::from_f64(pool.terms.units(shape));
+        let resource = &pool.snapshot.resources[column].name;
+        if let Some(place) = state.quota_resources.iter().position(|counted| counted == resource) {
+            load.amounts[place] = amount as u64;
+        }
+        state.apply(Event::ShapeAdded(ShapeLayout { load, in_pools }), self.now);
         id
     }
 }

@@ -34,10 +34,15 @@ pub fn expected_starts(
             return ExpectedStarts { stopped_at: Some(now), ..expected };
         }
         for action in cluster.state.cycle(now) {
-            if let Action::Start(start) = action {
-                cluster.bind(start.job, None, now);
-                cluster.will_end(start.job, start.timing, start.timing.due());
-                expected.starts.push((now, start));
+            match action {
+                Action::Start(start) => {
+                    cluster.bind(start.job, None, now);
+                    cluster.will_end(start.job, start.timing, start.timing.due());
+                    expected.starts.push((now, start));
+                }
+                // Nothing says which pods it will have when it comes back.
+                Action::Stop { job, .. } => cluster.state.apply(Event::Removed(job), now),
+                _ => {}
             }
         }
         let next = [cluster.state.next_cycle(now), cluster.next_end()].into_iter().flatten().min();
@@ -131,6 +136,12 @@ fn create_declared_pods(observed: &mut Observation, has_run: bool, will_start: b
         declared.slots.iter().map(|slots| slots.room).filter(|room| room.count > 0).collect();
     if !nodes.is_empty() {
         let (timing, is_backfilled) = (run.timing, run.is_backfilled);
-        observed.pods.placed.push(PlacedPods { nodes, timing, is_bound: false, is_backfilled });
+        observed.pods.placed.push(PlacedPods {
+            nodes,
+            timing,
+            booked: timing.started,
+            is_bound: false,
+            is_backfilled,
+        });
     }
 }

@@ -7,7 +7,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub use shortage::Shortage;
-use thorq_policy::{JobId, LimitId, NEVER_TS, Policy, QueuedJob, Snapshot, Timeline, Timestamp};
+use thorq_policy::{Charge, JobId, LimitId, NEVER_TS, Policy, QueuedJob, Snapshot, Timeline, Timestamp};
 
 use self::room::Room;
 use self::shortage::Shortages;
@@ -61,12 +61,13 @@ pub fn explain(snapshot: &Snapshot, plan: &Plan) -> Vec<(JobId, Obstacle)> {
         if let Some(&start) = reserved.get(&job.job_id) {
             return Obstacle::Reserved(start, shortage);
         }
-        let over = job.charges.iter().find(|each| each.amount > left[each.limit.0 as usize]);
+        let is_out_of_reach =
+            |each: &&Charge| each.amount > snapshot.limits[each.limit.0 as usize].left_eventually;
+        let over = job.charges.iter().find(is_out_of_reach);
+        let over = over.or_else(|| job.charges.iter().find(|each| each.amount > left[each.limit.0 as usize]));
         match (shortage, over) {
             (Some(_), _) if !when_empty.fits(job) => Obstacle::NoNodeFits,
-            (_, Some(over)) if over.amount > snapshot.limits[over.limit.0 as usize].left_eventually => {
-                Obstacle::LimitTooLow(over.limit)
-            }
+            (_, Some(over)) if is_out_of_reach(&over) => Obstacle::LimitTooLow(over.limit),
             (_, Some(over)) => Obstacle::Limit(over.limit),
             (Some(shortage), None) if !when_drained.fits(job) => Obstacle::NoKnownStart(shortage),
             (Some(shortage), None) => Obstacle::Short(shortage),

@@ -165,9 +165,14 @@ impl Job {
         self.observed.awaits_first_stage() || self.place_kept_until().is_some_and(|until| now < until)
     }
 
-    /// The candidates among the pods that are not repairs. `holds_room` says whether the job
-    /// already counts among its queue's running jobs.
-    pub(crate) fn candidates(&self, mut unpicked: Unpicked, holds_room: bool, now: Timestamp) -> Candidates {
+    /// The candidates among the pods that are not repairs. `needs_a_place` says whether its start
+    /// would add the job to a number of running jobs that is limited.
+    pub(crate) fn candidates(
+        &self,
+        mut unpicked: Unpicked,
+        needs_a_place: bool,
+        now: Timestamp,
+    ) -> Candidates {
         let Observation { terms, pods, .. } = &self.observed;
         if !self.keeps_its_place(now) {
             unpicked.sets.iter_mut().filter(|set| !set.exist).for_each(|set| set.count = 0);
@@ -208,8 +213,8 @@ impl Job {
             return backoff.blocker.clone().into();
         }
 
-        // A sweep's first pod goes alone, as it alone takes one of the queue's `maxRunningJobs`.
-        if needs > 1 || terms.queue_limit.is_some() && !holds_room {
+        // A sweep's first pod goes alone, as it alone takes one of the `maxRunningJobs`.
+        if needs > 1 || needs_a_place {
             let gang = unpicked.pick_together(needs);
             let blocker = (needs > 1 && gang.is_placeholder()).then_some(incomplete);
             return Candidates { all: smallvec![gang], blocker };

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use thorq_policy::{Seconds, Timestamp};
+use thorq_policy::{LimitId, Seconds, Timestamp};
 
 use super::declared::{Declaration, Slots, Stage};
 use super::pods::NodeKey;
@@ -36,6 +36,8 @@ pub enum StopCause {
         /// The timeout.
         after: Seconds,
     },
+    /// It is past its walltime, and nothing is left of the budget that has this limit.
+    BudgetSpent(LimitId),
 }
 
 #[derive(Clone, Debug)]
@@ -66,8 +68,12 @@ impl Orders {
     }
 
     /// Returns until when the job is to stay out of the queue.
-    pub fn note_stop(&mut self, run: &Run, now: Timestamp) -> Timestamp {
+    pub fn note_stop(&mut self, run: &Run, cause: &StopCause, now: Timestamp) -> Timestamp {
         self.quiet_until = now + REPEAT_AFTER;
+        if let StopCause::BudgetSpent(_) = cause {
+            // The budget keeps it waiting.
+            return now;
+        }
         if self.stops == 0 || self.last_stopped != run.timing.started {
             (self.stops, self.last_stopped) = (self.stops + 1, run.timing.started);
         }
@@ -108,6 +114,13 @@ impl Job {
         }
         let is_between_stages = pods.live() == 0 && !pods.any_waits() && self.observed.has_slots();
         is_between_stages.then_some((pods.last_success? + self.time_to_create_pods(run), Order::GiveUpSlots))
+    }
+
+    /// Whether it has a run that nobody is stopping already.
+    pub(crate) fn may_be_stopped(&self, now: Timestamp) -> bool {
+        let is_being_stopped =
+            self.is_suspended() || self.observed.is_suspended_by_thorq || now < self.orders.quiet_until;
+        self.current_run().is_some() && !is_being_stopped
     }
 
     fn existing(&self, filling: &SlotFilling) -> Vec<PodsInSlots> {

@@ -81,6 +81,8 @@ pub struct PlacedPods {
     pub nodes: SmallVec<[PodsOnNode; 1]>,
     /// Since when, and for how long.
     pub timing: Timing,
+    /// When their room was booked. Their walltime may have begun before that, or a moment after.
+    pub booked: Timestamp,
     /// If not, their room is only booked.
     pub is_bound: bool,
     /// They went around a job that had to wait.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use thorq_policy::{EstimateSource, LimitId, Priority, ProjectId, Seconds, Timestamp, UserId};
 
 use super::declared::QuotaNeed;
+use crate::shares::{Prices, UserKey};
 
 /// A place in [`Layout::pools`](crate::state::Layout::pools).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -36,8 +37,12 @@ pub struct JobTerms {
     pub queue_limit: Option<LimitId>,
     /// Its project.
     pub project: ProjectId,
-    /// Its user.
+    /// Its user, as predictions go by that.
     pub user: User,
+    /// Its user, as quotas and turns go by that.
+    pub user_key: UserKey,
+    /// What it pays. Only a job under a budget needs them.
+    pub prices: Option<Arc<Prices>>,
     /// The walltime that its earliest task stated, which the predictions for its running pods go by.
     pub stated_walltime: Option<Seconds>,
     /// Its level.

@@ -1,10 +1,14 @@
 //! Replays a trace through the same cycle as a cluster runs. Forecasts are replays too.
 
 mod backlog;
+mod hopeless;
 mod metrics;
 mod setup;
 mod simulation;
 
+use std::sync::Arc;
+
+pub use hopeless::TooMuch;
 pub use metrics::{Metrics, percentile, slowdown};
 pub use simulation::replay;
 use smallvec::SmallVec;
@@ -14,7 +18,7 @@ use thorq_policy::{
 
 use crate::check::Fault;
 use crate::plugin::PluginError;
-use crate::shares::{Claim, PoolTerms};
+use crate::shares::{PoolTerms, Prices, ProjectLayout};
 
 /// What is replayed, and on what.
 #[derive(Clone, Debug, Default)]
@@ -29,9 +33,9 @@ pub struct Scenario {
     /// they are, and not corrected from history as on a cluster.
     pub walltimes_as_recorded: bool,
     /// The projects as they stand at the first submission, by their ids.
-    pub projects: Vec<Claim>,
-    /// Beside each of those, its limit.
-    pub project_limits: Vec<Option<LimitId>>,
+    pub projects: Vec<ProjectLayout>,
+    /// The names of the resources that their quotas count.
+    pub quota_resources: Vec<String>,
     /// For each pool.
     pub pool_terms: Vec<PoolTerms>,
     /// What usage is averaged over.
@@ -71,6 +75,8 @@ pub struct Job {
     pub user: Option<UserId>,
     /// The limit on its queue's running jobs.
     pub queue_limit: Option<LimitId>,
+    /// What it pays, if it is under a budget.
+    pub prices: Option<Arc<Prices>>,
     /// How its pods follow each other, if they start one by one.
     pub sweep: Option<Sweep>,
 }
@@ -91,6 +97,9 @@ pub struct Schedule {
     pub starts: Vec<Option<Timestamp>>,
     /// The starts of sweeps' further pods, each with its job's place.
     pub later_starts: Vec<(usize, Timestamp)>,
+    /// The runs that were stopped because they overran their walltime and a budget: each with its job's
+    /// place, its start and its end. A sweep comes once for each of its pods. They are not among the starts.
+    pub stopped: Vec<(usize, Timestamp, Timestamp)>,
     /// How many times an invariant was broken.
     pub violations: u64,
     /// The first time.
@@ -124,14 +133,27 @@ impl Scenario {
         self.pools.iter().map(|pool| pool.capacity_cpus).sum()
     }
 
-    /// The compute units that each project had on average from `from` to `to`.
+    /// The compute units that each project had on average from `from` to `to`, with those below it.
     pub fn throughputs(&self, schedule: &Schedule, from: Timestamp, to: Timestamp) -> Vec<f64> {
         let mut means = vec![0.0; self.projects.len()];
-        for (job, start) in self.started(schedule) {
-            let within = ((start + job.runtime).min(to) - start.max(from)).0.max(0);
-            means[job.project.0 as usize] += job.units * within as f64 / (to - from).0.max(1) as f64;
+        for (job, start, end) in self.runs(schedule) {
+            let within = (end.min(to) - start.max(from)).0.max(0);
+            let mut next = Some(job.project);
+            while let Some(ProjectId(project)) = next {
+                means[project as usize] += job.units * within as f64 / (to - from).0.max(1) as f64;
+                next = self.projects[project as usize].parent;
+            }
         }
         means
+    }
+
+    /// Each time that a job was on nodes, with its start and its end.
+    pub fn runs<'a>(
+        &'a self,
+        schedule: &'a Schedule,
+    ) -> impl Iterator<Item = (&'a Job, Timestamp, Timestamp)> {
+        let whole = self.started(schedule).map(|(job, start)| (job, start, start + job.runtime));
+        whole.chain(schedule.stopped.iter().map(|&(place, start, end)| (&self.jobs[place], start, end)))
     }
 
     /// The jobs that started, each with its start. A sweep comes once for each of its pods.

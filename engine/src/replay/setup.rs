@@ -1,5 +1,7 @@
 //! A scenario in the terms of the engine's state.
 
+use std::sync::Arc;
+
 use thorq_policy::{EstimateSource, NodeSet, PodSet, Shape, ShapeId, UserId};
 
 use super::Scenario;
@@ -8,8 +10,8 @@ use crate::job::{
     User, WaitingPods, Walltime,
 };
 use crate::registry::Scheduler;
-use crate::shares::{Ledger, Units};
-use crate::state::{Layout, PoolLayout, ProjectLayout, ShapeLayout};
+use crate::shares::{Prices, UserKey};
+use crate::state::{Layout, PoolLayout, ShapeLayout};
 
 /// The user of all jobs whose user is not known. They have no history.
 const NOBODY: UserId = UserId(u32::MAX);
@@ -33,10 +35,16 @@ impl<'a> Setup<'a> {
     }
 
     pub fn layout(&self, policies: &[Scheduler], oracle: bool) -> Layout {
-        let Scenario { pools, pool_terms, projects, project_limits, limits, jobs, window, .. } =
+        let Scenario { pools, pool_terms, projects, quota_resources, limits, jobs, window, .. } =
             self.scenario;
-        let mut layout =
-            Layout { limits: limits.clone(), window: *window, knows_true_ends: oracle, ..Layout::default() };
+        let mut layout = Layout {
+            limits: limits.clone(),
+            projects: projects.clone(),
+            quota_resources: quota_resources.clone(),
+            window: *window,
+            knows_true_ends: oracle,
+            ..Layout::default()
+        };
         let mut node_keys = (0..).map(NodeKey);
         for (place, pool) in pools.iter().enumerate() {
             layout.pools.push(PoolLayout {
@@ -51,15 +59,13 @@ impl<'a> Setup<'a> {
                     pools.iter().map(|other| Shape::new(vec![0; other.resources.len()], NodeSet::default()));
                 let mut in_pools: Vec<_> = nowhere.collect();
                 in_pools[place] = shape.clone();
-                layout
-                    .shapes
-                    .push(ShapeLayout { units: Units::from_f64(pool_terms[place].units(shape)), in_pools });
+                layout.shapes.push(ShapeLayout { load: self.scenario.load(place, shape), in_pools });
             }
         }
         let at = jobs.first().map_or(0.0, |job| job.submit.0 as f64);
-        for (&claim, &limit) in projects.iter().zip(project_limits) {
-            let ledger = Ledger { average: claim.average, usage: 0.0, at };
-            layout.projects.push(ProjectLayout { claim, ledger, limit });
+        for project in &mut layout.projects {
+            project.ledger.at = at;
+            project.user_ledgers.iter_mut().for_each(|(_, ledger)| ledger.at = at);
         }
         layout
     }
@@ -73,11 +79,18 @@ impl<'a> Setup<'a> {
             Some(sweep) => (Gang::Sweep, sweep.parallelism, sweep.completions - sweep.parallelism),
             None => (Gang::OfOneOwner(pod_count), pod_count, 0),
         };
+        let in_state = |shape: ShapeId| ShapeId(self.first_shapes[job.pool as usize] + shape.0);
+        let prices = job.prices.as_deref().map(|prices| {
+            let of_pods = prices.of_pods.iter().map(|&(shape, price)| (in_state(shape), price)).collect();
+            Arc::new(Prices { of_pods, of_job: prices.of_job })
+        });
         let terms = JobTerms {
             pool: Some(PoolId(job.pool)),
             queue_limit: job.queue_limit,
             project: job.project,
             user: User { id: user, history: HistoryId(user.0.into()) },
+            user_key: UserKey(user.0.into()),
+            prices,
             stated_walltime: job.stated,
             priority: job.priority,
             gang,
@@ -92,7 +105,7 @@ impl<'a> Setup<'a> {
             None => EstimateSource::Default,
         };
         let pod = |shape: ShapeId| PodTerms {
-            shape: ShapeId(self.first_shapes[job.pool as usize] + shape.0),
+            shape: in_state(shape),
             queue: QueueId::default(),
             walltime: Walltime {
                 length: job.stated.unwrap_or(job.default_walltime),

@@ -1,13 +1,13 @@
 //! The event loop. At each instant pods end, jobs arrive, and the cycle runs until nothing more starts.
 
-use thorq_policy::Timestamp;
+use thorq_policy::{EstimateSource, Timestamp};
 
 use super::backlog::Backlog;
 use super::setup::Setup;
 use super::{Scenario, Schedule, Violation};
 use crate::cycle::{Action, Role, Start};
 use crate::history::PastRun;
-use crate::job::{JobId, PoolId};
+use crate::job::{JobId, PoolId, Walltime};
 use crate::overrun::Timing;
 use crate::plugin::PluginError;
 use crate::policies::Inputs;
@@ -23,7 +23,8 @@ const PROGRESS_EVERY: u64 = 256;
 /// and then with how many more jobs have ended.
 pub fn replay(scenario: &Scenario, policies: &[Scheduler], oracle: bool, progress: &dyn Fn(u64)) -> Schedule {
     let (setup, mut state) = (Setup::of(scenario), State::default());
-    state.apply(Event::Layout(Box::new(setup.layout(policies, oracle))), Timestamp(0));
+    let beginning = scenario.jobs.first().map_or(Timestamp(0), |job| job.submit);
+    state.apply(Event::Layout(Box::new(setup.layout(policies, oracle))), beginning);
     let reads_the_past = state.pools().iter().any(|pool| pool.inputs != Inputs::Walltimes);
     let mut simulation = Simulation {
         scenario,
@@ -139,17 +140,15 @@ impl Simulation<'_> {
                     (0..count).for_each(|_| self.schedule.note(Violation::Dropped(now, first)));
                 }
                 Action::ReportPluginFailure(_, error) => return Err((now, error)),
-                Action::CancelStarts(_)
-                | Action::GiveUpSlots(_)
-                | Action::Stop { .. }
-                | Action::Resume(_) => {
+                Action::Stop { job, .. } => self.stop(job, now),
+                Action::CancelStarts(_) | Action::GiveUpSlots(_) | Action::Resume(_) => {
                     unreachable!("in a replay all pods exist from the start, run at once, and are never lost")
                 }
             }
         }
         if self.oracle && !is_cut_short {
             self.cluster.state.enter_changed_jobs(now);
-            return Ok(None);
+            return Ok(self.cluster.state.budgets_due);
         }
         Ok(self.cluster.state.next_cycle(now))
     }
@@ -160,7 +159,7 @@ impl Simulation<'_> {
         let timing = if self.oracle { Timing::new(now, job.runtime) } else { start.timing };
         self.cluster.bind(start.job, self.oracle.then_some(timing), now);
         self.cluster.will_end(start.job, timing, now + job.runtime);
-        if start.role != Role::Gang {
+        if start.role != Role::Gang || self.schedule.starts[place].is_some() {
             return self.schedule.later_starts.push((place, now));
         }
         self.schedule.starts[place] = Some(now);
@@ -168,13 +167,39 @@ impl Simulation<'_> {
             self.submit(successor, now);
         }
     }
+
+    /// Stops a run that has overrun its walltime and a budget. The job is queued again with its true
+    /// runtime for a walltime, or it might be stopped in every period and never end.
+    fn stop(&mut self, id: JobId, now: Timestamp) {
+        let (place, Schedule { starts, later_starts, stopped, .. }) = (id.0 as usize, &mut self.schedule);
+        let job = &self.scenario.jobs[place];
+        let is_unfinished = |start: Timestamp| now < start + job.runtime;
+        let first = starts[place].take_if(|start| is_unfinished(*start));
+        let later = later_starts.extract_if(.., |&mut (own, start)| own == place && is_unfinished(start));
+        stopped
+            .extend(first.into_iter().chain(later.map(|(_, start)| start)).map(|start| (place, start, now)));
+        if first.is_some() {
+            self.backlog.note_return(job);
+        }
+
+        let before = &self.cluster.state.job(id).expect("a job that is stopped is known").observed.pods;
+        let mut again = self.setup.observation(id);
+        (again.pods.wanted, again.pods.to_come) = (before.wanted, before.to_come);
+        for set in &mut again.pods.waiting {
+            set.count = set.count.min(before.wanted);
+            set.terms.walltime =
+                Walltime { length: job.runtime, source: EstimateSource::Stated, is_learned: false };
+        }
+        self.cluster.state.apply(Event::Removed(id), now);
+        self.cluster.state.apply(Event::Observed(id, again), now);
+    }
 }
 
 /// Checks the finished schedule, with none of the books that were kept on the way.
 fn audit(scenario: &Scenario, schedule: &mut Schedule) {
-    let timed = scenario.started(schedule).filter(|(job, _)| job.runtime.0 > 0);
+    let timed = scenario.runs(schedule).filter(|(_, start, end)| start < end);
     let mut changes: Vec<_> =
-        timed.flat_map(|(job, start)| [(start, job.cpus.0), (start + job.runtime, -job.cpus.0)]).collect();
+        timed.flat_map(|(job, start, end)| [(start, job.cpus.0), (end, -job.cpus.0)]).collect();
     changes.sort_unstable();
     let (mut used, capacity) = (0, scenario.capacity().0);
     for (time, cpus) in changes {

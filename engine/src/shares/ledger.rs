@@ -47,11 +47,20 @@ pub struct Running {
 }
 
 impl Running {
-    /// Takes in a job that is expected to run for `left`.
-    pub fn add(&mut self, units: f64, left: Seconds, window: Seconds) {
-        self.units = self.units + Units::from_f64(units);
-        self.charges = self.charges + Units::from_f64(charge(units, left, window));
-        self.is_any = true;
+    /// One job that is expected to run for `left`.
+    pub fn one(units: f64, left: Seconds, window: Seconds) -> Self {
+        Self {
+            units: Units::from_f64(units),
+            charges: Units::from_f64(charge(units, left, window)),
+            is_any: true,
+        }
+    }
+
+    /// Takes in more jobs.
+    pub fn add(&mut self, more: Self) {
+        self.units = self.units + more.units;
+        self.charges = self.charges + more.charges;
+        self.is_any |= more.is_any;
     }
 
     /// `claim`, with the average of `ledger` and their charges.

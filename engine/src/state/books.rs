@@ -4,11 +4,12 @@
 //! snapshot or an account, so nothing can be counted twice.
 
 use smallvec::SmallVec;
-use thorq_policy::{self as policy, Charge, MilliCpus, ProjectId, Seconds, Timestamp};
+use thorq_policy::{self as policy, MilliCpus, ProjectId, Seconds, Timestamp};
 
-use super::accounts::Footprint;
+use super::limits::Taken;
+use super::usage::HolderId;
 use crate::job::{Blocker, Candidate, JobId, NodeKey, PoolId, User};
-use crate::shares::Units;
+use crate::shares::{Price, Units};
 
 /// Set in the ids of running jobs, and in those of no candidate.
 const RUNNING: u64 = 1 << 63;
@@ -20,9 +21,10 @@ pub(crate) struct Entries {
     pub candidates: SmallVec<[policy::JobId; 1]>,
     /// Keys of [`Holding`].
     pub holdings: SmallVec<[usize; 1]>,
-    pub footprint: Option<Footprint>,
-    /// What it takes of ResourceQuotas, and whether it has a known end.
-    pub quota: Vec<(Charge, bool)>,
+    /// What it takes of limits.
+    pub taken: Vec<Taken>,
+    /// Keys of its meters among the budgets.
+    pub meters: Vec<usize>,
     /// Pods that can take a kept seat now, each with that seat's node.
     pub repairs: Vec<(Candidate, NodeKey)>,
     pub blocker: Option<Box<Blocker>>,
@@ -33,6 +35,11 @@ pub(crate) struct Entries {
 }
 
 impl Entries {
+    /// Whether the job has any room, also what is only booked or kept.
+    pub fn holds_room(&self) -> bool {
+        !self.holdings.is_empty()
+    }
+
     /// Makes them expire no later than `at`, if that is still to come.
     pub fn expire_by(&mut self, at: Option<Timestamp>, now: Timestamp) {
         if let Some(at) = at.filter(|&at| at > now) {
@@ -48,6 +55,8 @@ pub(crate) struct Queued {
     pub pool: PoolId,
     pub user: User,
     pub cpus: MilliCpus,
+    /// Its project and its price, if it must fit in a budget.
+    pub budgeted: Option<(ProjectId, Price)>,
     pub candidate: Candidate,
 }
 
@@ -58,8 +67,10 @@ pub(crate) struct Holding {
     /// None for pods whose nodes are in no pool. They are in no snapshot, but count for their project.
     pub pool: Option<PoolId>,
     pub end: Timestamp,
-    pub project: ProjectId,
+    pub holder: HolderId,
     pub units: Units,
+    /// Only bound pods count as usage.
+    pub is_bound: bool,
     pub is_backfilled: bool,
     /// What its prediction goes by.
     pub user: User,

@@ -7,9 +7,9 @@ use thorq_policy::{Exclusion, LimitId, ProjectId, Timestamp};
 
 use super::layout::{Layout, ShapeLayout};
 use crate::history::{History, PastRun};
-use crate::job::{JobId, NodeKey, Observation, User};
+use crate::job::{JobId, NodeKey, Observation, PoolId, User};
 use crate::overrun::Timing;
-use crate::shares::Units;
+use crate::shares::Load;
 
 /// Something that has happened. Nothing else changes the state, but for the cycle's own bookings.
 #[expect(clippy::large_enum_variant, reason = "the large one is the common one, and is never stored")]
@@ -24,8 +24,8 @@ pub enum Event {
     ForeignPods(NodeKey, ForeignPods),
     /// What jobs may take of a limit is now this much, as when other pods use part of a ResourceQuota.
     Limit(LimitId, u64),
-    /// A project's pods that never end, and are no job's, now have so many units.
-    LongLivedPods(ProjectId, Units),
+    /// The pods that never end and are no job's, and that count for a project, are now these.
+    LongLivedPods(Vec<LongLivedPods>),
     /// A job is new, or is now like this. Saying the same twice changes nothing.
     Observed(JobId, Observation),
     /// All booked pods of a job are bound, with this timing if it is not the booked one. It spares a
@@ -73,4 +73,15 @@ pub struct ForeignPods {
     pub requests: Vec<i64>,
     /// What keeps other pods away from them.
     pub exclusions: Vec<Exclusion>,
+}
+
+/// One project's pods in one pool that never end, and are no job's.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct LongLivedPods {
+    /// Whose they are.
+    pub project: ProjectId,
+    /// None if their nodes are in no pool.
+    pub pool: Option<PoolId>,
+    /// What they ask for.
+    pub load: Load,
 }

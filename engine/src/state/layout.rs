@@ -1,10 +1,10 @@
 //! What jobs are scheduled on: pools, nodes, shapes, limits and projects.
 
-use thorq_policy::{Limit, LimitId, Seconds, Shape, Snapshot};
+use thorq_policy::{Limit, Seconds, Shape, Snapshot};
 
 use crate::job::NodeKey;
 use crate::registry::Scheduler;
-use crate::shares::{Claim, Ledger, PoolTerms, Units};
+use crate::shares::{Load, PoolTerms, ProjectLayout};
 
 /// All that an administrator declares, and the nodes. It is given anew when any of that changes.
 #[derive(Clone, Default)]
@@ -15,8 +15,10 @@ pub struct Layout {
     pub shapes: Vec<ShapeLayout>,
     /// The limits of queues and projects, with nothing running. They hold across pools.
     pub limits: Vec<Limit>,
-    /// By their ids.
+    /// By their ids. The limits of their budgets rise in the same order.
     pub projects: Vec<ProjectLayout>,
+    /// The names of the resources that their quotas count.
+    pub quota_resources: Vec<String>,
     /// What usage is averaged over.
     pub window: Seconds,
     /// The walltimes of running pods are their true runtimes, as under `--oracle`. Policies are then
@@ -43,18 +45,7 @@ pub struct PoolLayout {
 #[derive(Clone, Debug)]
 pub struct ShapeLayout {
     /// Of one pod.
-    pub units: Units,
+    pub load: Load,
     /// Beside each of [`Layout::pools`].
     pub in_pools: Vec<Shape>,
-}
-
-/// One project.
-#[derive(Clone, Copy, Debug)]
-pub struct ProjectLayout {
-    /// Its share and guarantee.
-    pub claim: Claim,
-    /// Its usage so far.
-    pub ledger: Ledger,
-    /// Its limit, which is in thousandths of a compute unit.
-    pub limit: Option<LimitId>,
 }

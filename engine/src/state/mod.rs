@@ -1,40 +1,55 @@
 //! The engine's one state. Events change it, and the [cycle](crate::cycle) turns it into actions.
 
-mod accounts;
 mod books;
+mod budgets;
 mod event;
 mod layout;
+mod limits;
 mod pool;
+mod standing;
+mod usage;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
-pub(crate) use accounts::{Accounts, Footprint};
 pub(crate) use books::{Entries, Holding, Queued};
-pub use event::{Event, ForeignPods};
+pub use budgets::BudgetStanding;
+pub(crate) use budgets::MeteredPods;
+pub use event::{Event, ForeignPods, LongLivedPods};
 use foldhash::{HashMap, HashSet};
-pub use layout::{Layout, PoolLayout, ProjectLayout, ShapeLayout};
+pub use layout::{Layout, PoolLayout, ShapeLayout};
+pub(crate) use limits::{Taken, lineage};
 pub use pool::Pool;
 use slab::Slab;
-use thorq_policy::{self as policy, NodeId, ProjectId, RunningJob, ShapeId, Timestamp, UserId};
+pub use standing::Standing;
+use thorq_policy::{self as policy, NodeId, RunningJob, ShapeId, Timestamp, UserId};
 
+use self::budgets::Budgets;
+use self::limits::Limits;
+use self::usage::Usage;
 use crate::history::History;
 use crate::job::{Backoff, Blocker, HistoryId, Job, JobId, NodeKey, Observation, Order, PoolId};
 use crate::policies::Inputs;
-use crate::shares::{Ledger, Units};
+use crate::shares::{Load, ProjectLayout};
 
 /// All jobs, and all that they are scheduled on.
 #[derive(Clone, Default)]
 pub struct State {
     pub(crate) jobs: HashMap<JobId, Box<(Job, Entries)>>,
     pub(crate) pools: Vec<Pool>,
-    pub(crate) accounts: Accounts,
+    projects: Arc<[ProjectLayout]>,
+    pub(crate) quota_resources: Vec<String>,
+    pub(crate) limits: Limits,
+    pub(crate) usage: Usage,
+    pub(crate) budgets: Budgets,
+    pub(crate) long_lived: Vec<LongLivedPods>,
     pub(crate) histories: HashMap<HistoryId, History>,
     pub(crate) knows_true_ends: bool,
     /// By [`NodeKey`].
     node_places: Vec<Option<(PoolId, NodeId)>>,
     /// By [`ShapeId`].
-    shape_units: Vec<Units>,
+    shape_loads: Vec<Load>,
 
     pub(crate) queued: HashMap<policy::JobId, Queued>,
     pub(crate) holdings: Slab<Holding>,
@@ -52,6 +67,8 @@ pub struct State {
     pub(crate) retrying: BTreeSet<JobId>,
     /// The users whose past has changed since their jobs were last predicted.
     pub(crate) users_with_news: HashSet<UserId>,
+    /// When a budget next calls for a cycle.
+    pub(crate) budgets_due: Option<Timestamp>,
     pub(crate) freshness: Freshness,
     pub(crate) is_recovering: bool,
 }
@@ -72,9 +89,9 @@ impl State {
     /// Takes in an event. The work that follows from it is left to the next cycle.
     pub fn apply(&mut self, event: Event, now: Timestamp) {
         match event {
-            Event::Layout(layout) => self.lay_out(*layout),
+            Event::Layout(layout) => self.lay_out(*layout, now),
             Event::ShapeAdded(shape) => {
-                self.shape_units.push(shape.units);
+                self.shape_loads.push(shape.load);
                 for (pool, shape) in self.pools.iter_mut().zip(shape.in_pools) {
                     pool.snapshot.shapes.push(shape);
                 }
@@ -87,19 +104,16 @@ impl State {
                 }
             }
             Event::Limit(limit, whole) => {
-                if self.accounts.set_limit(limit, whole) {
+                if self.limits.set_whole(limit, whole) {
                     self.freshness = Freshness::Changed;
                 }
             }
-            Event::LongLivedPods(project, units) => {
-                if self.accounts.set_long_lived(project, units) {
-                    self.freshness = Freshness::Changed;
-                }
-            }
+            Event::LongLivedPods(pods) => self.set_long_lived(pods),
             Event::Observed(id, observed) => self.observe(id, observed, now),
             Event::AllBound(id, timing) => self.job_mut(id).into_iter().for_each(|job| job.bind_all(timing)),
             Event::Removed(id) => {
                 if let Some(mut removed) = self.jobs.remove(&id) {
+                    self.count_spending(now);
                     self.withdraw(id, &mut removed.1);
                     self.retrying.remove(&id);
                     self.freshness = Freshness::Changed;
@@ -146,6 +160,25 @@ impl State {
         }
     }
 
+    fn set_long_lived(&mut self, pods: Vec<LongLivedPods>) {
+        if pods == self.long_lived {
+            return;
+        }
+        let for_good = |charge| Taken { charge, has_known_end: false };
+        for LongLivedPods { project, pool, load } in &self.long_lived {
+            self.usage.remove(project.0, load.units);
+            let charges = self.limits.for_pods(*project, None, *pool, load);
+            charges.into_iter().for_each(|charge| self.limits.give_back(for_good(charge)));
+        }
+        for LongLivedPods { project, pool, load } in &pods {
+            self.usage.add(project.0, load.units);
+            let charges = self.limits.for_pods(*project, None, *pool, load);
+            charges.into_iter().for_each(|charge| self.limits.take(for_good(charge)));
+        }
+        self.long_lived = pods;
+        self.freshness = Freshness::Changed;
+    }
+
     fn note_news(&mut self, user: UserId) {
         self.users_with_news.insert(user);
         self.freshness = Freshness::Changed;
@@ -185,24 +218,25 @@ impl State {
         }
         for key in entries.holdings.drain(..) {
             let holding = self.holdings.remove(key);
+            if holding.is_bound {
+                self.usage.remove(holding.holder, holding.units);
+            }
             if let Some(pool) = holding.pool {
                 self.pools[pool.0 as usize].release(Holding::id(key), holding.end);
             }
         }
-        if let Some(footprint) = entries.footprint.take() {
-            self.accounts.remove(&footprint);
-        }
         if let Some(at) = entries.expires.take() {
             self.expiries.remove(&(at, id));
         }
-        entries.quota.drain(..).for_each(|taken| self.accounts.take(taken, -1));
+        entries.taken.drain(..).for_each(|taken| self.limits.give_back(taken));
+        entries.meters.drain(..).for_each(|key| self.budgets.remove(key));
         self.always_stale.remove(&id);
         self.orders.remove(&id);
         entries.repairs.clear();
     }
 
     /// Opens empty books on a new layout. Every job is entered in them by the next cycle.
-    fn lay_out(&mut self, layout: Layout) {
+    fn lay_out(&mut self, layout: Layout, now: Timestamp) {
         let old_pools = std::mem::take(&mut self.pools);
         self.node_places.clear();
         for (pool, place) in layout.pools.into_iter().zip(0..) {
@@ -223,8 +257,13 @@ impl State {
             pool.failure = before.and_then(|old| old.failure.clone());
             self.pools.push(pool);
         }
-        self.shape_units = layout.shapes.iter().map(|shape| shape.units).collect();
-        self.accounts = Accounts::new(&layout.projects, &layout.limits, layout.window);
+        self.shape_loads = layout.shapes.into_iter().map(|shape| shape.load).collect();
+        (self.projects, self.quota_resources) = (layout.projects.into(), layout.quota_resources);
+        self.limits = Limits::new(self.projects.clone(), &layout.limits);
+        self.usage = Usage::new(&self.projects, layout.window);
+        self.budgets = Budgets::new(&self.projects, now);
+        self.budgets_due = None;
+        self.long_lived.clear();
         self.knows_true_ends = layout.knows_true_ends;
 
         self.queued.clear();
@@ -282,19 +321,14 @@ impl State {
         (holding.job, holding.is_backfilled)
     }
 
-    /// A project's usage, as of `now`.
-    pub fn ledger(&self, project: ProjectId, now: Timestamp) -> Ledger {
-        self.accounts.ledger(project, now)
-    }
-
     /// What a user's past runs say.
     pub fn history(&self, id: HistoryId) -> Option<&History> {
         self.histories.get(&id)
     }
 
     /// Of one pod.
-    pub(crate) fn units(&self, shape: ShapeId) -> Units {
-        self.shape_units[shape.0 as usize]
+    pub(crate) fn load(&self, shape: ShapeId) -> &Load {
+        &self.shape_loads[shape.0 as usize]
     }
 }
 

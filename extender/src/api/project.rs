@@ -32,6 +32,7 @@ async fn find(client: &Client, namespace: String, uid: &str) -> kube::Result<Opt
     project.spec.namespaces.retain(|each| *each == namespace);
     if let Some(status) = &mut project.status {
         status.conditions.retain(|condition| condition.reason != "NamespaceConflict");
+        status.ledger.iter_mut().for_each(|ledger| ledger.users.clear());
     }
     Ok(Some(project))
 }

@@ -104,12 +104,19 @@ impl Answers {
         let level = |row: usize| self.copy.job(&self.findings[row]).observed.terms.priority;
         let (first, second) = (&self.plan.jobs[ahead], &self.plan.jobs[own]);
         let rank = |row: usize| self.findings[row].rank;
+        let user = |row: usize| self.copy.job(&self.findings[row]).observed.terms.user_key;
         if rank(ahead) > rank(own) {
             "the policy starts it first"
         } else if level(ahead) > level(own) {
             "a higher priority"
         } else if level(ahead) == level(own) && first.project != second.project {
             "that project's turn, by its share and usage"
+        } else if level(ahead) == level(own)
+            && user(ahead) != user(own)
+            && first.submitted > second.submitted
+            && first.position.is_some()
+        {
+            "another user's turn, by their usage"
         } else if level(ahead) == level(own) && first.submitted <= second.submitted {
             "submitted earlier"
         } else if first.position.is_none() {

@@ -92,7 +92,7 @@ impl Executor {
                 Action::CancelStarts(job) => self.cancel_starts(&details_of(job, index).key, index, now),
                 Action::GiveUpSlots(job) => self.give_up_slots(&details_of(job, index).key, index),
                 Action::Stop { job, cause, until } => {
-                    self.stop(&details_of(job, index), &cause, until, index, now)
+                    self.stop(&details_of(job, index), &cause, until, index, state, now)
                 }
                 Action::Resume(job) => {
                     self.writes.extend(details_of(job, index).resumptions().map(Write::Job))

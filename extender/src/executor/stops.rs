@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use thorq_crds::plan::{EndedStamp, SuspendedStamp};
 use thorq_crds::walltime;
 use thorq_engine::job::StopCause;
+use thorq_engine::state::State;
 use thorq_policy as policy;
 use thorq_runtime::event::Notice;
 use thorq_runtime::write::Kind;
@@ -24,13 +25,15 @@ impl Executor {
         cause: &StopCause,
         until: policy::Timestamp,
         index: &mut Index,
+        state: &State,
         now: Timestamp,
     ) {
         self.cancel_starts(&details.key, index, now);
         index.give_up_slots(&details.key);
         let (until, nodes) = (time(until).unwrap_or(now), stuck_nodes(cause, index));
-        let why = in_words(cause, details, &nodes, index);
-        let has_pods_on_nodes = matches!(cause, StopCause::NotRunning { .. });
+        let why = in_words(cause, details, &nodes, index, state);
+        let has_pods_on_nodes = !matches!(cause, StopCause::PodsMissing { .. });
+        let is_for_budget = matches!(cause, StopCause::BudgetSpent(_));
 
         let mut suspended = Vec::new();
         for job in details.jobs.iter().filter(|job| job.standing == JobStanding::Active) {
@@ -68,14 +71,16 @@ impl Executor {
         for task in &details.tasks {
             let outcome = if has_pods_on_nodes && !suspended.contains(&task) {
                 format!("A {} cannot be suspended, so its pods are deleted", task.kind)
+            } else if is_for_budget {
+                "It keeps its place, and runs again when the budget allows".into()
             } else {
                 format!("It keeps its place, and is queued again from {until}")
             };
-            let notice =
-                Notice::new(task, "StartTimedOut", run, format!("Stopped, because {why}. {outcome}"));
+            let reason = if is_for_budget { "BudgetSpent" } else { "StartTimedOut" };
+            let notice = Notice::new(task, reason, run, format!("Stopped, because {why}. {outcome}"));
             self.writes.push(Write::Event(notice.warning_if(true)));
         }
-        METRICS.start_timeouts.inc();
+        if is_for_budget { &METRICS.budget_stops } else { &METRICS.start_timeouts }.inc();
         self.endings.push((details.key.clone(), Ending::Stopped { why, nodes, until }));
     }
 }
@@ -85,13 +90,22 @@ fn stuck_nodes(cause: &StopCause, index: &Index) -> Vec<Arc<str>> {
         StopCause::NotRunning { nodes, .. } => {
             nodes.iter().map(|&node| index.ids.node_name(node).clone()).collect()
         }
-        StopCause::PodsMissing { .. } => Vec::new(),
+        StopCause::PodsMissing { .. } | StopCause::BudgetSpent(_) => Vec::new(),
     }
 }
 
 /// Words that follow "because".
-fn in_words(cause: &StopCause, details: &JobDetails, nodes: &[Arc<str>], index: &Index) -> String {
+fn in_words(
+    cause: &StopCause,
+    details: &JobDetails,
+    nodes: &[Arc<str>],
+    index: &Index,
+    state: &State,
+) -> String {
     match *cause {
+        StopCause::BudgetSpent(limit) => {
+            format!("it was past its walltime, and nothing was left of {}", state.limit_name(limit))
+        }
         StopCause::PodsMissing { has, needs, after } => format!(
             "of the {needs} pods that must start together, {has} had been created at their declared size after {}; \
              its own events and its controller's may say why",

@@ -8,6 +8,7 @@ use thorq_engine::state::{Event, Layout};
 
 use super::Index;
 use super::changes::{Changes, Scope};
+use super::ids::instant;
 use super::layout::ClusterLayout;
 use super::observation::Observer;
 use super::runs::run_id;
@@ -28,9 +29,18 @@ impl Index {
         self.watched_since = now;
     }
 
+    fn has_too_many_ids(&self) -> bool {
+        self.ids.len() > 2 * self.ids_in_use + SPARE_IDS
+    }
+
+    /// Whether the next [`Index::tell_engine`] will give the engine a new layout.
+    pub fn will_lay_out(&self) -> bool {
+        self.changes.scope >= Scope::Layout || self.has_too_many_ids()
+    }
+
     /// Tells what has changed since the last time.
     pub fn tell_engine(&mut self, now: Timestamp, mut tell: impl FnMut(Event)) {
-        if self.ids.len() > 2 * self.ids_in_use + SPARE_IDS {
+        if self.has_too_many_ids() {
             self.changes.widen(Scope::Everything);
         }
         let mut changes = self.changes.take();
@@ -48,9 +58,7 @@ impl Index {
             changes.nodes = self.nodes.keys().cloned().collect();
         }
         if changes.scope >= Scope::Layout || changes.long_lived {
-            self.long_lived
-                .events(self.declared.queued_namespaces.keys(), &self.layout.projects)
-                .for_each(&mut tell);
+            tell(self.long_lived.event(self.declared.queued_namespaces.keys(), &self.layout));
         }
         for name in &changes.nodes {
             if let Some(node) = self.ids.known_node(name) {
@@ -113,8 +121,8 @@ impl Index {
     fn lay_out(&mut self, now: Timestamp) -> Layout {
         let catalog = &self.declared.catalog;
         self.layout = ClusterLayout::new(catalog, &self.nodes, &self.accounting);
-        let ledgers = self.ledgers.open(catalog, &self.layout.projects, self.pods.values(), now);
-        let mut layout = self.layout.for_engine(catalog, &self.policies, &mut self.ids, ledgers);
+        let mut layout = self.layout.for_engine(catalog, &self.policies, &mut self.ids, instant(now));
+        self.ledgers.open(catalog, &self.layout.projects, &self.rosters, &mut layout.projects, now);
         let quota_names = Arc::new(self.quotas.lay_out(&self.declared.quotas, &mut layout.limits));
         self.layout.lacking.iter_mut().for_each(|lacking| lacking.quota_names = quota_names.clone());
         layout

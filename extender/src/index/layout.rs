@@ -8,12 +8,10 @@ use k8s_openapi::api::core::v1::Toleration;
 use thorq_crds::catalog::Catalog;
 use thorq_crds::placement::NodeFacts;
 use thorq_crds::pool_nodes::{self, BarredNodes, PoolNodes};
-use thorq_crds::projects::{Accounting, Projects};
-use thorq_crds::weights::thousandths;
+use thorq_crds::projects::{Accounting, Projects, QuotasByLimit};
 use thorq_engine::job::PoolId;
-use thorq_engine::shares::{Ledger, Units};
-use thorq_engine::state::{ForeignPods, Layout, PoolLayout, ProjectLayout, ShapeLayout};
-use thorq_policy::{Limit, LimitId, ShapeId};
+use thorq_engine::state::{ForeignPods, Layout, PoolLayout, ShapeLayout};
+use thorq_policy::{Limit, LimitId, ShapeId, Timestamp};
 
 use super::ids::Ids;
 use super::plugins::Policies;
@@ -48,6 +46,8 @@ pub struct Lacking {
     pub unusable_nodes: usize,
     /// For each limit that stands for a ResourceQuota, that quota's name.
     pub quota_names: Arc<HashMap<LimitId, Arc<str>>>,
+    /// For each limit that stands for a project's quota, that quota.
+    pub project_quotas: Arc<QuotasByLimit>,
 }
 
 impl ClusterLayout {
@@ -63,32 +63,29 @@ impl ClusterLayout {
         Self { pools, ..layout }
     }
 
-    /// The same for the engine. `ledgers` are beside the projects.
+    /// The same for the engine, with projects that have used nothing.
     pub fn for_engine(
         &mut self,
         catalog: &Catalog,
         policies: &Policies,
         ids: &mut Ids,
-        ledgers: Vec<Ledger>,
+        now: Timestamp,
     ) -> Layout {
-        let mut layout = Layout { window: self.projects.accounting.window, ..Layout::default() };
-        let mut add_limit = |name: String, amount: u64| {
-            layout.limits.push(Limit::new(name, amount));
-            LimitId(layout.limits.len() as u32 - 1)
-        };
+        let (window, quota_resources) =
+            (self.projects.accounting.window, self.projects.quota_resources.clone());
+        let mut layout = Layout { window, quota_resources, ..Layout::default() };
         for (name, queue) in &catalog.queues {
             if let Some(most) = queue.object.as_ref().and_then(|queue| queue.spec.max_running_jobs) {
                 let words = format!("the maxRunningJobs of queue {name}, which is {most}");
-                self.queue_limits.insert(name.clone(), add_limit(words, most.max(0) as u64));
+                self.queue_limits.insert(name.clone(), LimitId(layout.limits.len() as u32));
+                layout.limits.push(Limit::new(words, most.max(0) as u64));
             }
         }
-        for (project, ledger) in self.projects.all.iter().zip(ledgers) {
-            let limit = project.share.spec.limit.map(|most| {
-                let words = format!("the limit of project {}, which is {most} compute units", project.name);
-                add_limit(words, thousandths(most))
-            });
-            layout.projects.push(ProjectLayout { claim: project.claim(0.0), ledger, limit });
-        }
+        let laid_out =
+            self.projects.lay_out(|name| self.pool_ids.get(name).copied(), &mut layout.limits, now);
+        let project_quotas = Arc::new(laid_out.quotas);
+        self.lacking.iter_mut().for_each(|lacking| lacking.project_quotas = project_quotas.clone());
+        layout.projects = laid_out.projects;
         for (name, nodes) in &self.pools {
             let Some(pool) = catalog.pool(name) else { continue };
             layout.pools.push(PoolLayout {
@@ -124,10 +121,15 @@ impl ClusterLayout {
                     .resources
                     .extend(nodes.lacking(&needs.requests).map(|resource| (id, resource.into())));
             }
-            let units = Units::from_f64(self.projects.accounting.weights.units(&needs.requests));
-            shapes.push(ShapeLayout { units, in_pools });
+            shapes.push(ShapeLayout { load: self.projects.load(&needs.requests), in_pools });
         }
         shapes
+    }
+
+    /// The usable pool that a node is in.
+    pub fn pool_of(&self, node: &str) -> Option<PoolId> {
+        let (name, _) = self.pools.iter().find(|(_, nodes)| nodes.ids.contains_key(node))?;
+        self.pool_ids.get(name).copied()
     }
 
     /// What those of a node's `tenants` that are not thorq's take of it.

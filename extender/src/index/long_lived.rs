@@ -1,48 +1,48 @@
 //! The pods that are not thorq's, by namespace. Where a namespace has opted in, they count as its project's.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
-use thorq_crds::projects::Projects;
-use thorq_crds::weights::Weights;
-use thorq_engine::shares::Units;
-use thorq_engine::state::Event;
-use thorq_policy::ProjectId;
+use thorq_engine::shares::Load;
+use thorq_engine::state::{Event, LongLivedPods};
 
+use super::layout::ClusterLayout;
 use crate::records::PodRecord;
 
+/// By the namespace, and then by the pod's name.
 #[derive(Default)]
-pub struct LongLivedPods(HashMap<Arc<str>, Units>);
+pub struct OtherPods(HashMap<Arc<str>, HashMap<Arc<str>, Arc<PodRecord>>>);
 
-fn units_of(pod: &PodRecord, weights: &Weights) -> Units {
-    if pod.node.is_some() { Units::from_f64(weights.units(&pod.needs.requests)) } else { Units(0) }
-}
-
-impl LongLivedPods {
-    pub fn add(&mut self, pod: &PodRecord, weights: &Weights) {
-        let total = self.0.entry(pod.target.key.namespace.clone()).or_insert(Units(0));
-        *total = *total + units_of(pod, weights);
+impl OtherPods {
+    pub fn add(&mut self, pod: &Arc<PodRecord>) {
+        let key = &pod.target.key;
+        self.0.entry(key.namespace.clone()).or_default().insert(key.name.clone(), pod.clone());
     }
 
-    pub fn remove(&mut self, pod: &PodRecord, weights: &Weights) {
-        let Some(total) = self.0.get_mut(&pod.target.key.namespace) else { return };
-        total.0 = total.0.saturating_sub(units_of(pod, weights).0);
-        if total.0 == 0 {
-            self.0.remove(&pod.target.key.namespace);
+    pub fn remove(&mut self, pod: &PodRecord) {
+        let key = &pod.target.key;
+        let Some(pods) = self.0.get_mut(&key.namespace) else { return };
+        pods.remove(&key.name);
+        if pods.is_empty() {
+            self.0.remove(&key.namespace);
         }
     }
 
     /// What each project has in those of its namespaces that are among `opted_in`.
-    pub fn events<'n>(
-        &self,
-        opted_in: impl Iterator<Item = &'n Arc<str>>,
-        projects: &Projects,
-    ) -> impl Iterator<Item = Event> {
-        let mut totals = vec![Units(0); projects.all.len()];
-        for (namespace, &units) in opted_in.filter_map(|namespace| self.0.get_key_value(namespace)) {
-            let total = &mut totals[projects.of_namespace(namespace).0 as usize];
-            *total = *total + units;
+    pub fn event<'n>(&self, opted_in: impl Iterator<Item = &'n Arc<str>>, layout: &ClusterLayout) -> Event {
+        let mut totals = BTreeMap::<_, Load>::new();
+        for (namespace, pods) in opted_in.filter_map(|namespace| self.0.get_key_value(namespace)) {
+            let project = layout.projects.of_namespace(namespace);
+            for (pod, node) in pods.values().filter_map(|pod| Some((pod, pod.node.as_ref()?))) {
+                totals
+                    .entry((project, layout.pool_of(node)))
+                    .or_default()
+                    .add(&layout.projects.load(&pod.needs.requests), 1);
+            }
         }
-        totals.into_iter().zip(0..).map(|(units, id)| Event::LongLivedPods(ProjectId(id), units))
+        Event::LongLivedPods(
+            totals.into_iter().map(|((project, pool), load)| LongLivedPods { project, pool, load }).collect(),
+        )
     }
 }

@@ -68,6 +68,11 @@ pub fn start_of(pod: &PodRecord, admitted: &Admitted) -> Timestamp {
     admitted.started.or(planned).unwrap_or(admitted.admission.submitted)
 }
 
+/// When a pod's room was booked.
+pub fn booking_time(pod: &PodRecord, admitted: &Admitted) -> Timestamp {
+    pod.attempt().map_or_else(|| start_of(pod, admitted), |attempt| attempt.planned)
+}
+
 /// The walltime that a pod was started with.
 pub fn walltime_of(pod: &PodRecord, admitted: &Admitted) -> Seconds {
     pod.attempt().and_then(|attempt| attempt.predicted).unwrap_or(admitted.admission.walltime_sec)

@@ -2,6 +2,7 @@
 //!
 //! The executor's bookings are laid over what the watches report, since those may be behind.
 
+mod catching_up;
 mod changes;
 mod declaration;
 mod events;
@@ -14,6 +15,7 @@ mod long_lived;
 mod member;
 mod observation;
 mod plugins;
+mod prices;
 mod quotas;
 mod rosters;
 mod runs;
@@ -30,6 +32,7 @@ pub use histories::history_of;
 pub use ids::{instant, submission_time, time};
 use jiff::Timestamp;
 pub use layout::Lacking;
+pub use ledgers::Stored;
 pub use member::walltime_of;
 pub use rosters::{BookedSlots, JobDetails};
 use thorq_crds::catalog::Entry;
@@ -60,7 +63,7 @@ pub struct Index {
     pods: HashMap<Key, Arc<PodRecord>>,
     jobs: HashMap<(Kind, Key), Arc<JobRecord>>,
     quotas: quotas::QuotaLimits,
-    long_lived: long_lived::LongLivedPods,
+    long_lived: long_lived::OtherPods,
     histories: histories::Histories,
     tenancy: tenancy::Tenancy,
     rosters: rosters::Rosters,
@@ -220,7 +223,7 @@ impl Index {
         match &pod.admitted {
             Some(admitted) => drop(self.edit_roster(&admitted.job).pods.remove(key)),
             None => {
-                self.long_lived.remove(&pod, &self.accounting.weights);
+                self.long_lived.remove(&pod);
                 self.note_foreign(&pod);
             }
         }
@@ -243,7 +246,7 @@ impl Index {
                 drop(self.edit_roster(&admitted.job).pods.insert(pod.target.key.clone(), pod.clone()))
             }
             None => {
-                self.long_lived.add(&pod, &self.accounting.weights);
+                self.long_lived.add(&pod);
                 self.note_foreign(&pod);
             }
         }

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use smallvec::SmallVec;
 use thorq_crds::admission::Admission;
+use thorq_crds::projects::user_key;
 use thorq_engine::job::{
     Blocker, Gang, JobId, JobTerms, Membership, Observation, PendingPod, PlacedPods, Pods, PodsOnNode,
     Progress, Run, WaitingPods,
@@ -18,7 +19,8 @@ use super::declaration::DeclaredJob;
 use super::histories::user_of;
 use super::ids::{Ids, instant};
 use super::layout::ClusterLayout;
-use super::member::{Member, TaskRef, pod_terms, start_of, walltime_of};
+use super::member::{Member, TaskRef, booking_time, pod_terms, start_of, walltime_of};
+use super::prices::prices_of;
 use super::quotas::QuotaLimits;
 use super::rosters::{BookedSlots, JobDetails, Roster};
 use super::runs::RunPods;
@@ -65,6 +67,9 @@ impl Observer<'_> {
         }
 
         let mut terms = self.terms(&tasks, &waiting, gang_of(roster, earliest, returning));
+        if self.layout.projects.is_budgeted(terms.project) {
+            terms.prices = Some(Arc::new(prices_of(roster, &members, earliest, self.ids)));
+        }
         let (mut declared, mut templates) = (None, Vec::new());
         if let Some(job) = &declared_job {
             terms.quota = self.quotas.needs(&self.declared.quotas, id, job, pods.wanted, &members);
@@ -136,12 +141,14 @@ impl Observer<'_> {
             let timing = Timing { deleted_by: pod.deleted_by.map(instant), ..timing };
             let is_backfilled = pod.attempt().is_some_and(|attempt| attempt.backfilled);
             let on_node = PodsOnNode { node: self.ids.node(node), shape: self.ids.shape(pod), count: 1 };
-            groups.entry((timing, pod.node.is_some(), is_backfilled)).or_default().push(on_node);
+            let booked = instant(booking_time(pod, admitted));
+            groups.entry((timing, booked, pod.node.is_some(), is_backfilled)).or_default().push(on_node);
         }
-        let group = |((timing, is_bound, is_backfilled), mut nodes): (_, SmallVec<[PodsOnNode; 1]>)| {
-            nodes.sort_unstable();
-            PlacedPods { nodes, timing, is_bound, is_backfilled }
-        };
+        let group =
+            |((timing, booked, is_bound, is_backfilled), mut nodes): (_, SmallVec<[PodsOnNode; 1]>)| {
+                nodes.sort_unstable();
+                PlacedPods { nodes, timing, booked, is_bound, is_backfilled }
+            };
         groups.into_iter().map(group).collect()
     }
 
@@ -240,6 +247,8 @@ impl Observer<'_> {
             // The lowest of its tasks', so that joining a gang gains nobody a priority.
             priority: tasks.iter().map(priority).min().unwrap_or_default(),
             user: user_of(&target.key, admission, self.ids),
+            user_key: user_key(&admission.user()),
+            prices: None,
             stated_walltime: admission.stated_walltime(),
             gang,
             most_pods: admission.queue.max_pods()
@@ -260,10 +269,9 @@ impl Observer<'_> {
         if let Some((why, _)) = stops(tasks).find(|(_, until)| self.now < *until) {
             return Some(Blocker::Stopped(why.clone()));
         }
-        if catalog.pool(pool).is_none() {
-            return Some(Blocker::PoolMissing(pool.into()));
-        }
-        if let Some(keyword) = catalog.excluding_keyword(pool, &target.key.namespace) {
+        let Some(declared_pool) = catalog.pool(pool) else { return Some(Blocker::PoolMissing(pool.into())) };
+        let project = self.layout.projects.get(self.layout.projects.of_namespace(&target.key.namespace));
+        if let Some(keyword) = declared_pool.spec.excluding_keyword(&project.share) {
             return Some(Blocker::Excluded { pool: pool.into(), keyword: keyword.into() });
         }
         let is_paused = |name: &&String| {

@@ -13,6 +13,7 @@ use thorq_crds::plan::{RunsStamp, SlotsStamp, SuspendedStamp};
 use thorq_crds::pod_sets::PodSet;
 use thorq_crds::requests::Amounts;
 use thorq_crds::task::Task;
+use thorq_engine::shares::Price;
 use thorq_runtime::write::{Kind, Target};
 use thorq_workloads::WorkloadKind;
 
@@ -53,6 +54,10 @@ pub struct DeclaredPods {
     /// The name of its own queue, if it has one.
     pub queue: Option<String>,
     pub limits: Amounts,
+    /// Its pods may cost less than a worker.
+    pub is_minor: bool,
+    /// What one of its pods costs, as it is declared.
+    pub price: Price,
     /// Stands for each of its pods, until the controller has made one.
     pub template: Arc<PodRecord>,
 }
@@ -119,8 +124,10 @@ impl PodReader {
             (true, Some(_)) => JobStanding::SuspendedByThorq,
         };
         let target = Target::new(kind, meta);
-        let pod_sets: Option<Vec<_>> = PodSet::all_of(meta)
-            .map(|sets| sets.into_iter().map(|set| self.read_set(set, &target)).collect());
+        let read = |sets: Vec<PodSet>| {
+            sets.iter().map(|set| self.read_set(set, &sets, &admission, &target)).collect()
+        };
+        let pod_sets: Option<Vec<_>> = PodSet::all_of(meta).map(read);
         let declared = pod_sets.iter().flatten().fold(0, |sum: u32, set| sum.saturating_add(set.count));
         Some(JobRecord {
             key: JobKey::of_task(meta, &admission),
@@ -140,7 +147,17 @@ impl PodReader {
         })
     }
 
-    fn read_set(&mut self, set: PodSet, job: &Target) -> DeclaredPods {
+    fn read_set(
+        &mut self,
+        set: &PodSet,
+        all: &[PodSet],
+        admission: &Admission,
+        job: &Target,
+    ) -> DeclaredPods {
+        let is_minor = all.len() > 1 && set.is_minor(all, &admission.queue);
+        let price =
+            Price::hourly(set.queue.as_ref().unwrap_or(&admission.queue).pod_hour(&set.requests, is_minor));
+        let set = set.clone();
         let placement = set.placement.unwrap_or_default();
         let needs = self
             .share(Needs { is_declared: true, ..Needs::of(set.requests, &placement, &job.key.namespace) });
@@ -151,6 +168,8 @@ impl PodReader {
             is_helper: set.helper,
             queue: set.queue.map(|queue| queue.name),
             limits: set.limits,
+            is_minor,
+            price,
             template: Arc::new(PodRecord::new(job.clone(), needs, set.labels)),
         }
     }

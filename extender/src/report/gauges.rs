@@ -2,9 +2,11 @@
 
 use foldhash::HashMap;
 use jiff::Timestamp;
-use thorq_crds::names;
+use thorq_crds::projects::Project;
+use thorq_crds::requests::CPU;
+use thorq_crds::{COMPUTE_UNITS, names};
 use thorq_engine::job::Phase;
-use thorq_engine::state::State;
+use thorq_engine::state::{Standing, State};
 use thorq_policy::ProjectId;
 
 use crate::index::Index;
@@ -86,18 +88,44 @@ pub fn show(index: &Index, counts: &JobCounts) {
         }
     }
 
-    let all_shares: f64 = projects.all.iter().map(|project| project.share.spec.share).sum();
-    for (project, id) in projects.all.iter().zip(0..) {
-        let (current, ledger) = index.ledgers.stored(projects, ProjectId(id)).unwrap_or_default();
-        let name = ("project", project.name.clone());
-        for (kind, units) in [
-            ("current", current),
-            ("average", ledger.average),
-            ("guarantee", project.share.spec.guarantee.unwrap_or(0.0)),
-            ("kept", project.kept()),
-        ] {
-            METRICS.units.get_or_create(&[name.clone(), ("kind", kind.into())]).set(units);
+    for (id, part) in projects.ids().zip(projects.parts()) {
+        let project = projects.get(id);
+        METRICS.share.get_or_create(&[("project", project.name.clone())]).set(part);
+        if let Some(stored) = index.ledgers.stored(id) {
+            show_project(project, &stored.standing);
         }
-        METRICS.share.get_or_create(&[name]).set(project.share.spec.share / all_shares);
+    }
+}
+
+fn show_project(project: &Project, standing: &Standing) {
+    let (name, spec) = (("project", project.name.clone()), &project.share.spec);
+    for (kind, units) in [
+        ("current", standing.whole.usage),
+        ("average", standing.whole.average),
+        ("guarantee", spec.guarantee.unwrap_or(0.0)),
+        ("kept", project.kept()),
+    ] {
+        METRICS.units.get_or_create(&[name.clone(), ("kind", kind.into())]).set(units);
+    }
+    for (quota, &used) in spec.quotas.iter().zip(&standing.quotas_used) {
+        let scale = if [CPU, COMPUTE_UNITS].contains(&&*quota.resource) { 1000.0 } else { 1.0 };
+        let (resource, pool) =
+            (("resource", quota.resource.clone()), ("pool", quota.pool.clone().unwrap_or_default()));
+        for (kind, amount) in [
+            ("used", Some(used)),
+            ("owned", quota.amount(&quota.owned)),
+            ("limit", quota.amount(&quota.limit)),
+        ] {
+            let Some(amount) = amount else { continue };
+            let labels = [name.clone(), resource.clone(), pool.clone(), ("kind", kind.into())];
+            METRICS.quota.get_or_create(&labels).set(amount as f64 / scale);
+        }
+    }
+    if let Some(budget) = standing.budget {
+        for (kind, cost) in
+            [("amount", budget.amount), ("spent", budget.spending.spent), ("left", budget.left)]
+        {
+            METRICS.budget.get_or_create(&[name.clone(), ("kind", kind.into())]).set(cost.as_f64());
+        }
     }
 }

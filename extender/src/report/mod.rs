@@ -4,6 +4,7 @@
 mod gauges;
 mod misfit;
 mod notices;
+mod project_status;
 mod reason;
 mod status;
 

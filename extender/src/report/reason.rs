@@ -9,8 +9,9 @@ use thorq_crds::admission::ONE_POOL;
 use thorq_engine::cycle::Wait;
 use thorq_engine::explain::{Obstacle, Shortage};
 use thorq_engine::job::{Blocker, Gang};
-use thorq_engine::state::{Pool, State};
-use thorq_policy::{self as policy, LimitId};
+use thorq_engine::shares::Cost;
+use thorq_engine::state::{BudgetStanding, Pool, State};
+use thorq_policy::{self as policy, Limit, LimitId};
 use thorq_runtime::catalog::Declared;
 use thorq_runtime::watch::Outage;
 
@@ -38,6 +39,7 @@ pub enum Reason {
     Limit(LimitName),
     LimitTooLow(LimitName),
     LimitKept(LimitName),
+    Budget { words: String, cost: Cost, standing: Box<BudgetStanding> },
     Reserved { start: Timestamp, shortage: Option<Arc<Shortage>>, is_first: bool },
     Short(Arc<Shortage>),
     WouldDelay(Timestamp),
@@ -50,6 +52,8 @@ pub struct LimitName {
     words: String,
     /// The name of the ResourceQuota that it stands for. That is a name from a namespace.
     quota: Option<Arc<str>>,
+    /// For a project's quota, how much the job needs and how much is left: `: it needs 2, and 1 is left`.
+    shortfall: String,
 }
 
 impl fmt::Display for LimitName {
@@ -91,10 +95,27 @@ impl Reason {
         let is_first = pool.first_reserved() == Some(job.job_id);
         let Pool { name: pool, snapshot, .. } = pool;
         let time = |time: policy::Timestamp| Timestamp::from_second(time.0).unwrap_or(Timestamp::MAX);
-        let limit = |id: LimitId| LimitName {
-            words: snapshot.limits[id.0 as usize].name.clone(),
-            quota: lacking.quota_names.get(&id).cloned(),
+        let needed = |id: LimitId| {
+            job.charges.iter().find(|charge| charge.limit == id).map_or(0, |charge| charge.amount)
         };
+        let limit = |id: LimitId| {
+            let Limit { name, left, .. } = &snapshot.limits[id.0 as usize];
+            let of_project = lacking.project_quotas.get(&state.original_limit(id));
+            let shortfall = of_project.map(|quota| {
+                format!(": it needs {}, and {} is left", quota.written(needed(id)), quota.written(*left))
+            });
+            LimitName {
+                words: name.clone(),
+                quota: lacking.quota_names.get(&id).cloned(),
+                shortfall: shortfall.unwrap_or_default(),
+            }
+        };
+        if let Obstacle::Limit(id) | Obstacle::LimitTooLow(id) = obstacle
+            && let Some(standing) = state.budget(id)
+        {
+            let cost = Cost::from_f64(needed(id) as f64 / 1e6);
+            return Some(Self::Budget { words: limit(id).words, cost, standing: Box::new(standing) });
+        }
         Some(match obstacle {
             Obstacle::NoNodeFits => {
                 let can_be_split = !matches!(state.job(wait.job)?.observed.terms.gang, Gang::OfWorkload(_));
@@ -126,6 +147,9 @@ impl Reason {
     /// Whether its user, or an administrator, probably has to act.
     pub fn needs_attention(&self) -> bool {
         use Reason::*;
+        if let Budget { cost, standing, .. } = self {
+            return *cost > standing.amount;
+        }
         matches!(
             self,
             PoolMissing { .. }
@@ -158,7 +182,13 @@ impl Reason {
     pub fn summary(&self) -> String {
         match self {
             Self::Paused { .. } | Self::PoolMissing { .. } => self.to_string(),
-            Self::Limit(limit) => format!("It would exceed {}", limit.words),
+            Self::Limit(limit) => format!("It would exceed {}{}", limit.words, limit.shortfall),
+            Self::Budget { words, cost, standing } if *cost > standing.amount => {
+                format!("It costs more than all of {words}")
+            }
+            Self::Budget { words, standing, .. } => {
+                format!("It would exceed {words}: {} is left", money(standing.left))
+            }
             Self::Stopped(_) => "Its start failed; it will be tried again".into(),
             Self::PodSetsUnknown => "Its controller has not described its pods yet".into(),
             Self::WatchDown(outage) => format!("Nothing starts: thorq cannot watch {}", outage.resource),
@@ -188,6 +218,10 @@ impl Reason {
             Self::Turn => "Jobs ahead go first".into(),
         }
     }
+}
+
+fn money(cost: Cost) -> f64 {
+    thorq_advisor::round_cost(cost.as_f64())
 }
 
 fn lack(Shortage { nodes, short, .. }: &Shortage) -> String {
@@ -255,12 +289,32 @@ impl fmt::Display for Reason {
                 "The room that it needs is held by pods with no known end, so other jobs go ahead: {}{AUTOSCALING}",
                 lack_in_full(shortage)
             ),
-            Self::Limit(limit) => write!(f, "It would exceed {limit}"),
+            Self::Limit(limit) => write!(f, "It would exceed {limit}{}", limit.shortfall),
+            Self::Budget { words, cost, standing } if *cost > standing.amount => write!(
+                f,
+                "Its walltime would cost {}, which is more than all of {words}; submit it again with a shorter walltime or fewer pods",
+                money(*cost)
+            ),
+            Self::Budget { words, cost, standing } => write!(
+                f,
+                "It would exceed {words}: its walltime would cost {}, and {} is left until it renews at {}",
+                money(*cost),
+                money(standing.left),
+                crate::index::time(standing.renews).unwrap_or(Timestamp::MAX)
+            ),
             Self::LimitTooLow(limit) => {
-                write!(f, "It would exceed {limit}, even after every job with a known end had ended")
+                write!(
+                    f,
+                    "It would exceed {limit}, even after every job with a known end had ended{}",
+                    limit.shortfall
+                )
             }
             Self::LimitKept(limit) => {
-                write!(f, "It has room, but what is left of {limit}, is kept for jobs ahead of it")
+                write!(
+                    f,
+                    "It has room, but what is left of {limit}, is kept for jobs ahead of it{}",
+                    limit.shortfall
+                )
             }
             Self::Reserved { start, shortage, is_first } => {
                 let around = if *is_first { "" } else { ", around those of jobs ahead of it" };

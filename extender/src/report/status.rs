@@ -8,13 +8,12 @@ use serde_json::{Value, json};
 use thorq_crds::catalog::Entry;
 use thorq_crds::pool_nodes::PoolNodes;
 use thorq_crds::requests::quantity;
-use thorq_crds::weights::significant;
-use thorq_crds::{GUARANTEE_FEASIBLE, Readiness, WorkerPool};
+use thorq_crds::{GUARANTEE_FEASIBLE, QUOTAS_FEASIBLE, Readiness, WorkerPool};
 use thorq_engine::state::State;
-use thorq_policy::ProjectId;
 use thorq_runtime::write::{Kind, Target};
 
 use super::gauges::JobCounts;
+use super::project_status;
 use crate::index::Index;
 use crate::writes::Write;
 
@@ -66,25 +65,27 @@ impl Statuses {
         }
         for (name, entry) in &catalog.shares {
             let project = entry.sound().and_then(|_| projects.named(name));
-            let mut conditions = vec![(READY, entry.readiness(|share| catalog.share_readiness(share)))];
-            conditions.extend(project.map(|id| (GUARANTEE_FEASIBLE, projects.get(id).feasibility())));
-            let usage = project.and_then(|id| usage(index, id)).unwrap_or(json!({}));
+            let Some(id) = project else {
+                let readiness = entry.readiness(|_| unreachable!("a project that is sound has an id"));
+                round.settle(
+                    Kind::ProjectShare,
+                    entry,
+                    |share| json!(share.status),
+                    vec![(READY, readiness)],
+                    json!({}),
+                );
+                continue;
+            };
+            let (project, Some(stored)) = (projects.get(id), index.ledgers.stored(id)) else { continue };
+            let mut conditions =
+                vec![(READY, project.readiness.clone()), (GUARANTEE_FEASIBLE, project.feasibility())];
+            conditions
+                .extend(project.quota_feasibility.clone().map(|feasibility| (QUOTAS_FEASIBLE, feasibility)));
+            let usage = project_status::of(project, stored, &projects.accounting);
             round.settle(Kind::ProjectShare, entry, |share| json!(share.status), conditions, usage);
         }
         round.writes
     }
-}
-
-fn usage(index: &Index, id: ProjectId) -> Option<Value> {
-    let project = index.layout.projects.get(id);
-    let (current, ledger) = index.ledgers.stored(&index.layout.projects, id)?;
-    Some(json!({
-        "averageUsage": significant(ledger.average),
-        "currentUsage": current,
-        "maxGuarantee": project.max_guarantee(),
-        "keptGuarantee": project.kept(),
-        "ledger": ledger,
-    }))
 }
 
 fn pool_readiness(index: &Index, state: &State, pool: &WorkerPool, nodes: &PoolNodes) -> Readiness {
@@ -129,10 +130,13 @@ impl Round<'_> {
         status["conditions"] = json!(conditions.iter().map(dated).collect::<Vec<_>>());
         let wanted = Wanted { generation, conditions, counts };
         let sent = self.sent.remove(&target);
+        let mut result = status.clone();
+        // In a patch, null removes a field.
+        result.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         // A status that looks right may be about to be overwritten by one that is on its way.
-        if sent.as_ref().map_or(status != present, |sent| *sent != wanted) {
+        if sent.as_ref().map_or(result != present, |sent| *sent != wanted) {
             self.writes.push(Write::Status(target.clone(), status));
-        } else if status == present {
+        } else if result == present {
             return;
         }
         self.pending.insert(target, wanted);

@@ -18,7 +18,6 @@ use super::stand_ins::{
     Fate, Owner, Replica, Watch, Wish, World, cpus_of, is_finished, is_live, job_of, node_of, one_pool,
     resource,
 };
-use crate::index::instant;
 use crate::messages::Message;
 use crate::writes::Write;
 
@@ -305,7 +304,7 @@ impl Trial {
         self.world.settle();
         let copy = self.world.replicas[0].planner.copy_state(self.world.now);
         let project = ProjectId(copy.projects.iter().position(|name| name == "s").unwrap() as u32);
-        assert_eq!(copy.state.ledger(project, instant(self.world.now)).usage, self.cpus_on_nodes());
+        assert_eq!(copy.state.standing(project).own.usage, self.cpus_on_nodes());
 
         let nodes = self.world.plan().pools.remove(0).nodes;
         assert!(nodes.iter().all(|node| node.other_milli_cpus == 0), "room is taken by no pod: {nodes:?}");

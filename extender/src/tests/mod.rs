@@ -1,9 +1,11 @@
 //! The planner with no cluster, and with time in the test's hands.
 
+mod budgets;
 mod declared;
 mod expected_starts;
 mod faults;
 mod gangs;
+mod quotas;
 mod repairs;
 mod room;
 mod same_as_replay;

@@ -6,12 +6,14 @@ use thorq_crds::placement::{NodeFacts, NodeRules};
 use thorq_crds::projects::{Accounting, Projects};
 use thorq_crds::requests::{Amounts, CPU, PODS};
 use thorq_crds::{manifests, pool_nodes};
+use thorq_engine::job::PoolId;
 use thorq_engine::registry::Registry;
 use thorq_engine::replay::{Job, Scenario, Sweep, replay};
+use thorq_engine::shares::{Price, Prices};
 use thorq_policy::{Limit, LimitId, PodSet, Seconds, ShapeId, Timestamp, UserId};
 
-use super::stand_ins::{BEGINNING, Replica, Wish};
-use super::workloads::{seeded, site, starts_of, submitted, wayward_jobs};
+use super::stand_ins::{BEGINNING, Replica, Wish, World};
+use super::workloads::{punctual_jobs, seeded, site, starts_of, submitted, submitted_on, wayward_jobs};
 
 fn scenario(jobs: &[(i64, Wish)], site: &str) -> Scenario {
     let site = manifests::Manifests::parse(site).unwrap();
@@ -24,15 +26,14 @@ fn scenario(jobs: &[(i64, Wish)], site: &str) -> Scenario {
     let mut pools = pool_nodes::by_pool(&catalog, nodes.iter());
     let projects =
         Projects::new(&catalog, &pools, &Accounting { window: Replica::WINDOW, ..Accounting::default() });
+    let mut limits = vec![Limit::new("capped", 2)];
+    let pool_id = |name: &str| Some(PoolId(pools.keys().position(|pool| pool == name)? as u32));
+    let laid_out = projects.lay_out(pool_id, &mut limits, Timestamp(BEGINNING));
     let mut scenario = Scenario {
         pools: pools.values().map(|nodes| nodes.empty_snapshot()).collect(),
-        limits: vec![Limit::new("capped", 2), Limit::new("limited", 24_000)],
-        projects: projects.all.iter().map(|project| project.claim(0.0)).collect(),
-        project_limits: projects
-            .all
-            .iter()
-            .map(|project| project.share.spec.limit.map(|_| LimitId(1)))
-            .collect(),
+        limits,
+        projects: laid_out.projects,
+        quota_resources: projects.quota_resources.clone(),
         pool_terms: projects.pool_terms.values().cloned().collect(),
         window: Replica::WINDOW,
         ..Scenario::default()
@@ -61,10 +62,24 @@ fn scenario(jobs: &[(i64, Wish)], site: &str) -> Scenario {
             project: projects.of_namespace(wish.namespace),
             user: user.map(|first| UserId(first as u32)),
             queue_limit: (wish.queue == "capped").then_some(LimitId(0)),
+            prices: Some(Prices { of_pods: vec![(shape, Price::hourly(1.0))], ..Prices::default() }.into()),
             sweep: wish.is_sweep().then_some(Sweep { parallelism: wish.pods, completions: wish.completions }),
         });
     }
     scenario
+}
+
+/// `world` has run `jobs` on `site`, under the policy `id`.
+fn compare(jobs: &[(i64, Wish)], site: &str, id: &str, world: &World) -> Result<(), TestCaseError> {
+    let (policy, scenario) = (Registry::default().find(id).unwrap(), scenario(jobs, site));
+    let schedule = replay(&scenario, &[policy.clone(), policy], false, &|_| {});
+    prop_assert_eq!(&schedule.first_violation, &None);
+    for ((_, wish), (job, place)) in jobs.iter().zip(scenario.jobs.iter().zip(0..)) {
+        let mut replayed = vec![schedule.starts[place].unwrap().0; job.pods[0].count as usize];
+        replayed.extend(schedule.later_starts.iter().filter(|(of, _)| *of == place).map(|(_, at)| at.0));
+        prop_assert_eq!(starts_of(world, &wish.name), replayed, "{} under {}", wish.name, id);
+    }
+    Ok(())
 }
 
 proptest! {
@@ -72,19 +87,18 @@ proptest! {
 
     #[test]
     fn under_every_built_in_policy_each_pod_starts_when_it_does_in_a_replay(jobs in wayward_jobs()) {
-        let registry = Registry::default();
-        for id in registry.ids() {
-            let policy = registry.find(&id).unwrap();
-            let scenario = scenario(&jobs, &site(&id));
-            let schedule = replay(&scenario, &[policy.clone(), policy], false, &|_| {});
-            prop_assert_eq!(&schedule.first_violation, &None);
+        for id in Registry::default().ids() {
             let mut world = submitted(&jobs, &id);
             world.run_to_the_end();
-            for ((_, wish), (job, place)) in jobs.iter().zip(scenario.jobs.iter().zip(0..)) {
-                let mut replayed = vec![schedule.starts[place].unwrap().0; job.pods[0].count as usize];
-                replayed.extend(schedule.later_starts.iter().filter(|(of, _)| *of == place).map(|(_, at)| at.0));
-                prop_assert_eq!(starts_of(&world, &wish.name), replayed, "{} under {}", wish.name, id);
-            }
+            compare(&jobs, &site(&id), &id, &world)?;
         }
+    }
+
+    #[test]
+    fn so_it_does_under_a_budget_that_takes_days_to_pay_for_the_jobs(jobs in punctual_jobs()) {
+        let site = site("EASY_BACKFILL").replace("users: {", "budget: {amount: 0.3, period: Day}, users: {");
+        let mut world = submitted_on(&jobs, &site);
+        world.run_for(20 * 86_400);
+        compare(&jobs, &site, "EASY_BACKFILL", &world)?;
     }
 }

@@ -1,4 +1,4 @@
-//! Random jobs, and the site that they run on: two pools, three projects, and limits on both.
+//! Random jobs, and the site that they run on: two pools, a tree of projects, and limits on all of them.
 
 use jiff::{SignedDuration, Timestamp};
 use proptest::prelude::*;
@@ -14,8 +14,9 @@ pub fn site(policy: &str) -> String {
         node("n3", "p", 12),
         node("n4", "r", 24),
         resource("ThorQueue", "capped", "workers: 99, worker: {cpus: 8, memory: 1Gi}, maxRunningJobs: 2"),
-        resource("ProjectShare", "limited", "namespaces: [limited], share: 2, limit: 24"),
-        resource("ProjectShare", "promised", "namespaces: [promised], guarantee: 8"),
+        resource("ProjectShare", "limited", "parent: both, namespaces: [limited], share: 2, limit: 24"),
+        resource("ProjectShare", "promised", "parent: both, namespaces: [promised], guarantee: 8"),
+        resource("ProjectShare", "both", "users: {fair: true, maxRunningJobs: 3}, quotas: [{resource: cpu, pool: p, limit: 26, perUser: 24}]"),
     ]
     .concat()
 }
@@ -48,6 +49,8 @@ pub fn wayward_jobs() -> impl Strategy<Value = Vec<(i64, Wish)>> {
             wish.walltime = if states_walltime { wish.walltime } else { None };
             wish.workload =
                 Some(if workload == 0 { wish.name.clone() } else { format!("{}{workload}", wish.namespace) });
+            // A trace has one user for a job's prediction and for its quotas.
+            wish.user = wish.workload.clone().unwrap_or_default();
         }
         jobs
     })
@@ -55,7 +58,11 @@ pub fn wayward_jobs() -> impl Strategy<Value = Vec<(i64, Wish)>> {
 
 /// A cluster on which `jobs` have been submitted, at the moment of the last.
 pub fn submitted(jobs: &[(i64, Wish)], policy: &str) -> World {
-    let (mut world, mut at) = (World::new(&site(policy)), Timestamp::from_second(BEGINNING).unwrap());
+    submitted_on(jobs, &site(policy))
+}
+
+pub fn submitted_on(jobs: &[(i64, Wish)], site: &str) -> World {
+    let (mut world, mut at) = (World::new(site), Timestamp::from_second(BEGINNING).unwrap());
     for (gap, wish) in jobs {
         at += SignedDuration::from_secs(*gap);
         world.run_until(at);

@@ -68,6 +68,7 @@ fn admit_to(
     let admission = Admission {
         submitted: review.now,
         submitter: review.user.clone(),
+        on_behalf_of: review.on_behalf_of.clone(),
         queue: terms.queue.clone(),
         pool: queue.spec.pool.clone(),
         walltime_sec: walltime.unwrap_or(terms.default_walltime),

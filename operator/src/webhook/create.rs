@@ -2,7 +2,7 @@
 
 use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec};
 use k8s_openapi::api::core::v1::Pod;
-use thorq_crds::admission::Admission;
+use thorq_crds::admission::{Admission, user_named};
 use thorq_crds::names::{AUTO, GATE, Meta, SCHEDULER, annotation, label, to_stamp};
 use thorq_runtime::write::Kind;
 use thorq_workloads::{SPARK_ROLE, with_executors};
@@ -39,7 +39,9 @@ impl Webhook {
         else {
             return Ok(job);
         };
+        review.on_behalf_of = self.writer_of_cron_job(&job.metadata, review).await?;
         let stamps = self.judge(&submission, review).await?;
+        self.count_as_waiting(&stamps.admission, review).await?;
         stamps.write(&mut job.metadata);
         let spec = job.spec.get_or_insert_default();
         spec.template.metadata.get_or_insert_default().set_label(label::MANAGED, "true");
@@ -103,6 +105,7 @@ impl Webhook {
         }
         let submission = Submission { templates: templates.as_deref(), ..submission };
         let mut stamps = self.judge(&submission, review).await?;
+        self.count_as_waiting(&stamps.admission, review).await?;
         if let Some(driver) = stamps.pod_sets.as_ref().and_then(|sets| sets.first()) {
             (stamps.admission.container, stamps.admission.sized) = (driver.container.clone(), driver.sized);
         }
@@ -111,7 +114,7 @@ impl Webhook {
     }
 
     /// Refuses a CronJob whose Jobs would be refused. They are admitted one by one as they come.
-    /// It is stamped with their queue, for the admission policy that checks its priority.
+    /// It is stamped with their queue, for the admission policy that checks its priority, and with their user.
     pub(super) async fn check_cron_job(
         &self,
         mut cron_job: CronJob,
@@ -134,6 +137,7 @@ impl Webhook {
                 let queue = submission.label(label::QUEUE).filter(|&name| name == AUTO).unwrap_or(&resolved);
                 let stamp = to_stamp(&serde_json::json!({"queue": {"name": queue}}));
                 cron_job.metadata.set_annotation(annotation::ADMISSION, stamp);
+                cron_job.metadata.set_annotation(annotation::USER, user_named(&review.user));
             }
             None => review.warnings.push(format!(
                 "{} on a CronJob has no effect; put it in spec.jobTemplate.metadata.labels",

@@ -19,6 +19,7 @@ mod suspension;
 #[cfg(test)]
 mod tests;
 mod update;
+mod users;
 mod warnings;
 mod workload;
 
@@ -49,6 +50,7 @@ pub struct Webhook {
     pub client: Client,
     pub cache: Arc<RwLock<Cache>>,
     pub job_controller_users: Vec<String>,
+    pub cron_job_controller_users: Vec<String>,
     pub kinds: Kinds,
 }
 
@@ -85,6 +87,9 @@ impl From<serde_json::Error> for Refusal {
 pub struct Review {
     key: Key,
     user: String,
+    /// Who wrote the CronJob that the new Job is of.
+    on_behalf_of: Option<String>,
+    is_dry_run: bool,
     now: Timestamp,
     warnings: Vec<String>,
     /// Under `auto`, the queue in the workload's profile.
@@ -123,6 +128,8 @@ impl Webhook {
         let mut review = Review {
             key,
             user: request.user_info.username.clone().unwrap_or_default(),
+            on_behalf_of: None,
+            is_dry_run: request.dry_run,
             now: Timestamp::from_microsecond(Timestamp::now().as_microsecond()).unwrap_or_default(),
             warnings: Vec::new(),
             profiled_queue: None,

@@ -38,6 +38,7 @@ pub fn add_finalizer(meta: &mut ObjectMeta) {
 pub fn mark(meta: &mut ObjectMeta, admission: &Admission) {
     meta.set_label(label::MANAGED, "true");
     meta.set_annotation(annotation::ADMISSION, to_stamp(admission));
+    meta.set_annotation(annotation::USER, admission.user());
 }
 
 /// Removes what only thorq may write: it was forged, or copied from another object.

@@ -39,6 +39,8 @@ fn judge(submission: Option<Submission>) -> Result<Admission, Refusal> {
     let review = Review {
         key: Key::of(&Default::default()),
         user: "ci".into(),
+        on_behalf_of: None,
+        is_dry_run: false,
         now: Default::default(),
         warnings: vec![],
         profiled_queue: None,

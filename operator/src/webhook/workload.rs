@@ -56,6 +56,7 @@ impl Webhook {
         let stamps = self
             .judge(&Submission { can_be_suspended: kind.suspend.is_some(), ..submission }, review)
             .await?;
+        self.count_as_waiting(&stamps.admission, review).await?;
         stamps.write(&mut object.metadata);
         object.metadata.set_label(label::PART_OF, new_part_of(kind, review));
         label_templates(&mut object, &templates, &stamps.admission)?;

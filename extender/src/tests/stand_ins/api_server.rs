@@ -190,7 +190,7 @@ impl ApiServer {
             Write::Status(target, status) => {
                 let mut object =
                     self.resources[&(target.kind.to_string(), target.key.name.to_string())].clone();
-                object["status"] = status.clone();
+                json_patch::merge(&mut object["status"], status);
                 self.put_resource(object);
             }
             Write::Event(_) | Write::Ungate(_) => {}

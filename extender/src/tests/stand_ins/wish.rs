@@ -34,6 +34,7 @@ pub struct Wish {
     pub runtime: i64,
     pub priority: &'static str,
     pub namespace: &'static str,
+    pub user: String,
     pub queue: &'static str,
     pub pool: &'static str,
     pub workload: Option<String>,
@@ -60,6 +61,7 @@ impl Wish {
             runtime: walltime,
             priority: "medium",
             namespace: "ns",
+            user: "u".into(),
             queue: "q",
             pool: "p",
             workload: None,
@@ -92,6 +94,10 @@ impl Wish {
         Self { priority, ..self }
     }
 
+    pub fn by(self, user: &str, namespace: &'static str) -> Self {
+        Self { user: user.into(), namespace, ..self }
+    }
+
     pub fn is_sweep(&self) -> bool {
         self.completions > self.pods
     }
@@ -105,7 +111,7 @@ impl Wish {
         };
         let queue = json!({"name": self.queue, "workers": 99, "workersPerPod": 1, "milliCpus": 8000, "memory": 1,
             "rowMemory": 1, "workerHour": 1, "jobHour": 0, "spillPenalty": 1});
-        let admission = json!({"submitted": submitted, "submitter": "u", "queue": queue, "pool": self.pool,
+        let admission = json!({"submitted": submitted, "submitter": self.user, "queue": queue, "pool": self.pool,
             "walltimeSec": self.walltime.unwrap_or(3600), "walltimeStated": self.walltime.is_some(), "enforce": self.enforce,
             "gangSize": gang_size, "gangIsWholeJob": gang.is_none() && !self.is_sweep(), "container": "a", "gang": gang,
             "workload": self.workload, "jobUid": job_uid, "waitsSuspended": self.waits_suspended,
