@@ -134,35 +134,27 @@ fn jobs_table(jobs: &[&Job], plan: &Plan, names: &Names) -> Markup {
 }
 
 fn projects(rows: &[shares::Row]) -> Markup {
-    let sum = |part: fn(&shares::Row) -> f64| rows.iter().map(part).sum::<f64>();
-    let (shares, used, kept) =
-        (sum(|row| row.share), sum(|row| row.average_usage), sum(|row| row.kept_guarantee));
-    // What it would have had of all that was used, had every project been busy.
-    let due = |row: &shares::Row| match used > kept {
-        true => row.kept_guarantee + (used - kept) * row.share / shares,
-        false => row.kept_guarantee * used / kept.max(f64::MIN_POSITIVE),
-    };
-    let most = rows
-        .iter()
-        .flat_map(|row| [row.average_usage, due(row), row.kept_guarantee])
-        .fold(f64::MIN_POSITIVE, f64::max);
+    let (tree, used) = (shares::in_tree_order(rows), shares::total_usage(rows));
+    let marks =
+        tree.iter().flat_map(|branch| [branch.row.average_usage, branch.due, branch.row.kept_guarantee]);
+    let most = marks.fold(f64::MIN_POSITIVE, f64::max);
     let x = |units: f64| format!("{:.1}", units / most * (BAR - 3.0));
-    let row = |row: &shares::Row| {
+    let row = |shares::Branch { row, drawn, shares_of_siblings, due }: &shares::Branch| {
         html! {
-            td { (row.name) } td { (row.share) " (" (percent(row.share, shares)) ")" } td { (units(row.guarantee)) } td { (units(row.limit)) }
+            td { (drawn.replace(' ', "\u{a0}")) } td { (row.share) " (" (percent(row.share, *shares_of_siblings)) ")" } td { (units(row.guarantee)) } td { (units(row.limit)) }
             td { (units(row.current_usage)) } td { (units(row.average_usage)) " (" (percent(row.average_usage, used)) ")" }
             td { svg width=(BAR) height="16" aria-hidden="true" {
                 rect.lane y="3" width=(BAR) height="10" {}
                 rect.running y="3" width=(x(row.average_usage)) height="10" {}
                 @if row.kept_guarantee > 0.0 { rect.guarantee x=(x(row.kept_guarantee)) width="3" height="16" {} }
-                @if used > 0.0 { rect.share x=(x(due(row))) width="2" height="16" {} }
+                @if used > 0.0 { rect.share x=(x(*due)) width="2" height="16" {} }
             } }
         }
     };
     html! {
         @if rows.is_empty() { p { "There is no ProjectShare." } } @else {
             (legend(&[("running", "average usage, in compute units"), ("share", "its due of what was used"), ("guarantee", "its guarantee")]))
-            (table(&["Project", "Share", "Guarantee", "Limit", "Usage now", "Average usage", ""], rows.iter().map(row)))
+            (table(&["Project", "Share", "Guarantee", "Limit", "Usage now", "Average usage", ""], tree.iter().map(row)))
         }
         @for row in rows { @for problem in &row.problems { p.trouble { (row.name) ": " (problem) } } }
     }
