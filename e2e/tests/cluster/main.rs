@@ -10,6 +10,7 @@ mod capacity;
 mod chart;
 mod command_line;
 mod dashboard;
+mod departments;
 mod faults;
 mod gangs;
 mod groups;
