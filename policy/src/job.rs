@@ -9,7 +9,7 @@ use crate::{LimitId, MilliCpus, NodeId, Priority, Seconds, ShapeId, Timestamp};
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct JobId(pub u64);
 
-/// Tells the projects of one snapshot apart.
+/// Tells the projects of one snapshot apart. Where a project's users take turns, each has an id of their own.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProjectId(pub u32);
 
