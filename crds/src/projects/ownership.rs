@@ -16,7 +16,7 @@ use crate::{COMPUTE_UNITS, ProjectQuota, Readiness};
 pub fn check(projects: &mut Projects, pools: &BTreeMap<String, PoolNodes>) {
     let mut check = Check { projects, pools, troubles: BTreeMap::new() };
     for id in projects.ids() {
-        projects.get(id).share.spec.quotas.iter().for_each(|quota| check.on_its_own(id, quota));
+        projects.get(id).share.spec.quotas.iter().for_each(|quota| check.one_quota(id, quota));
     }
     let owning = projects
         .all
@@ -33,10 +33,10 @@ pub fn check(projects: &mut Projects, pools: &BTreeMap<String, PoolNodes>) {
         };
         let mut in_single_pools = vec![0; projects.all.len()];
         for pool in pools {
-            let owned = check.together(&scope(Some(pool)), &vec![0; projects.all.len()]);
+            let owned = check.sums_of_owned(&scope(Some(pool)), &vec![0; projects.all.len()]);
             in_single_pools.iter_mut().zip(owned).for_each(|(sum, more)| *sum = more.saturating_add(*sum));
         }
-        check.together(&scope(None), &in_single_pools);
+        check.sums_of_owned(&scope(None), &in_single_pools);
     }
     let mut troubles = check.troubles;
     for (project, id) in
@@ -61,7 +61,7 @@ impl Check<'_> {
     }
 
     /// How much there is of a quota's resource in its pool, on cordoned nodes too.
-    fn there_is(&self, quota: &ProjectQuota) -> u64 {
+    fn capacity(&self, quota: &ProjectQuota) -> u64 {
         let pools =
             self.pools.iter().filter(|(name, _)| quota.pool.as_ref().is_none_or(|pool| pool == *name));
         let of_pool = |(_, nodes): (_, &PoolNodes)| {
@@ -75,7 +75,7 @@ impl Check<'_> {
         pools.map(of_pool).fold(0, u64::saturating_add)
     }
 
-    fn on_its_own(&mut self, id: ProjectId, quota: &ProjectQuota) {
+    fn one_quota(&mut self, id: ProjectId, quota: &ProjectQuota) {
         let (resource, in_pool) = (&quota.resource, quota.in_pool());
         if quota.pool.as_ref().is_some_and(|pool| !self.pools.contains_key(pool)) {
             self.note(
@@ -83,7 +83,7 @@ impl Check<'_> {
                 "PoolMissing",
                 &format!("its quota on {resource} is{in_pool}, and there is no such WorkerPool"),
             );
-        } else if quota.owned.is_none() && self.there_is(quota) == 0 {
+        } else if quota.owned.is_none() && self.capacity(quota) == 0 {
             self.note(
                 id,
                 "ResourceMissing",
@@ -103,7 +103,7 @@ impl Check<'_> {
 
     /// Checks what is owned of the resource and in the pool of `scope`, and returns how much each project
     /// owns there. Each owns at least its amount in `at_least`.
-    fn together(&mut self, scope: &ProjectQuota, at_least: &[u64]) -> Vec<u64> {
+    fn sums_of_owned(&mut self, scope: &ProjectQuota, at_least: &[u64]) -> Vec<u64> {
         let (projects, what) = (self.projects, format!("{}{}", scope.resource, scope.in_pool()));
         let mut owned = vec![0; projects.all.len()];
         let sum = |owned: &[u64], ids: &[ProjectId]| {
@@ -123,7 +123,7 @@ impl Check<'_> {
             if let Some(stated) = stated.filter(|&stated| parts > stated) {
                 let [stated, parts] = [stated, parts].map(|amount| scope.written(amount));
                 let message = format!(
-                    "project {} owns {stated} {what}, and its parts own more than that: {parts}",
+                    "project {} owns {stated} {what}, but what is owned below it, or in single pools, comes to {parts}",
                     project.name
                 );
                 self.note(id, "OwnedOverParent", &message);
@@ -131,11 +131,11 @@ impl Check<'_> {
             }
         }
         let top = projects.children_of(None);
-        let (total, there_is) = (sum(&owned, &top), self.there_is(scope));
-        if total > there_is {
-            let [total, there_is] = [total, there_is].map(|amount| scope.written(amount));
+        let (total, capacity) = (sum(&owned, &top), self.capacity(scope));
+        if total > capacity {
+            let [total, capacity] = [total, capacity].map(|amount| scope.written(amount));
             let message = format!(
-                "more is owned than exists: projects own {total} {what}, and the nodes have {there_is}"
+                "more is owned than exists: projects own {total} {what}, and the nodes have {capacity}"
             );
             self.note_on_owners(&top, scope, "OwnedOverCapacity", &message);
         }
