@@ -206,6 +206,19 @@ fn a_job_that_waits_for_a_limit_keeps_it_from_smaller_ones_unless_it_is_out_of_r
 }
 
 #[test]
+fn a_job_starts_behind_thousands_that_each_wait_for_a_limit_of_their_own() {
+    let mut pool = Pool::new(&[(8, 0); 2000]);
+    for limit in 0..2000 {
+        pool.snapshot.limits.push(Limit::new("project", 1));
+        pool.snapshot.limits[limit].left_eventually = 4;
+        pool.submit(2, 2, HOUR);
+        pool.snapshot.queued_jobs[limit].charges.push(Charge::new(LimitId(limit as u32), 4));
+    }
+    let free = pool.submit(1, 1, HOUR);
+    assert_eq!(started(&Easy, &pool), [free]);
+}
+
+#[test]
 fn rank_is_gang_repair_then_priority_then_submission() {
     let mut pool = Pool::new(&[]);
     let ids: Vec<_> = (0..4).map(|_| pool.submit(1, 1, 1)).collect();

@@ -24,6 +24,22 @@ pub(crate) fn first_start(
     start
 }
 
+/// Whether `sets` plainly have room once all with a known end have ended: each on nodes of its own. It
+/// looks at no more nodes than they need, where a search looks at all.
+pub(crate) fn fit_in_the_end(calendar: &mut Calendar, sets: &[PodSet]) -> bool {
+    calendar.lay_out_future();
+    let (snapshot, end) = (calendar.snapshot, Window { from: Timestamp(NEVER_TS.0 - 1), to: NEVER_TS });
+    let mut last_used = None;
+    sets.iter().all(|set| {
+        let (shape, mut left, used_by_others) = (snapshot.shape(set.shape), set.count, last_used);
+        shape.eligible.iter().filter(|&node| Some(node) > used_by_others).any(|node| {
+            last_used = Some(node);
+            left -= calendar.room(node, shape, end, left);
+            left == 0
+        })
+    })
+}
+
 /// The times after `time` at which the room changes on a node that `sets` may use, in order.
 pub(crate) fn changes_after(calendar: &mut Calendar, sets: &[PodSet], time: Timestamp) -> Vec<Timestamp> {
     let mut times = Vec::new();

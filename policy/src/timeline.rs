@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use crate::allowance::Allowance;
 use crate::calendar::{Calendar, Window};
-use crate::earliest::{changes_after, first_start};
+use crate::earliest::{changes_after, first_start, fit_in_the_end};
 use crate::lines::Lines;
 use crate::packing::Packer;
 use crate::{
@@ -145,9 +145,10 @@ impl<'a> Timeline<'a> {
     /// smaller jobs could keep it waiting for ever.
     pub fn reserve_for(&mut self, job: &QueuedJob, runtime: Seconds) -> Timestamp {
         if !self.within_limits(job) {
-            let rest = self.allowance.awaited(&job.charges, &self.calendar.snapshot.limits);
-            if !rest.is_empty() && self.search(job, runtime).is_some() {
-                self.allowance.take(&rest);
+            if let Some(rest) = self.allowance.awaited(&job.charges, &self.calendar.snapshot.limits)
+                && self.will_have_room(job, runtime)
+            {
+                self.allowance.take(&[rest]);
             }
             return NEVER_TS;
         }
@@ -193,6 +194,12 @@ impl<'a> Timeline<'a> {
         }
         let window = Window::new(self.calendar.snapshot.clock_ts, runtime);
         self.packer.place(&mut self.calendar, &job.pods, window)
+    }
+
+    /// A thousand quotas may each have a job waiting, and a search for each would use up the decision's work.
+    fn will_have_room(&mut self, job: &QueuedJob, runtime: Seconds) -> bool {
+        !self.is_exhausted() && fit_in_the_end(&mut self.calendar, &job.pods)
+            || self.search(job, runtime).is_some()
     }
 
     fn search(&mut self, job: &QueuedJob, runtime: Seconds) -> Option<Room> {

@@ -80,6 +80,17 @@ fn a_users_limits_cover_a_whole_department_and_hold_back_no_colleague() {
 }
 
 #[test]
+fn a_job_that_waits_for_its_users_own_quota_keeps_nothing_of_the_projects() {
+    let tree = projects(&[("vision", "quotas: [{resource: cpu, limit: 5, perUser: 3}]")]);
+    let mut world = World::new(&(one_pool("EASY_BACKFILL", &[16]) + &tree));
+    for (name, cpus, user) in [("running", 3, "ann"), ("waiting", 3, "ann"), ("colleague", 1, "bob")] {
+        world.submit(job(name, cpus, HOUR, user, "vision"));
+        world.settle();
+    }
+    assert_eq!([world.nodes_of("waiting").len(), world.nodes_of("colleague").len()], [0, 1]);
+}
+
+#[test]
 fn all_of_a_namespaces_service_accounts_are_one_user() {
     let mut world =
         World::new(&(one_pool("EASY_BACKFILL", &[16]) + &projects(&[("ci", "users: {maxRunningJobs: 1}")])));
