@@ -1,5 +1,6 @@
 //! What projects have spent of their budgets, and what their running jobs have yet to.
 
+use foldhash::HashSet;
 use slab::Slab;
 use thorq_policy::{Charge, LimitId, NEVER_TS, ProjectId, Seconds, Timestamp};
 
@@ -97,6 +98,11 @@ impl Budgets {
         self.meters.remove(key);
     }
 
+    /// Whether any time has passed since the spending was counted.
+    pub fn is_behind(&self, now: Timestamp) -> bool {
+        !self.is_empty() && now > self.counted_until
+    }
+
     /// Counts the spending up to `now`, and renews the budgets whose period is over.
     pub fn count_until(&mut self, now: Timestamp) {
         if now > self.counted_until {
@@ -164,8 +170,8 @@ impl Budgets {
         self.accounts.iter().map(of_account).min().filter(|&at| at != NEVER_TS)
     }
 
-    /// The jobs that have overrun their walltime under a budget of which nothing is left, each with that
-    /// budget's limit. A job may come more than once.
+    /// The jobs whose pods have all overrun their walltime under a budget of which nothing is left, each with
+    /// that budget's limit. A job may come more than once. One late pod does not cost a sweep its punctual ones.
     pub fn overrunning_jobs(&self) -> Vec<(JobId, LimitId)> {
         if !self.accounts.iter().any(|account| account.is_used_up() && account.overrunning > Price::default())
         {
@@ -180,7 +186,16 @@ impl Budgets {
                 self.of_projects[pods.project.0 as usize].iter().map(|&place| &self.accounts[place]);
             Some((pods.job, covering.find(|account| account.is_used_up())?.budget.limit))
         };
-        self.meters.iter().map(|(_, pods)| pods).filter(has_overrun).filter_map(with_budget).collect()
+        let all = || self.meters.iter().map(|(_, pods)| pods);
+        let is_punctual = |pods: &&MeteredPods| {
+            pods.are_bound && pods.meter.overrun_from().is_some_and(|from| from > self.counted_until)
+        };
+        let punctual: HashSet<_> = all().filter(is_punctual).map(|pods| pods.job).collect();
+        all()
+            .filter(has_overrun)
+            .filter(|pods| !punctual.contains(&pods.job))
+            .filter_map(with_budget)
+            .collect()
     }
 
     /// That of the budget with this limit, if the limit is a budget's.

@@ -113,7 +113,9 @@ impl State {
             Event::AllBound(id, timing) => self.job_mut(id).into_iter().for_each(|job| job.bind_all(timing)),
             Event::Removed(id) => {
                 if let Some(mut removed) = self.jobs.remove(&id) {
-                    self.count_spending(now);
+                    if self.budgets.is_behind(now) {
+                        self.budgets.count_until(now);
+                    }
                     self.withdraw(id, &mut removed.1);
                     self.retrying.remove(&id);
                     self.freshness = Freshness::Changed;

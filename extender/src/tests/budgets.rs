@@ -56,6 +56,19 @@ fn a_sweep_is_paid_for_pod_by_pod_and_what_a_job_leaves_of_its_walltime_comes_ba
 }
 
 #[test]
+fn one_late_pod_does_not_cost_a_sweep_the_work_of_its_punctual_ones() {
+    let mut world = world(3, "Day");
+    world.submit(Wish { completions: 20, runtime: 9 * HOUR, ..Wish::job("sweep", 2, 1, HOUR) });
+    world.run_for(HOUR - 60);
+    let (first, _) = world.running("sweep").remove(0);
+    world.api.end_pod(&first, "Succeeded");
+    world.run_for(HOUR / 2);
+    assert_eq!((world.api.bindings.len(), world.nodes_of("sweep").len()), (3, 2));
+    world.run_for(HOUR);
+    assert_eq!(world.nodes_of("sweep"), NOWHERE);
+}
+
+#[test]
 fn the_cost_of_a_later_stage_is_set_aside_at_the_start() {
     let mut world = world(3, "Day");
     world.submit(Wish::job("spark", 3, 1, HOUR).in_stages(2));
