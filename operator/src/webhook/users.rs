@@ -11,6 +11,7 @@ use thorq_crds::names::{Meta, annotation};
 
 use super::submission::controller;
 use super::{Refusal, Review, Webhook};
+use crate::cache::Cache;
 
 const LOOK_EVERY: Duration = Duration::from_millis(20);
 
@@ -60,6 +61,9 @@ impl Webhook {
                 catalog.projects_above(other).any(|above| above.metadata.name == project.metadata.name)
             };
             let others = cache.waiting.others(admission, namespace, is_below, now);
+            if others.seen >= most as usize && joins_a_running_gang(&cache, admission, namespace) {
+                return Ok(true);
+            }
             Refusal::unless(others.seen < most as usize, || {
                 format!(
                     "user {user} has {} jobs waiting in project {}, whose users.maxWaitingJobs is {most}; submit this one \
@@ -78,4 +82,14 @@ impl Webhook {
         }
         Ok(true)
     }
+}
+
+/// Such a task replaces a lost member, and is no further job.
+fn joins_a_running_gang(cache: &Cache, new: &Admission, namespace: &str) -> bool {
+    new.gang.is_some()
+        && cache.records().any(|mate| {
+            mate.admission.gang == new.gang
+                && *mate.target.key.namespace == *namespace
+                && mate.pod().and_then(|pod| pod.run.as_ref()).is_some_and(|run| !run.finished)
+        })
 }
