@@ -12,8 +12,7 @@ pub struct Caps<'a> {
     quotas: Vec<(&'a str, Option<u64>, Option<u64>)>,
     /// The least of its budgets, spread over that one's period.
     pub hourly_budget: Option<f64>,
-    /// Something goes by the number of its jobs, by their size or by their prices.
-    pub counts_jobs: bool,
+    limits_jobs_of_users: bool,
 }
 
 impl<'a> Caps<'a> {
@@ -38,12 +37,20 @@ impl<'a> Caps<'a> {
             Some(budget.amount / days / 24.0)
         };
         let hourly_budget = specs.iter().filter_map(hourly).reduce(f64::min);
-        let limits_users = specs
+        let limits_jobs_of_users = specs
             .iter()
             .any(|spec| spec.users.as_ref().is_some_and(|users| users.max_running_jobs.is_some()));
-        let counts_jobs =
-            hourly_budget.is_some() || limits_users || quotas.iter().any(|(.., per_user)| per_user.is_some());
-        Self { weights: &projects.accounting.weights, quotas, hourly_budget, counts_jobs }
+        Self { weights: &projects.accounting.weights, quotas, hourly_budget, limits_jobs_of_users }
+    }
+
+    /// Whether one user may have less than the whole project.
+    pub fn limits_users(&self) -> bool {
+        self.limits_jobs_of_users || self.quotas.iter().any(|(.., per_user)| per_user.is_some())
+    }
+
+    /// Whether something goes by the number of its jobs, by their size or by their prices.
+    pub fn counts_jobs(&self) -> bool {
+        self.hourly_budget.is_some() || self.limits_users()
     }
 
     /// The largest part of any of the project's quotas that so many pods with these requests take.

@@ -207,8 +207,14 @@ impl Model {
         let places: Vec<_> =
             supplies.iter().map(|supply| format!("{} in pool {}", supply.resource, supply.pool)).collect();
         if !places.is_empty() {
-            self.assumptions
-                .push(format!("Project {project} is taken to have endless work for {}.", places.join(", ")));
+            let (projects, id) = (self.site.projects(), self.project(project)?);
+            let is_limited =
+                supplies.iter().any(|supply| Caps::of(&projects, id, &supply.pool).limits_users());
+            let whose = if is_limited { ", all from one user, whose limits hold" } else { "" };
+            self.assumptions.push(format!(
+                "Project {project} is taken to have endless work for {}{whose}.",
+                places.join(", ")
+            ));
         }
         Ok(())
     }
@@ -248,7 +254,7 @@ impl Model {
                 .queue
                 .and_then(|number| self.site.catalog.queues.get(&self.trace.queues.values[number as usize]));
             // Where jobs are counted or priced, each copy must stay one job of its queue.
-            let is_counted = caps.counts_jobs
+            let is_counted = caps.counts_jobs()
                 || queue
                     .and_then(|entry| entry.sound())
                     .is_some_and(|queue| queue.spec.max_running_jobs.is_some());
