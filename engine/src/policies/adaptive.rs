@@ -1,8 +1,7 @@
 //! thorq's own policy. `docs/policies.md` explains it, and `docs/performance.md` says how its
 //! constants were chosen.
 
-use std::collections::BTreeMap;
-
+use foldhash::HashMap;
 use thorq_policy::{
     Decision, MilliCpus, NEVER_TS, Policy, PolicyInfo, Priority, QueuedJob, Seconds, Snapshot, StartReason,
     Timeline,
@@ -146,7 +145,7 @@ impl<'a> Pool<'a> {
             sort_cheapest(&mut line);
             return line.into_iter().map(|(_, place)| &tier[place]).collect();
         }
-        let mut lines: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut lines: HashMap<_, Vec<_>> = HashMap::default();
         tier.iter().enumerate().for_each(|entry| lines.entry(entry.1.project).or_default().push(key(entry)));
         let mut jobs = vec![&tier[0]; tier.len()];
         for mut line in lines.into_values() {
