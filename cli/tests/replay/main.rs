@@ -1,5 +1,6 @@
 //! `thorq replay` and `thorq forecast`, run as a user runs them. Traces that are written here are synthetic.
 
+mod departments;
 mod formats;
 mod limits;
 mod plugins;

@@ -5,36 +5,36 @@ use serde_json::{Value, json};
 use crate::Desk;
 use crate::scheduling::{node, resource};
 
-const HOUR: i64 = 3600;
-const WEEK: i64 = 168 * HOUR;
-const POLICIES: [&str; 2] = ["EASY_BACKFILL", "ADAPTIVE_BACKFILL"];
+pub const HOUR: i64 = 3600;
+pub const WEEK: i64 = 168 * HOUR;
+pub const POLICIES: [&str; 2] = ["EASY_BACKFILL", "ADAPTIVE_BACKFILL"];
 
 /// What one project submits. The pool is 25 nodes of 8 CPUs, and a pod has 2.
 #[derive(Clone, Copy)]
-struct Load {
-    project: &'static str,
+pub struct Load {
+    pub project: &'static str,
     /// Multiples of the usual 1 or 2 pods, and 2 to 4 hours.
-    width: i64,
-    length: i64,
+    pub width: i64,
+    pub length: i64,
     /// Its work, in pools for four weeks.
-    work: f64,
+    pub work: f64,
     /// It submits evenly over these times.
-    from: i64,
-    to: i64,
+    pub from: i64,
+    pub to: i64,
 }
 
-const fn busy(project: &'static str) -> Load {
+pub const fn busy(project: &'static str) -> Load {
     Load { project, width: 1, length: 2, work: 0.7, from: 0, to: 3 * WEEK + WEEK / 2 }
 }
 
-struct Run {
+pub struct Run {
     project: String,
     cpus: i64,
     start: i64,
     end: i64,
 }
 
-fn trace(loads: &[Load], mut seed: u64) -> Vec<Value> {
+pub fn trace(loads: &[Load], mut seed: u64) -> Vec<Value> {
     let mut below = |bound: i64| {
         seed = seed.wrapping_mul(6_364_136_223_846_793_005).wrapping_add(1_442_695_040_888_963_407);
         (seed >> 33) as i64 % bound
@@ -55,7 +55,7 @@ fn trace(loads: &[Load], mut seed: u64) -> Vec<Value> {
     jobs
 }
 
-fn desk(jobs: &[Value], shares: &[(&str, &str)]) -> Desk {
+pub fn desk(jobs: &[Value], shares: &[(&str, &str)]) -> Desk {
     let desk = Desk::with(jobs.iter().map(|job| format!("{job}\n")).collect::<String>());
     let nodes = (0..25).map(|nth| node(&format!("n{nth}"), "", ""));
     desk.write(
@@ -67,7 +67,7 @@ fn desk(jobs: &[Value], shares: &[(&str, &str)]) -> Desk {
     desk
 }
 
-fn replay(jobs: &[Value], shares: &[(&str, &str)], policy: &str) -> Vec<Run> {
+pub fn replay(jobs: &[Value], shares: &[(&str, &str)], policy: &str) -> Vec<Run> {
     let starts = desk(jobs, shares).starts(&format!("trace --manifests site --policy {policy}"));
     let run = |(job, start): (&Value, i64)| Run {
         project: job["project"].as_str().unwrap().into(),
@@ -79,7 +79,7 @@ fn replay(jobs: &[Value], shares: &[(&str, &str)], policy: &str) -> Vec<Run> {
 }
 
 /// The percentage of the pool that these projects had in the last two weeks.
-fn part(runs: &[Run], projects: &str) -> f64 {
+pub fn part(runs: &[Run], projects: &str) -> f64 {
     let own = runs.iter().filter(|run| projects.contains(&run.project));
     let used: i64 = own.map(|run| run.cpus * (run.end.min(4 * WEEK) - run.start.max(2 * WEEK)).max(0)).sum();
     100.0 * used as f64 / (200 * 2 * WEEK) as f64
