@@ -16,13 +16,63 @@ use thorq_extender::records::PodReader;
 use thorq_runtime::catalog::Declaration;
 use thorq_runtime::watch::Key;
 
-const PROJECTS: usize = 50;
 const SHAPES: usize = 200;
 /// Jobs have these numbers of pods in turn, so half of them have one.
 const GANGS: [usize; 8] = [1, 2, 1, 10, 1, 24, 1, 40];
 const TARGET: Duration = Duration::from_millis(100);
 
+/// Whose the jobs are.
+#[derive(Clone, Copy)]
+enum Tenants {
+    /// 50 projects, and one user.
+    Flat,
+    /// 1,000 projects in three levels. Their 5,000 users take turns.
+    Tree,
+    /// The same, and each team has quotas that most of its jobs wait for, and each department a budget.
+    TreeWithLimits,
+}
+
+impl Tenants {
+    /// Those that have jobs.
+    fn teams(self) -> usize {
+        if let Self::Flat = self { 50 } else { 900 }
+    }
+
+    /// A user keeps to one team.
+    fn team_and_user(self, job: usize) -> (usize, usize) {
+        if let Self::Flat = self { (job % 50, 0) } else { (job % 5000 % 900, job % 5000) }
+    }
+
+    /// Each one's name and spec.
+    fn projects(self) -> Vec<(String, Value)> {
+        let team = |nth| (format!("project-{nth}"), json!({"namespaces": [format!("project-{nth}")]}));
+        let mut projects: Vec<_> = (0..self.teams()).map(team).collect();
+        if let Self::Flat = self {
+            return projects;
+        }
+        projects
+            .iter_mut()
+            .zip(0..)
+            .for_each(|((_, spec), nth)| spec["parent"] = json!(format!("group-{}", nth % 90)));
+        projects.extend(
+            (0..90)
+                .map(|nth| (format!("group-{nth}"), json!({"parent": format!("department-{}", nth % 10)}))),
+        );
+        projects.extend((0..10).map(|nth| (format!("department-{nth}"), json!({"users": {"fair": true}}))));
+        if let Self::TreeWithLimits = self {
+            projects[..900].iter_mut().for_each(|(_, spec)| {
+                spec["quotas"] = json!([{"resource": "cpu", "limit": 400, "perUser": 250}])
+            });
+            projects[990..]
+                .iter_mut()
+                .for_each(|(_, spec)| spec["budget"] = json!({"amount": 1e6, "period": "Month"}));
+        }
+        projects
+    }
+}
+
 struct Cluster {
+    tenants: Tenants,
     planner: Planner,
     reader: PodReader,
     now: Timestamp,
@@ -37,18 +87,18 @@ fn key(name: &str) -> Key {
 
 impl Cluster {
     /// Each node runs 10 pods, and 20 more wait for each.
-    fn new(nodes: usize) -> Self {
+    fn new(nodes: usize, tenants: Tenants) -> Self {
         let mut cluster = Self {
+            tenants,
             planner: Planner::default(),
             reader: PodReader::default(),
             now: Timestamp::now(),
             nodes,
             running: Vec::new(),
         };
-        for name in (0..PROJECTS).map(|nth| format!("project-{nth}")) {
+        for (name, spec) in tenants.projects() {
             let share: DeserializeGuard<ProjectShare> =
-                from_value(json!({"metadata": {"name": name, "uid": name}, "spec": {"namespaces": [name]}}))
-                    .unwrap();
+                from_value(json!({"metadata": {"name": name, "uid": name}, "spec": spec})).unwrap();
             cluster.declare(Declaration::Share(key(&name), Some(share.into())));
         }
         for name in (0..nodes).map(|nth| format!("node-{nth}")) {
@@ -72,16 +122,17 @@ impl Cluster {
     fn add_pod(&mut self, nth: usize, job: usize, size: usize) -> Key {
         let (shape, node) =
             (job * 7 % SHAPES, (nth < 10 * self.nodes).then(|| format!("node-{}", nth % self.nodes)));
+        let (team, user) = self.tenants.team_and_user(job);
         let queue = json!({"name": "q", "workers": 99, "workersPerPod": 1, "milliCpus": 8000, "memory": 1, "rowMemory": 1,
             "workerHour": 1, "jobHour": 0, "spillPenalty": 1});
-        let admission = json!({"submitted": self.now - SignedDuration::from_millis(job as i64), "submitter": "u", "queue": queue,
+        let admission = json!({"submitted": self.now - SignedDuration::from_millis(job as i64), "submitter": format!("user-{user}"), "queue": queue,
             "pool": "p", "walltimeSec": 600 + job * 37 % 20_000, "walltimeStated": true, "enforce": "Never", "gangSize": size,
             "container": "a", "gang": format!("gang-{job}")});
         let cpus = if node.is_some() { 2500 } else { 1500 + 20 * shape };
         let requests: Value =
             json!({"cpu": format!("{cpus}m"), "memory": format!("{}Mi", 1000 + 50 * shape)});
         let pod: Pod = from_value(json!({
-            "metadata": {"name": format!("pod-{nth}"), "uid": format!("{nth}"), "namespace": format!("project-{}", job % PROJECTS),
+            "metadata": {"name": format!("pod-{nth}"), "uid": format!("{nth}"), "namespace": format!("project-{team}"),
                 "labels": {"thorq.dev/managed": "true"}, "annotations": {"thorq.dev/admission": admission.to_string()}},
             "spec": {"nodeName": node, "containers": [{"name": "a", "resources": {"requests": requests}}]},
         }))
@@ -135,13 +186,16 @@ impl Cluster {
             self.end_jobs();
             self.pass(seconds_later)
         };
-        let mut times: Vec<_> = (0..passes).map(pass).collect();
-        times.sort();
-        times[passes / 2]
+        median((0..passes).map(pass).collect())
     }
 }
 
-fn main() {
+fn median(mut times: Vec<Duration>) -> Duration {
+    times.sort();
+    times[times.len() / 2]
+}
+
+fn compare_policies() {
     println!("A pass over 5,000 nodes, 50,000 running pods and 100,000 waiting, after 40 pods have ended.");
     println!("Targets: {TARGET:?}, and 12 times the baseline, which is a cluster a tenth that size");
     println!(
@@ -149,7 +203,7 @@ fn main() {
         "POLICY", "PASS", "A TENTH", "TIMES", "", "WITH REASONS", "ALL ANEW", "API COPY"
     );
     for policy in Registry::default().ids() {
-        let (mut tenth, mut whole) = (Cluster::new(500), Cluster::new(5000));
+        let (mut tenth, mut whole) = (Cluster::new(500, Tenants::Flat), Cluster::new(5000, Tenants::Flat));
         let (_, anew) = (tenth.set_policy(&policy), whole.set_policy(&policy));
         let (small, large, with_reasons) =
             (tenth.after_ends(21, 0), whole.after_ends(21, 0), whole.after_ends(5, 1));
@@ -164,5 +218,57 @@ fn main() {
         println!(
             "{policy:<32} {large:>9.1?} {small:>9.1?} {times:>6.1} {verdict:>7} {with_reasons:>13.0?} {anew:>10.0?} {copy:>9.0?}"
         );
+    }
+}
+
+/// The clusters take their passes in turn, so that a noisy moment falls on all alike.
+fn compare_tenants() {
+    println!(
+        "The same pass with 1,000 projects in three levels and 5,000 users. Target: 1.5 times that with 50 projects"
+    );
+    println!(
+        "{:<20} {:<18} {:>9} {:>6} {:>7} {:>13} {:>6} {:>10}",
+        "POLICY", "TENANTS", "PASS", "TIMES", "", "WITH REASONS", "TIMES", "ALL ANEW"
+    );
+    let tenants = [
+        ("50 projects", Tenants::Flat),
+        ("the tree", Tenants::Tree),
+        ("with limits", Tenants::TreeWithLimits),
+    ];
+    for policy in ["EASY_BACKFILL", "ADAPTIVE_BACKFILL"] {
+        let mut clusters = tenants.map(|(_, tenants)| Cluster::new(5000, tenants));
+        let anew = clusters.each_mut().map(|cluster| cluster.set_policy(policy));
+        let mut medians = |passes: usize, seconds_later| {
+            let rounds: Vec<_> = (0..passes)
+                .map(|_| clusters.each_mut().map(|cluster| cluster.after_ends(1, seconds_later)))
+                .collect();
+            [0, 1, 2].map(|nth| median(rounds.iter().map(|round| round[nth]).collect()))
+        };
+        let (passes, with_reasons) = (medians(41, 0), medians(11, 1));
+        for (nth, (name, _)) in tenants.into_iter().enumerate() {
+            let [times, with_reasons_times] =
+                [passes, with_reasons].map(|each| each[nth].div_duration_f64(each[0]));
+            let verdict = if nth == 0 {
+                ""
+            } else if times <= 1.5 {
+                "met"
+            } else {
+                "MISSED"
+            };
+            println!(
+                "{policy:<20} {name:<18} {:>9.1?} {times:>6.2} {verdict:>7} {:>13.0?} {with_reasons_times:>6.2} {:>10.0?}",
+                passes[nth], with_reasons[nth], anew[nth]
+            );
+        }
+    }
+}
+
+/// An argument chooses one part: `policies` or `tenants`.
+fn main() {
+    let chosen = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
+    for (name, part) in [("policies", compare_policies as fn()), ("tenants", compare_tenants)] {
+        if chosen.as_deref().is_none_or(|chosen| chosen == name) {
+            part();
+        }
     }
 }
