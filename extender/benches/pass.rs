@@ -79,6 +79,8 @@ struct Cluster {
     nodes: usize,
     /// The pods of each job that runs.
     running: Vec<Vec<Key>>,
+    /// How many the last pass asked for.
+    writes: usize,
 }
 
 fn key(name: &str) -> Key {
@@ -95,6 +97,7 @@ impl Cluster {
             now: Timestamp::now(),
             nodes,
             running: Vec::new(),
+            writes: 0,
         };
         for (name, spec) in tenants.projects() {
             let share: DeserializeGuard<ProjectShare> =
@@ -123,8 +126,8 @@ impl Cluster {
         let (shape, node) =
             (job * 7 % SHAPES, (nth < 10 * self.nodes).then(|| format!("node-{}", nth % self.nodes)));
         let (team, user) = self.tenants.team_and_user(job);
-        let queue = json!({"name": "q", "workers": 99, "workersPerPod": 1, "milliCpus": 8000, "memory": 1, "rowMemory": 1,
-            "workerHour": 1, "jobHour": 0, "spillPenalty": 1});
+        let queue = json!({"name": "q", "workers": 99, "workersPerPod": 1, "milliCpus": 8000, "memory": 1u64 << 35,
+            "rowMemory": 1, "workerHour": 1, "jobHour": 0, "spillPenalty": 1});
         let admission = json!({"submitted": self.now - SignedDuration::from_millis(job as i64), "submitter": format!("user-{user}"), "queue": queue,
             "pool": "p", "walltimeSec": 600 + job * 37 % 20_000, "walltimeStated": true, "enforce": "Never", "gangSize": size,
             "container": "a", "gang": format!("gang-{job}")});
@@ -167,7 +170,7 @@ impl Cluster {
         let began = Instant::now();
         self.planner.step(self.now, 0);
         let took = began.elapsed();
-        self.planner.take_writes().for_each(drop);
+        self.writes = self.planner.take_writes().count();
         took
     }
 
@@ -242,6 +245,10 @@ fn compare_tenants() {
             let rounds: Vec<_> = (0..passes)
                 .map(|_| clusters.each_mut().map(|cluster| cluster.after_ends(1, seconds_later)))
                 .collect();
+            assert!(
+                clusters.iter().all(|cluster| cluster.writes > 0),
+                "a pass that starts nothing is too cheap"
+            );
             [0, 1, 2].map(|nth| median(rounds.iter().map(|round| round[nth]).collect()))
         };
         let (passes, with_reasons) = (medians(41, 0), medians(11, 1));
