@@ -15,7 +15,6 @@ use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::plan::{AttemptStamp, EndedStamp, RunsStamp};
 use thorq_crds::pod_sets::PodSet;
 use thorq_crds::requests::{self, Amounts};
-use thorq_crds::selector::Labels;
 use thorq_crds::task::{self, Counted, Task};
 use thorq_runtime::write::{Kind, Target};
 use thorq_workloads::WorkloadKind;
@@ -26,8 +25,8 @@ pub struct Record {
     pub resource_version: String,
     pub admission: Admission,
     pub task: Task,
-    /// Those of thorq's labels that users write.
-    pub labels: Labels,
+    /// Those of thorq's labels that users write. A map of one entry would take half a kilobyte.
+    pub labels: Box<[(&'static str, String)]>,
     /// The value of the label `part-of`, which a workload shares with its parts.
     pub part_of: Option<String>,
     /// The stamp with its pod sets, unless it is a Job. A Job's are of use only to the planner.
@@ -161,10 +160,7 @@ impl Record {
         Self {
             target: Target::new(kind, meta),
             resource_version: meta.resource_version.clone().unwrap_or_default(),
-            labels: label::OF_USERS
-                .iter()
-                .filter_map(|&key| Some((key.into(), meta.label(key)?.into())))
-                .collect(),
+            labels: label::OF_USERS.iter().filter_map(|&key| Some((key, meta.label(key)?.into()))).collect(),
             part_of: meta.label(label::PART_OF).map(str::to_owned),
             pod_sets: if kind == Kind::Job { None } else { text(annotation::POD_SETS) },
             finalizers: meta.finalizers.clone().unwrap_or_default(),
@@ -178,6 +174,11 @@ impl Record {
             task,
             detail,
         }
+    }
+
+    /// The value of one of the labels that users write.
+    pub fn label(&self, key: &str) -> Option<&str> {
+        self.labels.iter().find(|(own, _)| *own == key).map(|(_, value)| value.as_str())
     }
 
     /// Whether it has a priority, a group and advice of its own, as a Job's pod has not.

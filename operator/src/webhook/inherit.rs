@@ -31,7 +31,7 @@ impl Webhook {
         let labels = meta.labels.get_or_insert_default();
         // The queue label is not lifted from the template, and by now decides nothing.
         labels.retain(|key, _| key == label::QUEUE || !label::OF_USERS.contains(&key.as_str()));
-        labels.extend(task.labels.clone());
+        labels.extend(task.labels.iter().map(|(key, value)| (key.to_string(), value.clone())));
         meta.set_label(label::PRIORITY, self.cache.read().priority(task, review.now).as_str());
         mark_membership(meta, belonging);
         if endless_owner(meta).is_some() {

@@ -118,7 +118,7 @@ impl Webhook {
                 && mate.task.ending.is_none()
                 && mate.target.key.namespace == review.key.namespace
                 && mate.admission.gang.as_deref() == Some(gang)
-                && mate.labels.get(label::QUEUE).map(String::as_str) == pod.label(label::QUEUE)
+                && mate.label(label::QUEUE) == pod.label(label::QUEUE)
         })?;
         let spec = ThorQueueSpec { pool: mate.admission.pool.clone(), default: true, ..Default::default() };
         let (queue, enforce) = (mate.admission.queue.clone(), mate.admission.enforce);
