@@ -53,7 +53,7 @@ pub struct DeclaredPods {
     pub is_helper: bool,
     /// The name of its own queue, if it has one.
     pub queue: Option<String>,
-    pub limits: Amounts,
+    pub limits: Arc<Amounts>,
     /// Its pods may cost less than a worker.
     pub is_minor: bool,
     /// What one of its pods costs, as it is declared.
@@ -160,6 +160,7 @@ impl PodReader {
         let set = set.clone();
         let placement = set.placement.unwrap_or_default();
         let needs = self
+            .needs
             .share(Needs { is_declared: true, ..Needs::of(set.requests, &placement, &job.key.namespace) });
         DeclaredPods {
             name: set.name,
@@ -167,7 +168,7 @@ impl PodReader {
             is_later: set.later,
             is_helper: set.helper,
             queue: set.queue.map(|queue| queue.name),
-            limits: set.limits,
+            limits: self.limits.share(set.limits),
             is_minor,
             price,
             template: Arc::new(PodRecord::new(job.clone(), needs, set.labels)),

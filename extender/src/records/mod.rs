@@ -3,6 +3,7 @@
 mod job;
 mod key;
 mod pod;
+mod shared;
 
 pub use job::{DeclaredPods, JobRecord, JobStanding};
 pub use key::JobKey;

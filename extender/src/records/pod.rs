@@ -1,6 +1,5 @@
 //! What the planner keeps of a pod.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -17,6 +16,7 @@ use thorq_runtime::write::{Kind, Target};
 
 use super::job::JobRecord;
 use super::key::JobKey;
+use super::shared::Shared;
 
 /// What a pod asks of a node. Identical pods share one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -128,11 +128,11 @@ impl PodRecord {
     }
 }
 
-/// Reads pods and jobs, sharing the [`Needs`] of identical ones.
+/// Reads pods and jobs, sharing what identical ones have in common.
 #[derive(Default)]
 pub struct PodReader {
-    needs: HashSet<Arc<Needs>>,
-    sweep_at: usize,
+    pub(super) needs: Shared<Needs>,
+    pub(super) limits: Shared<Amounts>,
     last_admission: Option<Arc<Admission>>,
 }
 
@@ -170,21 +170,8 @@ impl PodReader {
             deleted_by: pod.metadata.deletion_timestamp.map(|time| time.0),
             node,
             nominated_node,
-            ..PodRecord::new(target, self.share(needs), pod.metadata.labels.unwrap_or_default())
+            ..PodRecord::new(target, self.needs.share(needs), pod.metadata.labels.unwrap_or_default())
         })
-    }
-
-    pub(super) fn share(&mut self, needs: Needs) -> Arc<Needs> {
-        if let Some(known) = self.needs.get(&needs) {
-            return known.clone();
-        }
-        if self.needs.len() >= self.sweep_at {
-            self.needs.retain(|needs| Arc::strong_count(needs) > 1);
-            self.sweep_at = 2 * self.needs.len() + 64;
-        }
-        let needs = Arc::new(needs);
-        self.needs.insert(needs.clone());
-        needs
     }
 }
 

@@ -1,0 +1,32 @@
+//! Keeps one copy of a value that many records have.
+
+use std::collections::HashSet;
+use std::hash::Hash;
+use std::sync::Arc;
+
+pub struct Shared<T> {
+    values: HashSet<Arc<T>>,
+    /// When there are so many values, those that no record has any more are dropped.
+    sweep_at: usize,
+}
+
+impl<T> Default for Shared<T> {
+    fn default() -> Self {
+        Self { values: HashSet::new(), sweep_at: 0 }
+    }
+}
+
+impl<T: Eq + Hash> Shared<T> {
+    pub fn share(&mut self, value: T) -> Arc<T> {
+        if let Some(known) = self.values.get(&value) {
+            return known.clone();
+        }
+        if self.values.len() >= self.sweep_at {
+            self.values.retain(|value| Arc::strong_count(value) > 1);
+            self.sweep_at = 2 * self.values.len() + 64;
+        }
+        let value = Arc::new(value);
+        self.values.insert(value.clone());
+        value
+    }
+}
