@@ -173,6 +173,8 @@ fn suspended_gangs(gangs: usize) -> (f64, f64, usize) {
         (0..gangs).map(|nth| site.job(&format!("job-{nth}"), 64, 1).manifest().clone()).collect();
     std::thread::scope(|scope| post_all(&site, &jobs, scope));
     wait_until("every gang to be queued", || site.report("queue").as_array().unwrap().len() == gangs + 1);
+    // An answer needs copies of the queue, and the allocator keeps some of that memory.
+    (0..10).for_each(|_| drop(site.report("queue")));
     settle(&site);
     let (megabytes, cpu) = idle_usage(&site);
     (megabytes, cpu, site.list("pods").len() - 8)
