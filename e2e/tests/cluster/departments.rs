@@ -40,7 +40,7 @@ fn a_gpu_quota_holds_in_its_pool_at_a_team_at_its_department_and_for_each_user()
             .take();
     has(
         condition["message"].as_str().unwrap(),
-        &["research owns 4 nvidia.com/gpu in pool h100", "more than that: 5"],
+        &["research owns 4 nvidia.com/gpu in pool h100", "comes to 5"],
     );
 
     let gpus = |site, name, pods| {
