@@ -53,6 +53,8 @@ fn a_job_waits_for_its_teams_quota_or_its_departments_holds_no_node_and_is_told_
     world.submit(Wish { pool: "r", ..job("elsewhere", 16, HOUR, "ann", "vision") });
     world.run_for(10);
     assert_eq!([world.nodes_of("outsider"), world.nodes_of("elsewhere")], [["n1"], ["r1"]]);
+    // Time does not stop for a status that is due.
+    world.settle();
     let research = status(&world, "research");
     assert_eq!((&research["quotas"][0]["used"], &research["currentUsage"]), (&"11".into(), &27.0.into()));
 }
