@@ -91,6 +91,8 @@ fn obstacle(run: &Run, queue: &Queue, demand: &Demand) -> Option<String> {
     let lacks = |(name, used): &(&String, &i64)| queue.resources.get(*name).is_none_or(|has| has < used);
     if run.barred_queues.contains(&queue.name) {
         Some("its pool excludes the job's project".into())
+    } else if queue.preemptible && !run.ran_on.preemptible {
+        Some("its jobs may be preempted".into())
     } else if let Some((name, used)) = run.resources.iter().find(lacks) {
         Some(format!("the job uses {used} {name} per worker"))
     } else if demand.workers > queue.workers {

@@ -41,6 +41,9 @@ pub struct Queue {
     /// The longest walltime that it takes, in seconds.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max_walltime_sec: Option<i64>,
+    /// Its jobs may be stopped for others.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preemptible: bool,
 }
 
 impl Queue {

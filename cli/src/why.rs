@@ -11,10 +11,12 @@ use serde_json::{Value, json};
 use thorq_advisor::Advice;
 use thorq_crds::admission::Admission;
 use thorq_crds::api::{self, Why};
-use thorq_crds::failure;
 use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::plan::{AttemptStamp, EndedStamp, RunsStamp};
+use thorq_crds::preemption::PreemptedStamp;
 use thorq_crds::task::Ending;
+use thorq_crds::{failure, walltime};
+use thorq_policy::Seconds;
 use thorq_runtime::write::{Kind, Target};
 
 use crate::cluster::{Cluster, is_task};
@@ -25,7 +27,7 @@ use crate::{queue, usage};
 
 /// The planner's watch may be a moment behind a job that has just been made.
 const TRIES: u32 = 20;
-const MOST_GROUPS: usize = 10;
+const MOST_ROWS: usize = 10;
 
 /// Show what a job waits for, who is ahead of it, and what would start it sooner
 #[derive(clap::Args)]
@@ -63,6 +65,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
         let why = planner.why(&admission.job_uid.or(meta.uid).unwrap_or_default()).await?;
         if let Some(own) = &why.job {
             let named = why.ahead.iter().flat_map(|group| &group.first).chain(&why.delays).chain([own]);
+            let named = named.chain(why.victims.iter().map(|victim| &victim.job)).chain(&why.preempted_by);
             let names = Names::of(cluster, &cluster.scope(true).await?, named).await?;
             let answer = Answer { name: job, namespace: &cluster.namespace, why: &why, own, names };
             return if args.output == Format::Json {
@@ -161,6 +164,11 @@ impl Answer<'_> {
             json!({"project": group.project, "priority": group.priority, "jobs": group.jobs, "because": group.because,
                 "first": group.first.iter().map(key).collect::<Vec<_>>()})
         };
+        let victim = |victim: &api::Victim| json!({"job": key(&victim.job), "at": victim.at, "reason": victim.reason, "lostSeconds": victim.lost_seconds});
+        let preempted = |stamp: &PreemptedStamp| {
+            json!({"times": stamp.times, "at": stamp.at, "reason": stamp.reason, "lostSeconds": stamp.lost_seconds,
+                "project": stamp.project, "by": self.why.preempted_by.as_ref().map(key)})
+        };
         let own = self.own;
         json!({
             "namespace": self.namespace, "name": self.name.name, "queue": own.queue, "pool": own.pool, "project": own.project,
@@ -170,6 +178,8 @@ impl Answer<'_> {
             "wouldDelay": self.why.delays.as_ref().map(key),
             "ahead": self.why.ahead.iter().map(group).collect::<Vec<_>>(),
             "hints": self.why.hints,
+            "victims": self.why.victims.iter().map(victim).collect::<Vec<_>>(),
+            "preempted": self.why.preempted.as_ref().map(preempted),
         })
     }
 
@@ -204,6 +214,15 @@ impl Answer<'_> {
         if self.own.position.is_none() || self.own.expected_end.is_some() {
             writeln!(text, "{}{}", heading("Expected end"), when(self.own.expected_end))?;
         }
+        if let Some(stamp) = &self.why.preempted {
+            let asker = self.why.preempted_by.as_ref().and_then(|job| self.name_of(job));
+            let times = if stamp.times > 1 { format!("{} times, last ", stamp.times) } else { String::new() };
+            let words = output::escape(&stamp.in_words(asker.as_deref()));
+            writeln!(text, "{}{times}{}, {words}.", heading("Preempted"), when(Some(stamp.at)))?;
+        }
+        if !self.why.victims.is_empty() {
+            write!(text, "\nStopped for it:\n{}", self.victims())?;
+        }
         if !self.why.ahead.is_empty() {
             write!(text, "\nAhead of it:\n{}", self.ahead())?;
         }
@@ -228,6 +247,25 @@ impl Answer<'_> {
         Ok(text)
     }
 
+    fn victims(&self) -> String {
+        let cells = |api::Victim { job, at, reason, lost_seconds }: &api::Victim| {
+            vec![
+                self.name_of(job).unwrap_or("-".into()),
+                job.project.clone(),
+                job.priority.clone(),
+                relative(*at, self.why.now),
+                reason.map(|reason| format!("{reason:?}")).unwrap_or_default(),
+                walltime::format(Seconds(*lost_seconds)),
+            ]
+        };
+        let (first, rest) = self.why.victims.split_at(self.why.victims.len().min(MOST_ROWS));
+        let table = output::table(
+            &["JOB", "PROJECT", "PRIORITY", "WHEN", "REASON", "WORK LOST"],
+            first.iter().map(cells),
+        );
+        indented(&table, rest.len())
+    }
+
     fn ahead(&self) -> String {
         let cells = |group: &api::Ahead| {
             let mut names: Vec<_> = group.first.iter().filter_map(|job| self.name_of(job)).collect();
@@ -243,12 +281,15 @@ impl Answer<'_> {
                 names,
             ]
         };
-        let (first, rest) = self.why.ahead.split_at(self.why.ahead.len().min(MOST_GROUPS));
+        let (first, rest) = self.why.ahead.split_at(self.why.ahead.len().min(MOST_ROWS));
         let table =
             output::table(&["JOBS", "PROJECT", "PRIORITY", "BECAUSE", "SUCH AS"], first.iter().map(cells));
-        let more = (!rest.is_empty()).then(|| {
-            format!("and {}", count(rest.iter().map(|group| group.jobs as usize).sum(), "more job"))
-        });
-        table.lines().chain(more.as_deref()).map(|line| format!("  {line}\n")).collect()
+        indented(&table, rest.iter().map(|group| group.jobs as usize).sum())
     }
+}
+
+/// A table, and a line for the jobs that it leaves out.
+fn indented(table: &str, more_jobs: usize) -> String {
+    let more = (more_jobs > 0).then(|| format!("and {}", count(more_jobs, "more job")));
+    table.lines().chain(more.as_deref()).map(|line| format!("  {line}\n")).collect()
 }

@@ -5,10 +5,12 @@ use std::borrow::Cow;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use thorq_advisor::Queue;
+use thorq_engine::preemption::Preemptible;
 use thorq_policy::Seconds;
 
 use crate::Enforce;
 use crate::names::{Meta, annotation};
+use crate::preemption::Volunteer;
 
 /// What to do about a gang whose members are in two pools.
 pub const ONE_POOL: &str = "A gang runs in one pool: put both kinds of node in one WorkerPool, and give each member the nodeSelector that it needs";
@@ -63,6 +65,9 @@ pub struct Admission {
     /// How long a pod of its gang may take to begin running.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub start_timeout_sec: Option<Seconds>,
+    /// How it has volunteered to be preempted, if it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub volunteer: Option<Volunteer>,
     /// On a pod that the Job controller made, the UID of its Job; on any part of a workload, that of the
     /// workload. Any pod can name any owner, so this is believed and `ownerReferences` is not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -113,6 +118,11 @@ impl Admission {
     /// Its walltime, if it stated one.
     pub fn stated_walltime(&self) -> Option<Seconds> {
         self.walltime_stated.then_some(self.walltime_sec)
+    }
+
+    /// Whether it may be stopped for another job.
+    pub fn preemptible(&self) -> Option<Preemptible> {
+        self.volunteer.map(Preemptible::from).or(self.queue.preemptible.then_some(Preemptible::ByQueue))
     }
 
     /// Whether a pod that started this way is ended at its walltime.

@@ -8,6 +8,9 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::PreemptionReason;
+use crate::preemption::PreemptedStamp;
+
 /// The Service, and the ClusterRole whose annotation [`NAMESPACE`] says where that is.
 pub const NAME: &str = "thorq-api";
 /// The annotation with thorq's namespace.
@@ -170,6 +173,29 @@ pub struct Why {
     pub ahead: Vec<Ahead>,
     /// What would start it sooner.
     pub hints: Vec<Hint>,
+    /// The jobs that are being stopped for it, or are expected to be.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub victims: Vec<Victim>,
+    /// Its own last preemption.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preempted: Option<PreemptedStamp>,
+    /// The job that it was stopped for, if that still waits or runs.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preempted_by: Option<Job>,
+}
+
+/// A job that is stopped for another.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Victim {
+    /// The job.
+    pub job: Job,
+    /// When it was stopped, or is expected to be.
+    pub at: Timestamp,
+    /// Why.
+    pub reason: Option<PreemptionReason>,
+    /// The longest that one of its pods has by then worked since it last saved.
+    pub lost_seconds: i64,
 }
 
 /// Waiting jobs of one project and level.
@@ -192,7 +218,7 @@ pub struct Ahead {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Hint {
-    /// `walltime`, `pods`, `priority`, or the name of a resource.
+    /// `walltime`, `pods`, `priority`, `preemptible`, or the name of a resource.
     pub change: String,
     /// The value to give that.
     pub to: String,

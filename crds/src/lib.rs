@@ -13,6 +13,7 @@ pub mod placement;
 pub mod plan;
 pub mod pod_sets;
 pub mod pool_nodes;
+pub mod preemption;
 pub mod projects;
 pub mod quota;
 pub mod reference;

@@ -62,9 +62,23 @@ pub mod annotation {
     pub const USAGE: &str = "thorq.dev/usage";
     /// On a Spark driver, the count and the requests of the executors that it will create.
     pub const EXECUTORS: &str = "thorq.dev/executors";
+    /// The job volunteers to be stopped for others: `restart` or `checkpoint`.
+    pub const PREEMPTIBLE: &str = "thorq.dev/preemptible";
+    /// How often a `checkpoint` job saves its work.
+    pub const CHECKPOINT_INTERVAL: &str = "thorq.dev/checkpoint-interval";
     /// Those that users write.
-    pub const OF_USERS: [&str; 8] =
-        [WALLTIME, GANG_SIZE, CONTAINER, RESIZE, ELASTIC, MAX_SLOWDOWN, USAGE, EXECUTORS];
+    pub const OF_USERS: [&str; 10] = [
+        WALLTIME,
+        GANG_SIZE,
+        CONTAINER,
+        RESIZE,
+        ELASTIC,
+        MAX_SLOWDOWN,
+        USAGE,
+        EXECUTORS,
+        PREEMPTIBLE,
+        CHECKPOINT_INTERVAL,
+    ];
 
     /// The terms on which a job was admitted: an [`Admission`](crate::admission::Admission).
     pub const ADMISSION: &str = "thorq.dev/admission";
@@ -86,6 +100,8 @@ pub mod annotation {
     pub const SUSPENDED: &str = "thorq.dev/suspended";
     /// thorq has ended the workload: an [`EndedStamp`](crate::plan::EndedStamp).
     pub const ENDED: &str = "thorq.dev/ended";
+    /// The job's last preemption: a [`PreemptedStamp`](crate::preemption::PreemptedStamp).
+    pub const PREEMPTED: &str = "thorq.dev/preempted";
     /// The advice, as JSON.
     pub const RECOMMENDATION: &str = "thorq.dev/recommendation";
     /// The recommended queue.
@@ -99,12 +115,13 @@ pub mod annotation {
     /// What its group's totals hold for a finished task: a [`Counted`](crate::task::Counted).
     pub const COUNTED: &str = "thorq.dev/counted";
     /// Those that thorq writes.
-    pub const OF_THORQ: [&str; 16] = [
+    pub const OF_THORQ: [&str; 17] = [
         USER,
         POD_SETS,
         SLOTS,
         SUSPENDED,
         ENDED,
+        PREEMPTED,
         COUNTED,
         ADMISSION,
         PRIORITY_EDIT,

@@ -69,6 +69,9 @@ pub struct RunStamp {
     /// Its gang went around a job that had to wait.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub backfilled: bool,
+    /// If it has stopped others for being short: the job's own walltime, at which it is stopped in turn.
+    #[serde(default, rename = "heldTo", skip_serializing_if = "Option::is_none")]
+    pub held_to: Option<Seconds>,
     /// If its gang's pods are unlike: the requests of each kind of pod, and how many there are. This
     /// is what tells the size of a member that has been deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

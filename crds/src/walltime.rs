@@ -9,13 +9,16 @@ pub const DEFAULT: Seconds = Seconds(3600);
 /// Reads `90s`, `1h30m` or `2d`, and Slurm's `01:30:00`, `1-00:00:00`, `1-12:30` or `1-12`. A bare number is
 /// refused: it means minutes to Slurm and seconds to Kubernetes. So is `1:30`, which Slurm takes for 90 s.
 pub fn parse(text: &str) -> Result<Seconds, UnitError> {
+    let expected = "a walltime above zero, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00";
+    parse_from_zero(text).ok().filter(|time| time.0 > 0).ok_or_else(|| UnitError::new(text, expected))
+}
+
+/// The same for a time that may be `0s`.
+pub fn parse_from_zero(text: &str) -> Result<Seconds, UnitError> {
     let with_units = from_slurm(text.trim()).unwrap_or_else(|| text.to_owned());
-    match parse_time(&with_units) {
-        Ok(time) if !time.is_zero() => Ok(Seconds(time.as_secs_f64().ceil() as i64)),
-        _ => {
-            Err(UnitError::new(text, "a walltime above zero, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00"))
-        }
-    }
+    let time = parse_time(&with_units)
+        .map_err(|_| UnitError::new(text, "a time, such as 0s, 90s, 1h30m or 01:30:00"))?;
+    Ok(Seconds(time.as_secs_f64().ceil() as i64))
 }
 
 /// The same time with units, if `text` is in one of Slurm's forms.

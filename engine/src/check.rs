@@ -73,6 +73,12 @@ pub fn check(snapshot: &Snapshot, decision: Decision) -> Plan {
     plan
 }
 
+/// Whether the nodes hold these pods now.
+pub(crate) fn check_room(snapshot: &Snapshot, placements: &[Placement]) -> Result<(), Fault> {
+    let mut books = Books { snapshot, free: HashMap::default(), spent: BTreeMap::new(), exclusions: None };
+    if books.take_room(placements, 1) { books.keep_apart(placements) } else { Err(Fault::OverCapacity) }
+}
+
 /// Each id that is dispatched, in rising order, with its job if that is queued.
 type NamedJobs<'a> = SmallVec<[(JobId, Option<&'a QueuedJob>); 4]>;
 

@@ -12,6 +12,7 @@ pub mod job;
 pub mod overrun;
 pub mod plugin;
 pub mod policies;
+pub mod preemption;
 pub mod rank;
 pub mod registry;
 pub mod replay;

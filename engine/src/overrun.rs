@@ -47,6 +47,11 @@ impl Timing {
         }
     }
 
+    /// Whether they have outlasted their walltime, or their grace period, by more than a moment.
+    pub fn is_overdue(&self, now: Timestamp) -> bool {
+        now >= self.end_of_leeway()
+    }
+
     /// The next time at which the expected end changes by more than a moment.
     pub fn next_change(&self, now: Timestamp) -> Option<Timestamp> {
         if now < self.due() {

@@ -6,15 +6,17 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
+use smallvec::SmallVec;
 use thorq_policy::Timestamp;
 
-use crate::job::{JobId, JobTerms, Observation};
+use crate::job::{JobId, JobTerms, Observation, WaitingPods};
 use crate::overrun::Timing;
+use crate::preemption::TIME_TO_STOP;
 use crate::state::{Event, State};
 
 pub(crate) struct SimulatedCluster {
     pub state: State,
-    /// When the pods of each job that have the same timing will end.
+    /// When the pods of each start will end.
     ends: BinaryHeap<Reverse<(Timestamp, JobId, Timing)>>,
 }
 
@@ -34,7 +36,7 @@ impl SimulatedCluster {
         self.ends.peek().map(|Reverse((end, ..))| *end)
     }
 
-    /// The pods of `job` that have this timing will end at `end`.
+    /// The pods of one start of `job`, which have this timing, will end at `end`.
     pub fn will_end(&mut self, job: JobId, timing: Timing, end: Timestamp) {
         self.ends.push(Reverse((end, job, timing)));
     }
@@ -52,34 +54,64 @@ impl SimulatedCluster {
         self.state.apply(Event::AllBound(job, timing), now);
     }
 
+    /// Takes the pods of a job that has been preempted off their nodes, and has `waiting` wait in their stead.
+    /// Returns when they will be gone.
+    pub fn preempt(&mut self, job: JobId, waiting: SmallVec<[WaitingPods; 1]>, now: Timestamp) -> Timestamp {
+        let (mut timings, mut gone) = (Vec::new(), now);
+        self.edit(job, now, |observed| {
+            gone = observed.preempted.map_or(now, |last| last.gone_by).min(now + TIME_TO_STOP);
+            for placed in &mut observed.pods.placed {
+                placed.timing.deleted_by = Some(gone);
+                timings.push(placed.timing);
+            }
+            if waiting.is_empty() {
+                (observed.pods.wanted, observed.pods.to_come) = (0, 0);
+            }
+            observed.pods.waiting = waiting;
+        });
+        timings.into_iter().for_each(|timing| self.will_end(job, timing, gone));
+        gone
+    }
+
     /// Ends the next pods, if they end by `now`.
     pub fn end_next(&mut self, now: Timestamp) -> Option<Ended> {
         loop {
             self.next_end().filter(|&end| end <= now)?;
-            let Reverse((_, job, timing)) = self.ends.pop()?;
+            let Reverse(next @ (_, job, timing)) = self.ends.pop()?;
+            // Each entry is for the pods of one start.
+            let mut starts = 1;
+            while self.ends.peek() == Some(&Reverse(next)) {
+                self.ends.pop();
+                starts += 1;
+            }
             let Some(known) = self.state.job(job) else { continue };
             let pods = &known.observed.pods;
-            // Pods that started together end together, and each has had its own entry.
             if pods.placed.iter().all(|placed| placed.timing != timing) {
                 continue;
             }
-            let are_the_last = pods.placed.iter().all(|placed| placed.timing == timing);
+            let are_the_last =
+                pods.placed.len() <= starts && pods.placed.iter().all(|placed| placed.timing == timing);
             if are_the_last && pods.to_come == 0 && !pods.any_waits() {
                 let finished = Some(known.observed.terms.clone());
                 self.state.apply(Event::Removed(job), now);
                 return Some(Ended { job, finished });
             }
-            self.edit(job, now, |observed| end_pods(observed, timing, now));
+            self.edit(job, now, |observed| end_pods(observed, timing, starts, now));
             return Some(Ended { job, finished: None });
         }
     }
 }
 
-fn end_pods(observed: &mut Observation, timing: Timing, now: Timestamp) {
+fn end_pods(observed: &mut Observation, timing: Timing, starts: usize, now: Timestamp) {
     let pods = &mut observed.pods;
-    let ending = pods.placed.iter().filter(|placed| placed.timing == timing);
-    let count: u32 = ending.map(|placed| placed.count()).sum();
-    pods.placed.retain(|placed| placed.timing != timing);
+    let (mut count, mut starts_left) = (0, starts);
+    pods.placed.retain(|placed| {
+        let ends = placed.timing == timing && starts_left > 0;
+        if ends {
+            (count, starts_left) = (count + placed.count(), starts_left - 1);
+        }
+        !ends
+    });
     if timing.deleted_by.is_some() {
         pods.lost.iter_mut().for_each(|lost| lost.left_at = lost.left_at.or(Some(now)));
         return;

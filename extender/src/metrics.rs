@@ -16,6 +16,7 @@ pub struct Metrics {
     pub failed_attempts: Counter,
     pub start_timeouts: Counter,
     pub budget_stops: Counter,
+    pub preemptions: Counts<1>,
     pub jobs: Levels<3>,
     pub oldest: Levels<1>,
     pub units: Levels<2>,
@@ -25,7 +26,7 @@ pub struct Metrics {
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
-    let (active, starts, failed_attempts, start_timeouts, budget_stops) = Default::default();
+    let (active, starts, failed_attempts, start_timeouts, budget_stops, preemptions) = Default::default();
     let (jobs, oldest, units, share, quota, budget) = Default::default();
     let pass_seconds = Histogram::new(exponential_buckets(0.001, 2.0, 13));
     let wait_seconds = Histogram::new(exponential_buckets(0.25, 4.0, 11));
@@ -37,6 +38,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         failed_attempts,
         start_timeouts,
         budget_stops,
+        preemptions,
         jobs,
         oldest,
         units,
@@ -67,6 +69,7 @@ pub fn register(registry: &mut Registry) {
         "Runs that were stopped past their walltime, because a budget was spent",
         all.budget_stops.clone(),
     );
+    registry.register("preemptions", "Runs that were preempted, by the reason", all.preemptions.clone());
     registry.register("jobs", "Waiting and running jobs", all.jobs.clone());
     registry.register(
         "oldest_waiting_submitted_seconds",

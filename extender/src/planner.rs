@@ -35,6 +35,8 @@ pub struct Planner {
     outage: Option<Outage>,
     /// The kube-scheduler beside us holds the lease.
     is_leading: bool,
+    /// It has taken over, and has yet to learn whom the last planner had stopped jobs for.
+    may_owe_room: bool,
     /// The time of the last message or step.
     now: Timestamp,
     cycled: Timestamp,
@@ -121,6 +123,7 @@ impl Planner {
         tracing::info!("the planner is active");
         self.index.start_afresh(now);
         self.index.adopt_slots(now);
+        self.may_owe_room = true;
         self.executor.adopt(&mut self.index, now);
     }
 
@@ -187,6 +190,10 @@ impl Planner {
         }
         self.index.tell_engine(now, |event| self.state.apply(event, instant(now)));
         self.executor.tell_engine(&self.index, |event| self.state.apply(event, instant(now)));
+        if std::mem::take(&mut self.may_owe_room) {
+            let events = self.index.owed_room(&self.state, instant(now));
+            events.into_iter().for_each(|event| self.state.apply(event, instant(now)));
+        }
     }
 
     fn update_ledgers(&mut self, now: Timestamp) {

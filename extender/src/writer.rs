@@ -120,7 +120,9 @@ async fn write_urgently(
 }
 
 async fn write_job(client: &Client, write: &JobWrite) -> kube::Result<Written> {
-    let Some(mut patch) = write.patch() else { return write.target.delete(client).await };
+    let Some(mut patch) = write.patch() else {
+        return write.target.delete(client, write.grace_period()).await;
+    };
     if !write.is_guarded() {
         return write.target.patch(client, patch).await;
     }

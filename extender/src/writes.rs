@@ -6,6 +6,7 @@ use kube::core::ObjectMeta;
 use serde_json::{Value, json};
 use thorq_crds::names::{Meta, annotation, to_stamp};
 use thorq_crds::plan::{EndedStamp, SlotsStamp, SuspendedStamp};
+use thorq_crds::preemption::PreemptedStamp;
 use thorq_runtime::event::Notice;
 use thorq_runtime::suspend;
 use thorq_runtime::write::Target;
@@ -32,6 +33,8 @@ pub struct JobWrite {
     /// A suspension or a resumption is made only while the object's spec is at this generation.
     pub generation: Option<i64>,
     pub edit: Edit,
+    /// It is recorded with the edit.
+    pub preempted: Option<Arc<PreemptedStamp>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,11 +48,24 @@ pub enum Edit {
     End(EndedStamp),
     /// Deletes a pod that no suspension would take away.
     Delete,
+    /// Cuts short the grace period of a victim's pod.
+    DeleteAtOnce,
 }
 
 impl JobWrite {
     pub fn new(job: &JobRecord, edit: Edit) -> Self {
-        Self { target: job.target.clone(), generation: job.generation, edit }
+        Self { target: job.target.clone(), generation: job.generation, edit, preempted: None }
+    }
+
+    /// A write that does not depend on the object's spec.
+    pub fn unguarded(target: &Target, edit: Edit) -> Self {
+        Self { target: target.clone(), generation: None, edit, preempted: None }
+    }
+
+    /// In seconds, for a deletion that does not leave the pod its own. With none at all, the pod's object
+    /// would go before its containers have.
+    pub fn grace_period(&self) -> Option<u32> {
+        (self.edit == Edit::DeleteAtOnce).then_some(1)
     }
 
     /// Whether it is made only if it [still applies](Self::still_applies).
@@ -72,10 +88,13 @@ impl JobWrite {
             Edit::Resume(slots) => (suspend::resumption(&self.target.kind.suspend_field()?), slots.as_ref()),
             Edit::Suspend(stamp) => (suspend::suspension(stamp), None),
             Edit::End(stamp) => (suspend::ending(self.target.kind, stamp), None),
-            Edit::Delete => return None,
+            Edit::Delete | Edit::DeleteAtOnce => return None,
         };
         let recorded = slots.map(to_stamp).filter(|text| text.len() <= LONGEST_SLOTS_STAMP);
         patch["metadata"]["annotations"][annotation::SLOTS] = json!(recorded);
+        if let Some(stamp) = &self.preempted {
+            patch["metadata"]["annotations"][annotation::PREEMPTED] = json!(to_stamp(stamp));
+        }
         Some(patch)
     }
 }

@@ -120,12 +120,12 @@ impl Target {
         outcome(self.api(client).patch_metadata(&self.key.name, &PatchParams::default(), &patch).await)
     }
 
-    /// Deletes it, with its usual grace period.
-    pub async fn delete(&self, client: &Client) -> kube::Result<Written> {
+    /// Deletes it, with its usual grace period unless one is given.
+    pub async fn delete(&self, client: &Client, grace_period_seconds: Option<u32>) -> kube::Result<Written> {
         let only_this = Preconditions { uid: Some(self.uid.to_string()), resource_version: None };
-        outcome(
-            self.api(client).delete(&self.key.name, &DeleteParams::default().preconditions(only_this)).await,
-        )
+        let params =
+            DeleteParams { grace_period_seconds, ..DeleteParams::default().preconditions(only_this) };
+        outcome(self.api(client).delete(&self.key.name, &params).await)
     }
 
     /// The metadata of a patch that removes thorq's finalizer from `finalizers`, as read at `version`.

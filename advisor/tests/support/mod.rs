@@ -18,5 +18,6 @@ pub fn queue(name: &str, workers: u32, cpus: i64, memory_mi: u64) -> Queue {
         job_hour: 0.0,
         spill_penalty: 10.0,
         max_walltime_sec: None,
+        preemptible: false,
     }
 }

@@ -21,13 +21,14 @@ spec:
         .filter(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key])
     - name: terms
       expression: >-
-        ['walltime', 'gang-size', 'container', 'resize', 'elastic', 'max-slowdown', 'executors'].map(name, 'thorq.dev/' + name)
+        ['walltime', 'gang-size', 'container', 'resize', 'elastic', 'max-slowdown', 'executors', 'preemptible',
+        'checkpoint-interval'].map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
     # A workload's pod sets follow its spec, so there it is the webhook that keeps them.
     - name: stamps
       expression: >-
         (['admission', 'user', 'node', 'attempt', 'runs', 'slots', 'ended', 'recommendation', 'recommended-queue', 'cost',
-        'recommended-cost', 'advised-on', 'counted'] + (request.kind.group in ['', 'batch'] ? ['pod-sets'] : [])
+        'recommended-cost', 'advised-on', 'counted', 'preempted'] + (request.kind.group in ['', 'batch'] ? ['pod-sets'] : [])
         + (variables.priorityChanged && request.?subResource.orValue('') == '' ? [] : ['priority-edit']))
         .map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])

@@ -134,6 +134,11 @@ spec:
                 maxLength: 253
                 minLength: 1
                 type: string
+              preemptible:
+                description: >-
+                  Its jobs may be stopped for Priority and Ownership, where their pool preempts.
+                  They then start over.
+                type: boolean
               spillPenalty:
                 description: "How many times as long a subgraph takes when it spills to disk. Default: 10."
                 format: double
@@ -466,6 +471,54 @@ spec:
                 description: The scheduling policy. A change takes effect at once.
                 pattern: ^[A-Z][A-Z0-9_]{2,63}$
                 type: string
+              preemption:
+                description: "When a preemptible job is stopped, so that another can start. Default: never."
+                nullable: true
+                properties:
+                  maxGrace:
+                    description: "So long after its stop, a victim's remaining pods are deleted. Default: 2m."
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a time above zero, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00
+                      rule: >-
+                        self.matches('[1-9]') &&
+                        self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
+                  maxPerJob:
+                    description: "ShortJobs leaves a job alone once it has been preempted so often. Default: 3."
+                    format: int32
+                    minimum: 0.0
+                    nullable: true
+                    type: integer
+                  minRuntime:
+                    description: "A younger run is left alone. Default: 0s."
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a time, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00
+                      rule: >-
+                        self.matches('[0-9]') &&
+                        self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
+                  patience:
+                    description: "If room is expected this soon, it is waited for instead. Default: 2m."
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: must be a time, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00
+                      rule: >-
+                        self.matches('[0-9]') &&
+                        self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
+                  reasons:
+                    description: "Why a job may be stopped for another: any of Priority, Ownership and ShortJobs. With none, no job is."
+                    items:
+                      enum:
+                      - Priority
+                      - Ownership
+                      - ShortJobs
+                      type: string
+                    maxItems: 3
+                    type: array
+                type: object
               tolerations:
                 description: >-
                   Given to the pool's pods, as is the selector, so that they can use dedicated

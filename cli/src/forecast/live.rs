@@ -118,6 +118,7 @@ fn trace(members: &[Member], jobs: &[Job], site: &Site) -> Result<Trace> {
             pool: Some(trace.pools.number(&admission.pool)),
             user: Some(trace.users.number(&*admission.user())),
             priority: member.priority,
+            preemptible: admission.preemptible(),
             is_running,
             ..TracedJob::new(
                 JobName::parse(&trace.jobs.len().to_string()),

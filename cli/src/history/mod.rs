@@ -92,7 +92,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
             "id": id, "name": format!("{}/{}", run.namespace, run.name), "submit": run.submitted.as_second(),
             "runtime": run.runtime.0, "walltime": run.walltime.map(|time| time.0), "pods": run.pods, "requests": run.requests,
             "project": project.unwrap_or(&run.namespace), "queue": queue, "pool": run.pool, "user": run.user,
-            "priority": run.priority, "cluster": manifests.take(),
+            "priority": run.priority, "preemptible": run.volunteer.map(|volunteer| volunteer.word()), "cluster": manifests.take(),
         });
         row.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         format!("{row}\n")

@@ -10,6 +10,7 @@ use kube::core::DynamicObject;
 use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation};
 use thorq_crds::plan::AttemptStamp;
+use thorq_crds::preemption::Volunteer;
 use thorq_crds::task::{self, Task};
 use thorq_crds::{JobProfile, ProfiledRun, requests};
 use thorq_policy::Seconds;
@@ -28,6 +29,7 @@ pub struct Run {
     pub pool: Option<String>,
     pub user: String,
     pub priority: String,
+    pub volunteer: Option<Volunteer>,
 }
 
 struct Member<'a> {
@@ -147,6 +149,7 @@ fn of_pods(members: &[Member]) -> Option<Run> {
             .as_ref()
             .map_or(admission.submitter.clone(), |name| format!("{namespace}/{name}")),
         priority: Task::of_pod(pod).labelled.to_string(),
+        volunteer: admission.volunteer,
         namespace,
     })
 }
@@ -166,6 +169,7 @@ fn of_profile(profile: &JobProfile, run: &ProfiledRun) -> Run {
         pool: Some(run.pool.clone()).filter(|pool| !pool.is_empty()),
         user: format!("{namespace}/{}", profile.spec.workload),
         priority: run.priority.parse::<thorq_policy::Priority>().unwrap_or_default().to_string(),
+        volunteer: None,
         namespace,
     }
 }

@@ -5,17 +5,24 @@ use serde_json::{Value, json};
 use super::{Replay, Run};
 use crate::output;
 
-pub const COLUMNS: [&str; 9] = [
-    "POLICY",
-    "P95 BSLD",
-    "WORST WAIT",
-    "MEAN WAIT",
-    "P95 WAIT",
-    "UTILISATION",
-    "STARVED",
-    "JAIN SLOWDOWN",
-    "STATUS",
-];
+/// Those for preemption are there only if a pool preempts.
+pub fn columns(replay: &Replay) -> Vec<&'static str> {
+    let mut columns = vec![
+        "POLICY",
+        "P95 BSLD",
+        "WORST WAIT",
+        "MEAN WAIT",
+        "P95 WAIT",
+        "UTILISATION",
+        "STARVED",
+        "JAIN SLOWDOWN",
+    ];
+    if replay.admitted.scenario.preempts() {
+        columns.extend(["PREEMPTIONS", "WASTED CPU"]);
+    }
+    columns.push("STATUS");
+    columns
+}
 
 /// The best p95 first; those that are not to be trusted last.
 pub fn ranked(replay: &Replay) -> Vec<&Run> {
@@ -45,9 +52,9 @@ fn time(seconds: f64) -> String {
     }
 }
 
-pub fn row(run: &Run) -> Vec<String> {
+pub fn row(replay: &Replay, run: &Run) -> Vec<String> {
     let metrics = &run.metrics;
-    vec![
+    let mut cells = vec![
         run.policy.clone(),
         format!("{:.2}", metrics.p95_bsld),
         time(metrics.max_wait_sec),
@@ -56,8 +63,12 @@ pub fn row(run: &Run) -> Vec<String> {
         format!("{:.1}%", 100.0 * metrics.utilization_cpu),
         metrics.starved_jobs.to_string(),
         format!("{:.3}", metrics.jain_slowdown),
-        status(run).into(),
-    ]
+    ];
+    if replay.admitted.scenario.preempts() {
+        cells.extend([metrics.preemptions.to_string(), format!("{:.2}%", 100.0 * metrics.wasted_cpu)]);
+    }
+    cells.push(status(run).into());
+    cells
 }
 
 pub fn title(replay: &Replay) -> String {
@@ -81,12 +92,22 @@ pub fn notes(replay: &Replay) -> Vec<String> {
     let oracle = replay
         .oracle
         .then(|| "With the oracle: policies saw the true ends of running jobs, as no cluster can.".into());
-    admitted.notes().into_iter().chain(estimates).chain(oracle).collect()
+    let has_volunteers = admitted.scenario.jobs.iter().any(|job| job.preemptible.is_some());
+    let idle = match (admitted.scenario.preempts(), has_volunteers) {
+        (true, false) => Some("No job is preemptible, so none is stopped; see --preemptible.".into()),
+        (false, true) => Some("No pool preempts, so no job is stopped; see --preempt.".into()),
+        _ => None,
+    };
+    admitted.notes().into_iter().chain(estimates).chain(oracle).chain(idle).collect()
 }
 
 pub fn table(replay: &Replay) -> String {
     let notes: String = notes(replay).iter().map(|note| format!("{note}\n")).collect();
-    format!("{}\n{notes}\n{}", title(replay), output::table(&COLUMNS, ranked(replay).into_iter().map(row)))
+    format!(
+        "{}\n{notes}\n{}",
+        title(replay),
+        output::table(&columns(replay), ranked(replay).into_iter().map(|run| row(replay, run)))
+    )
 }
 
 /// In the shape of HPCOpt's `policy_matrix.json`, and in the order that the policies were named.
@@ -114,6 +135,8 @@ pub fn json(replay: &Replay) -> Vec<Value> {
                 "utilization_cpu": metrics.utilization_cpu,
                 "makespan_sec": metrics.makespan_sec,
                 "throughput": metrics.throughput,
+                "preemptions": metrics.preemptions,
+                "wasted_cpu": metrics.wasted_cpu,
             },
             "objective_metrics": {
                 "starved_rate": metrics.starved_rate,

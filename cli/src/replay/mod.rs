@@ -2,6 +2,7 @@
 
 mod leaderboard;
 mod plots;
+mod preemption;
 mod report;
 
 use std::path::{Path, PathBuf};
@@ -15,6 +16,7 @@ use thorq_engine::plugin::Plugin;
 use thorq_engine::registry::{Registry, Scheduler};
 use thorq_engine::replay::{Metrics, Schedule, replay};
 
+use self::preemption::PreemptionArgs;
 use crate::output::{self, Format};
 use crate::simulate::{Admitted, SiteArgs, admit, find_policy};
 use crate::{input, usage};
@@ -24,6 +26,7 @@ use crate::{input, usage};
 #[command(after_help = "Examples:
   thorq replay examples/replay/trace.jsonl --manifests examples/replay/cluster.yaml --policy all
   thorq replay KTH-SP2-1996-2.1-cln.swf.gz --policy EASY_BACKFILL,ADAPTIVE_BACKFILL --report report.html
+  thorq replay KTH-SP2-1996-2.1-cln.swf.gz --policy ADAPTIVE_BACKFILL --preempt ShortJobs --preemptible checkpoint:0.3
   sacct -P -X -a -S 2025-01-01 -o JobID,User,Submit,Eligible,Start,End,Elapsed,Timelimit,NCPUS,AllocTRES,State | thorq replay - --capacity 512")]
 pub struct Args {
     /// SWF, `sacct -P` output or thorq's JSON Lines; plain or gzip; - for standard input
@@ -39,9 +42,14 @@ pub struct Args {
     /// Show policies the true ends of running jobs, as HPCOpt does and no cluster can
     #[arg(long)]
     oracle: bool,
+    #[command(flatten)]
+    preemption: PreemptionArgs,
     /// Write each job's start; for one policy only
     #[arg(long, value_name = "FILE.csv")]
     schedule: Option<PathBuf>,
+    /// Write each run's start and end; for one policy only
+    #[arg(long, value_name = "FILE.csv")]
+    runs: Option<PathBuf>,
     /// Write a self-contained page with plots
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
@@ -67,7 +75,9 @@ struct Run {
 
 pub fn run(args: &Args) -> Result<()> {
     let inputs = || [&args.trace].into_iter().chain(&args.site.manifests).chain(&args.plugin);
-    for written in args.schedule.iter().chain(&args.report).filter_map(|path| path.canonicalize().ok()) {
+    for written in
+        args.schedule.iter().chain(&args.runs).chain(&args.report).filter_map(|path| path.canonicalize().ok())
+    {
         if inputs().any(|input| input.canonicalize().is_ok_and(|read| read == written)) {
             return Err(usage(&format!("{} is an input, and would be overwritten", written.display())));
         }
@@ -91,6 +101,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if let Some(path) = &args.schedule {
         write_schedule(path, &replay).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if let Some(path) = &args.runs {
+        write_runs(path, &replay).with_context(|| format!("cannot write {}", path.display()))?;
     }
     if let Some(path) = &args.report {
         std::fs::write(path, report::html(&replay)?)
@@ -123,15 +136,17 @@ fn choose(args: &Args, registry: &Registry, plugin_ids: Vec<String>) -> Result<V
         if args.policy.is_empty() { plugin_ids } else { args.policy.iter().flat_map(expand).collect() };
     let mut seen = std::collections::HashSet::new();
     ids.retain(|id| seen.insert(id.clone()));
-    if args.schedule.is_some() && ids.len() > 1 {
-        return Err(usage("--schedule writes one policy's schedule; name one with --policy"));
+    let flag = args.schedule.as_ref().map(|_| "--schedule").or(args.runs.as_ref().map(|_| "--runs"));
+    if let (Some(flag), 2..) = (flag, ids.len()) {
+        return Err(usage(&format!("{flag} writes one policy's schedule; name one with --policy")));
     }
     ids.iter().map(|id| find_policy(registry, id).map_err(|error| usage(&error.to_string()))).collect()
 }
 
 fn load(args: &Args) -> Result<Admitted> {
     let name = input::name(&args.trace);
-    let (trace, site) = args.site.load(&args.trace, args.oracle)?;
+    let (mut trace, mut site) = args.site.load(&args.trace, args.oracle)?;
+    args.preemption.apply(&mut trace, &mut site);
     let admitted = admit(trace, &site).context(name.clone())?;
     let causes: String =
         admitted.skipped.iter().map(|(cause, rows)| format!("; {rows} skipped: {cause}")).collect();
@@ -181,8 +196,11 @@ fn trace_name(path: &Path) -> String {
 }
 
 fn write_schedule(path: &Path, replay: &Replay) -> Result<()> {
-    let starts = &replay.runs[0].schedule.starts;
-    let mut rows: Vec<_> = replay.admitted.ids.iter().zip(starts).collect();
+    let mut starts = vec![None; replay.admitted.ids.len()];
+    for run in replay.runs[0].schedule.runs.iter().filter(|run| !run.is_stopped) {
+        starts[run.job as usize].get_or_insert(run.start);
+    }
+    let mut rows: Vec<_> = replay.admitted.ids.iter().zip(&starts).collect();
     rows.extend(replay.admitted.component_ids.iter().map(|(id, place)| (id, &starts[*place])));
     rows.sort();
     let mut file = csv::Writer::from_path(path)?;
@@ -192,6 +210,16 @@ fn write_schedule(path: &Path, replay: &Replay) -> Result<()> {
             output::spreadsheet_cell(&id.to_string()),
             start.map(|start| start.0.to_string()).unwrap_or_default(),
         ])?;
+    }
+    Ok(file.flush()?)
+}
+
+fn write_runs(path: &Path, replay: &Replay) -> Result<()> {
+    let mut file = csv::Writer::from_path(path)?;
+    file.write_record(["job_id", "start_ts", "end_ts"])?;
+    for run in &replay.runs[0].schedule.runs {
+        let id = output::spreadsheet_cell(&replay.admitted.ids[run.job as usize].to_string());
+        file.write_record([id, run.start.0.to_string(), run.end.0.to_string()])?;
     }
     Ok(file.flush()?)
 }

@@ -28,11 +28,8 @@ pub fn html(replay: &Replay) -> Result<String> {
         |series: &dyn Fn(&Run) -> Vec<(f64, f64)>| runs.iter().map(|run| series(run)).collect::<Vec<_>>();
     let percent_of_cpus = |job: &Job| 100.0 * job.cpus.as_cpus() / scenario.capacity().as_cpus();
     let busy = each(&|run| {
-        clock.average(
-            scenario
-                .started(&run.schedule)
-                .map(|(job, start)| (start, start + job.runtime, percent_of_cpus(job))),
-        )
+        clock
+            .average(scenario.runs(&run.schedule).map(|(job, start, end)| (start, end, percent_of_cpus(job))))
     });
     let waiting = each(&|run| {
         clock.average(scenario.started(&run.schedule).map(|(job, start)| (job.submit, start, 1.0)))
@@ -79,7 +76,7 @@ pub fn html(replay: &Replay) -> Result<String> {
             body {
                 h1 { (leaderboard::title(replay)) }
                 @for note in leaderboard::notes(replay) { p { (note) } }
-                (table(&runs))
+                (table(replay, &runs))
                 @for (title, caption, svg) in plots {
                     h2 { (title) }
                     p { (caption) }
@@ -97,13 +94,13 @@ fn key(nth: usize) -> Markup {
     html! { span.key style=(format!("background: rgb({}, {}, {})", colour.0, colour.1, colour.2)) {} }
 }
 
-fn table(runs: &[&Run]) -> Markup {
+fn table(replay: &Replay, runs: &[&Run]) -> Markup {
     html! {
         table {
-            tr { @for column in leaderboard::COLUMNS { th { (column) } } }
+            tr { @for column in leaderboard::columns(replay) { th { (column) } } }
             @for (nth, run) in runs.iter().enumerate() {
                 tr.flagged[run.problem().is_some()] {
-                    @for (column, cell) in leaderboard::row(run).iter().enumerate() { td { @if column == 0 { (key(nth)) } (cell) } }
+                    @for (column, cell) in leaderboard::row(replay, run).iter().enumerate() { td { @if column == 0 { (key(nth)) } (cell) } }
                 }
             }
         }

@@ -11,7 +11,8 @@ use thorq_crds::projects::Projects;
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::{QueueTerms, ThorQueue, names, walltime};
 use thorq_engine::job::PoolId;
-use thorq_engine::replay::{Job, Scenario, Sweep, TooMuch};
+use thorq_engine::preemption::Preemptible;
+use thorq_engine::replay::{Job, Ownership, Scenario, Sweep, TooMuch};
 use thorq_engine::shares::{Price, Prices};
 use thorq_policy::{
     Limit, LimitId, NEVER_TS, PodSet, ProjectId, QueuedJob, ShapeId, Snapshot, Timestamp, UserId,
@@ -55,11 +56,8 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
     let mut pools = pool_nodes::by_pool(&site.catalog, site.nodes.iter());
     pools.retain(|name, nodes| !nodes.names.is_empty() && site.catalog.pool(name).is_some());
     let projects = Projects::new(&site.catalog, &pools, &site.accounting);
-    let policies = pools
-        .keys()
-        .filter_map(|name| site.catalog.pool(name))
-        .map(|pool| pool.spec.policy.clone())
-        .collect();
+    let specs: Vec<_> = pools.keys().filter_map(|name| Some(&site.catalog.pool(name)?.spec)).collect();
+    let policies = specs.iter().map(|spec| spec.policy.clone()).collect();
     let (mut limits, beginning) = (Vec::new(), trace.jobs.first().map_or(Timestamp(0), |job| job.submit));
     let pool_id = |name: &str| Some(PoolId(pools.keys().position(|pool| pool == name)? as u32));
     let scenario = Scenario {
@@ -70,6 +68,7 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
         limits,
         quota_resources: projects.quota_resources.clone(),
         pool_terms: projects.pool_terms.values().cloned().collect(),
+        preemption: specs.iter().map(|spec| spec.preemption_rules()).collect(),
         window: site.accounting.window,
         ..Scenario::default()
     };
@@ -79,6 +78,7 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
         site,
         projects: &projects,
         pools,
+        ownership: scenario.ownership(),
         scenario,
         shapes: HashMap::new(),
         limits: HashMap::new(),
@@ -126,6 +126,7 @@ struct Desk<'a> {
     projects: &'a Projects,
     pools: BTreeMap<String, PoolNodes>,
     scenario: Scenario,
+    ownership: Ownership,
     /// By (pool, requests), with how many such pods the empty pool holds.
     shapes: HashMap<(usize, Amounts), (ShapeId, u64)>,
     limits: HashMap<String, LimitId>,
@@ -278,6 +279,9 @@ impl<'a> Desk<'a> {
             pods: sets.clone().collect(),
             cpus: snapshot.cpus_of(sets),
             priority: traced.priority,
+            preemptible: traced
+                .preemptible
+                .or(queue.is_some_and(|queue| queue.preemptible).then_some(Preemptible::ByQueue)),
             project: route.project,
             units,
             is_running: traced.is_running,
@@ -286,11 +290,12 @@ impl<'a> Desk<'a> {
             prices: self.projects.is_budgeted(route.project).then(|| Arc::new(prices())),
             sweep: traced.sweep.map(|sweep| Sweep { parallelism: sweep.parallelism.min(most_pods), ..sweep }),
         };
-        match self.scenario.lasting_obstacle(&job) {
+        match self.scenario.lasting_obstacle(&job, &self.ownership) {
             None => Ok(job),
             Some(TooMuch::ComputeUnits) => Err("larger than its project's limit"),
             Some(TooMuch::OfResource) => Err("larger than a quota of its project"),
             Some(TooMuch::Cost) => Err("dearer than its project's whole budget"),
+            Some(TooMuch::Borrowed) => Err("not preemptible, and needs what another project owns"),
         }
     }
 }

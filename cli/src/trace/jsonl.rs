@@ -8,6 +8,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use thorq_advisor::units::{parse_millis, parse_whole};
+use thorq_crds::preemption::Volunteer;
 use thorq_crds::requests::{Amounts, CPU};
 
 use super::{JobName, LONGEST_ROW, Trace, TracedJob, check_length, lines};
@@ -28,6 +29,7 @@ struct Row<'a> {
     pool: Option<Value>,
     user: Option<Value>,
     priority: Option<String>,
+    preemptible: Option<Value>,
     #[serde(borrow)]
     cluster: Option<&'a RawValue>,
     /// It is for people.
@@ -89,6 +91,7 @@ fn read_row(line: &str, trace: &mut Trace) -> Result<()> {
         queue: name("queue", row.queue)?.map(|name| trace.queues.number(&name)),
         pool: name("pool", row.pool)?.map(|name| trace.pools.number(&name)),
         priority: row.priority.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
+        preemptible: volunteer(row.preemptible)?.map(Into::into),
         ..job
     };
     trace.jobs.push(match count("completions", row.completions)? {
@@ -109,6 +112,17 @@ fn name(field: &str, value: Option<Value>) -> Result<Option<String>> {
         Some(Value::String(text)) => Ok(Some(text).filter(|text| !text.is_empty())),
         Some(Value::Number(number)) => Ok(Some(number.to_string().trim_end_matches(".0").into())),
         Some(other) => bail!("{field} is {other}, and should be a string or a number"),
+    }
+}
+
+fn volunteer(value: Option<Value>) -> Result<Option<Volunteer>> {
+    match value {
+        None | Some(Value::Bool(false)) => Ok(None),
+        Some(Value::String(word)) if word.trim().is_empty() => Ok(None),
+        Some(other) => {
+            let unknown = || format!("preemptible is {other}, and should be {}", Volunteer::WORDS);
+            other.as_str().and_then(Volunteer::named).map(Some).with_context(unknown)
+        }
     }
 }
 

@@ -11,6 +11,7 @@ use std::hash::Hash;
 
 use anyhow::{Result, bail, ensure};
 use thorq_crds::requests::{Amounts, CPU};
+use thorq_engine::preemption::Preemptible;
 use thorq_engine::replay::Sweep;
 use thorq_policy::{Priority, Seconds, Timestamp};
 
@@ -71,6 +72,8 @@ pub struct TracedJob {
     /// It goes before the pool of its queue.
     pub pool: Option<u32>,
     pub priority: Priority,
+    /// Whether it may be stopped for another job, whatever its queue says.
+    pub preemptible: Option<Preemptible>,
     /// It is running already as the trace begins.
     pub is_running: bool,
     /// If its pods start one by one. `pods` is then 1.
@@ -193,7 +196,7 @@ impl TracedJob {
         ensure!((1..=MOST_PODS).contains(&pods), "{pods} is not from 1 to {MOST_PODS} pods or processors");
         let (submit, runtime, walltime) =
             (Timestamp(submit), Seconds(runtime), walltime.filter(|&s| s > 0).map(Seconds));
-        let (user, project, queue, pool, priority, is_running) = Default::default();
+        let (user, project, queue, pool, priority, preemptible, is_running) = Default::default();
         Ok(Self {
             id,
             submit,
@@ -206,6 +209,7 @@ impl TracedJob {
             queue,
             pool,
             priority,
+            preemptible,
             is_running,
             sweep: None,
             components: Box::default(),

@@ -65,7 +65,7 @@ impl Builder<'_> {
             let words = format!("the limit of project {name}, which is {most} compute units");
             let in_units = ProjectQuota { resource: COMPUTE_UNITS.into(), ..ProjectQuota::default() };
             let limit = self.add_limit_of_quota(&in_units, words, thousandths(most));
-            quotas.push(Quota { measure: Measure::Units, pool: None, limit, per_user: None });
+            quotas.push(Quota { measure: Measure::Units, pool: None, limit, per_user: None, owned: None });
         }
         let running_jobs_per_user =
             spec.users.as_ref().and_then(|users| users.max_running_jobs).map(|most| {
@@ -116,6 +116,7 @@ impl Builder<'_> {
             measure: place.map_or(Measure::Units, Measure::Resource),
             pool: quota.pool.as_ref().map(|name| (self.pool_id)(name).unwrap_or(MISSING_POOL)),
             limit: self.add_limit_of_quota(quota, words("quota", most), most),
+            owned: quota.amount(&quota.owned),
             per_user: (quota.amount(&quota.per_user))
                 .map(|most| self.add_limit_of_quota(quota, words("perUser quota", most), most)),
         }

@@ -3,6 +3,7 @@
 #![allow(clippy::duplicated_attributes, reason = "printer columns of one type are not duplicates")]
 
 mod pool;
+mod preemption;
 mod profile;
 mod project_limits;
 mod queue;
@@ -12,6 +13,7 @@ mod task_group;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 pub use pool::*;
+pub use preemption::*;
 pub use profile::*;
 pub use project_limits::*;
 pub use queue::*;

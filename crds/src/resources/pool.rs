@@ -4,8 +4,9 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::Condition;
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use thorq_engine::preemption::Rules;
 
-use super::{InvalidField, ProjectShare};
+use super::{InvalidField, Preemption, ProjectShare};
 use crate::placement::NodeRules;
 use crate::requests::{self, Amounts};
 use crate::selector::{Selector, is_label_value};
@@ -53,6 +54,9 @@ pub struct WorkerPoolSpec {
     /// How the pool works with a node autoscaler.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscaling: Option<Autoscaling>,
+    /// When a preemptible job is stopped, so that another can start. Default: never.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub preemption: Option<Preemption>,
 }
 
 fn default_policy() -> String {
@@ -127,8 +131,14 @@ impl WorkerPoolSpec {
         NodeRules::of(&PodSpec { tolerations: Some(self.tolerations.clone()), ..PodSpec::default() })
     }
 
-    /// Refuses what the API server would refuse once it was copied onto a pod.
+    /// When it preempts. A pool that is not valid does not.
+    pub fn preemption_rules(&self) -> Rules {
+        self.preemption.as_ref().and_then(|preemption| preemption.rules().ok()).unwrap_or_default()
+    }
+
+    /// Refuses what cannot be read, and what the API server would refuse once it was copied onto a pod.
     pub fn validate(&self) -> Result<(), InvalidField> {
+        self.preemption.iter().try_for_each(|preemption| preemption.rules().map(drop))?;
         InvalidField::check_selector("nodeSelector", &self.node_selector)?;
         self.tolerations.iter().try_for_each(|toleration| {
             let text = |field: &Option<String>| field.clone().unwrap_or_default();

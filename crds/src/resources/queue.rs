@@ -83,6 +83,9 @@ pub struct ThorQueueSpec {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_running_jobs: Option<i32>,
+    /// Its jobs may be stopped for Priority and Ownership, where their pool preempts. They then start over.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preemptible: bool,
     /// Accept jobs, but start none.
     #[serde(default)]
     pub paused: bool,
@@ -213,7 +216,7 @@ impl InvalidField {
         selector.malformed_part().map(blame).map_or(Ok(()), Err)
     }
 
-    fn at(field: &'static str) -> impl Fn(UnitError) -> Self {
+    pub(super) fn at(field: &'static str) -> impl Fn(UnitError) -> Self {
         move |problem| Self { field, problem: problem.to_string() }
     }
 }
@@ -278,6 +281,7 @@ impl ThorQueue {
             job_hour,
             spill_penalty,
             max_walltime_sec: max.map(|max| max.0),
+            preemptible: spec.preemptible,
         };
         let start_timeout = time("startTimeout", spec.start_timeout.clone())?;
         let wait_as = spec.wait_as.unwrap_or_default();

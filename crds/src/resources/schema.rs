@@ -69,24 +69,29 @@ pub fn counts(_: &mut SchemaGenerator) -> Schema {
 }
 
 pub fn walltime(_: &mut SchemaGenerator) -> Schema {
-    length_of_time("a walltime")
+    length_of_time("a walltime above zero", "[1-9]")
 }
 
 pub fn time(_: &mut SchemaGenerator) -> Schema {
-    length_of_time("a time")
+    length_of_time("a time above zero", "[1-9]")
+}
+
+pub fn time_from_zero(_: &mut SchemaGenerator) -> Schema {
+    length_of_time("a time", "[0-9]")
 }
 
 pub fn wait_as(_: &mut SchemaGenerator) -> Schema {
     json_schema!({"type": "string", "enum": ["Pods", "Suspended"]})
 }
 
-fn length_of_time(what: &str) -> Schema {
+/// `digit` is a pattern that some character must match.
+fn length_of_time(what: &str, digit: &str) -> Schema {
     json_schema!({
         "type": "string",
         "maxLength": 32,
         "x-kubernetes-validations": [{
-            "rule": "self.matches('[1-9]') && self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')",
-            "message": format!("must be {what} above zero, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00"),
+            "rule": format!("self.matches('{digit}') && self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){{0,2}})$')"),
+            "message": format!("must be {what}, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00"),
         }],
     })
 }

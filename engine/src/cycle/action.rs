@@ -4,7 +4,7 @@ use smallvec::SmallVec;
 use thorq_policy::{Seconds, ShapeId, Timestamp};
 
 use crate::check::Fault;
-use crate::job::{JobId, NodeKey, PodsOnNode, PoolId, Run, SeatId, StopCause, Submission};
+use crate::job::{JobId, NodeKey, PodsOnNode, PoolId, Preemption, Run, SeatId, StopCause, Submission};
 use crate::overrun::Timing;
 use crate::plugin::PluginError;
 
@@ -25,6 +25,29 @@ pub enum Action {
         cause: StopCause,
         /// Until when it is to stay out of the queue.
         until: Timestamp,
+    },
+    /// Stop the job, and record that. It keeps its place in the queue.
+    Preempt {
+        /// The victim.
+        job: JobId,
+        /// What to record.
+        preemption: Preemption,
+    },
+    /// The same for a job whose stop has not taken hold: a write was lost, or its user has resumed it.
+    PreemptAgain {
+        /// The victim.
+        job: JobId,
+        /// What to record, if no observation has shown that yet.
+        unrecorded: Option<Preemption>,
+    },
+    /// Delete at once the pods that a victim still has on nodes.
+    DeletePods(JobId),
+    /// Tell a job's user that others are being stopped for it.
+    ReportVictims {
+        /// The job that asked.
+        job: JobId,
+        /// Those that are stopped.
+        victims: Vec<JobId>,
     },
     /// Let the controller of a job that thorq has suspended create its pods.
     Resume(JobId),

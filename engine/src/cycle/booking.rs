@@ -1,7 +1,7 @@
 //! The cycle's last step: a start takes its room in the state at once.
 
 use smallvec::SmallVec;
-use thorq_policy::{Dispatch, EstimateSource, Seconds, StartReason, Timestamp};
+use thorq_policy::{JobId as CandidateId, Placement, Seconds, StartReason, Timestamp};
 
 use super::action::{Action, Assignment, Role, Start};
 use crate::check::Plan;
@@ -11,17 +11,23 @@ use crate::state::State;
 
 impl State {
     pub(super) fn book(&mut self, pool: PoolId, plan: &Plan, now: Timestamp, actions: &mut Vec<Action>) {
+        let mut unowned_taken = Vec::new();
         for dispatch in &plan.starts {
             let queued = &self.queued[&dispatch.job_id];
             if queued.candidate.is_placeholder() {
                 continue;
             }
-            let estimate = self.estimate(queued);
-            let predicted = (estimate.source == EstimateSource::Predicted).then_some(estimate.walltime);
+            if self.owned.is_enforced_in(pool)
+                && !self.take_unowned(pool, dispatch.job_id, &mut unowned_taken)
+            {
+                break;
+            }
+            let predicted = self.estimate(queued).predicted();
             let (job, candidate) = (queued.job, queued.candidate.clone());
-            let pods = assign(&candidate, dispatch, &self.pools[pool.0 as usize].node_keys);
+            let pods = assign(&candidate, &dispatch.placements, &self.pools[pool.0 as usize].node_keys);
             let is_backfilled = dispatch.reason == StartReason::Backfilled;
             let start = self.book_candidate(job, &candidate, pods, predicted, is_backfilled, now);
+            self.job_mut(job).into_iter().for_each(|job| job.settle_owed_room());
             // The job's other pods are ahead of the starts that follow. The next cycle has them.
             let has_more_pods = candidate.purpose == Purpose::FirstOfJob;
             actions.push(Action::Start(Start { is_cut_short: plan.cut_short || has_more_pods, ..start }));
@@ -29,6 +35,22 @@ impl State {
                 break;
             }
         }
+    }
+
+    /// Each project's limit on borrowing shows all that nobody owns, so two starts of one plan may both count on
+    /// that. Says whether this one is safe after those `taken` before it. If not, the next cycle finds out.
+    fn take_unowned(&self, pool: PoolId, candidate: CandidateId, taken: &mut Vec<(usize, u64)>) -> bool {
+        let mut queue = self.pools[pool.0 as usize].snapshot.queued_jobs.iter();
+        let charges =
+            queue.find(|queued| queued.job_id == candidate).into_iter().flat_map(|queued| &queued.charges);
+        charges.filter_map(|charge| Some((self.owned.scope_of(charge.limit)?, charge))).all(
+            |(scope, charge)| {
+                taken.push((scope, charge.amount));
+                let in_all: u64 =
+                    taken.iter().filter(|(own, _)| *own == scope).map(|(_, amount)| amount).sum();
+                i128::from(in_all) <= self.limits.balance(charge.limit)
+            },
+        )
     }
 
     /// Moves a candidate's pods from waiting to placed, and begins a run if none is on.
@@ -66,6 +88,7 @@ impl State {
                     succeeded: 0,
                     timing,
                     is_backfilled,
+                    held_to: None,
                     progress: Progress::Booked,
                 };
                 observed.run = Some(run);
@@ -98,13 +121,17 @@ pub(super) fn place(
     observed.pods.placed.push(PlacedPods { nodes, timing, booked: now, is_bound: false, is_backfilled });
 }
 
-/// Deals the dispatch's nodes out to the candidate's pod sets, in the order of both.
-fn assign(candidate: &Candidate, dispatch: &Dispatch, node_keys: &[NodeKey]) -> SmallVec<[Assignment; 1]> {
+/// Deals the nodes out to the candidate's pod sets, in the order of both.
+pub(super) fn assign(
+    candidate: &Candidate,
+    placements: &[Placement],
+    node_keys: &[NodeKey],
+) -> SmallVec<[Assignment; 1]> {
     let mut unassigned = candidate.pods.clone();
     let mut assignments = SmallVec::new();
     // The sets before this place have all their nodes.
     let mut first_open = 0;
-    for placement in &dispatch.placements {
+    for placement in placements {
         let (node, mut room) = (node_keys[placement.node.0 as usize], placement.count);
         for pods in unassigned[first_open..].iter_mut().filter(|pods| pods.shape == placement.shape) {
             let count = pods.count.min(room);

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use smallvec::SmallVec;
 use thorq_policy::{
-    self as policy, Charge, NEVER_TS, Placement, PodSet, Priority, ProjectId, QueuedJob, RunningJob,
+    self as policy, Charge, NEVER_TS, Placement, PodSet, Priority, ProjectId, QueuedJob, RunningJob, Seconds,
     Timestamp,
 };
 
@@ -66,13 +66,18 @@ impl State {
             }
         }
         (self.jobs, self.stale) = (jobs, stale);
-        for pool in &mut self.pools {
-            pool.update_queue();
-            pool.plan = None;
-        }
         self.usage.settle(now);
         if !self.budgets.is_empty() {
             self.review_budgets(now);
+        }
+        if !self.awaiting.is_empty() {
+            self.enter_awaited_room(now);
+        }
+        self.owned.review(&mut self.limits);
+        for pool in &mut self.pools {
+            pool.update_queue();
+            pool.earn_allowance(now);
+            pool.plan = None;
         }
         self.freshness = Freshness::Undecided;
     }
@@ -101,25 +106,21 @@ impl State {
         let (terms, end) = (&job.observed.terms, placed.timing.expected_end(now));
         let holder = self.usage.leaf(terms.project, terms.user_key);
         for (pool, load, placements) in by_pool {
-            for charge in
-                self.limits.for_pods(terms.project, Some(terms.user_key), pool.or(terms.pool), &load)
-            {
+            let mut charges =
+                self.limits.for_pods(terms.project, Some(terms.user_key), pool.or(terms.pool), &load);
+            if terms.preemptible.is_none() && !self.owned.is_empty() {
+                charges.extend(self.owned.charges(terms.project, pool.or(terms.pool), &load));
+            }
+            for charge in charges {
                 self.take_of_limit(Taken { charge, has_known_end: end != NEVER_TS }, entries);
             }
             if placed.is_bound {
                 self.usage.add(holder, load.units);
             }
             let key = self.holdings.insert(Holding {
-                job: id,
-                pool,
-                end,
-                holder,
-                units: load.units,
                 is_bound: placed.is_bound,
                 is_backfilled: placed.is_backfilled,
-                user: terms.user,
-                stated_walltime: terms.stated_walltime,
-                gang_cpus: Default::default(),
+                ..Holding::new(id, terms, holder, pool, placed.timing, load.units, now)
             });
             entries.holdings.push(key);
             let Some(pool) = pool else { continue };
@@ -131,11 +132,11 @@ impl State {
             let mut running = RunningJob::new(Holding::id(key), end, cpus, placements);
             running.start_ts = placed.timing.started;
             running.prediction = self.predict_running(pool, &self.holdings[key]);
-            self.pools[pool.0 as usize].hold(running);
+            self.pools[pool.0 as usize].hold(running, self.holdings[key].preemptible_at);
         }
     }
 
-    fn take_of_limit(&mut self, taken: Taken, entries: &mut Entries) {
+    pub(super) fn take_of_limit(&mut self, taken: Taken, entries: &mut Entries) {
         self.limits.take(taken);
         entries.taken.push(taken);
     }
@@ -176,11 +177,13 @@ impl State {
         filling: &SlotFilling,
         now: Timestamp,
     ) {
+        job.review_awaited_room(now);
         if !job.observed.pods.any_waits()
             && job.observed.pods.lost.is_empty()
             && job.phase() == Phase::Running
         {
             entries.blocker = None;
+            job.awaited.clear();
             return;
         }
         let mut unpicked = Unpicked::of(job);
@@ -188,8 +191,11 @@ impl State {
         let claimed = self.enter_vacancies(id, job, entries, &mut unpicked, now);
         job.forfeit_seats(&claimed, now);
         let needs_a_place = !entries.holds_room() && !self.limits.for_job(&job.observed.terms).is_empty();
-        let candidates = job.candidates(unpicked, needs_a_place, now);
+        let mut candidates = job.candidates(unpicked, needs_a_place, now);
         entries.blocker = candidates.blocker.map(Box::new);
+        if !job.awaited.is_empty() {
+            self.set_aside_for_awaited_room(id, job, entries, &mut candidates.all, now);
+        }
         for candidate in candidates.all {
             self.enter_candidate(id, job, entries, candidate);
         }
@@ -203,8 +209,23 @@ impl State {
         entries: &mut Entries,
         candidate: Candidate,
     ) {
+        let Some(pool) = job.observed.terms.pool else { return };
+        let (behind, queued) = self.as_queued(id, pool, job, entries, candidate);
+        entries.candidates.push(queued.job_id);
+        self.queued.insert(queued.job_id, behind);
+        self.pools[pool.0 as usize].enqueue(queued);
+    }
+
+    /// A candidate as the books have it, and as a policy sees it.
+    pub(super) fn as_queued(
+        &mut self,
+        id: JobId,
+        pool: PoolId,
+        job: &Job,
+        entries: &Entries,
+        candidate: Candidate,
+    ) -> (Queued, QueuedJob) {
         let terms = &job.observed.terms;
-        let Some(pool) = terms.pool else { return };
         let mut queued = QueuedJob::default();
         queued.job_id = policy::JobId(candidate.submitted.order + entries.candidates.len() as u64);
         queued.submit_ts = candidate.submitted.at;
@@ -223,6 +244,9 @@ impl State {
         queued.pods.iter().for_each(|set| load.add(self.load(set.shape), set.count));
         let of_quotas = self.limits.for_pods(terms.project, Some(terms.user_key), Some(pool), &load);
         queued.charges.extend(of_quotas.into_iter().filter(|charge| self.limits.is_binding(charge.limit)));
+        if terms.preemptible.is_none() && self.owned.is_enforced_in(pool) {
+            queued.charges.extend(self.owned.charges(terms.project, Some(pool), &load));
+        }
         if job.current_run().is_none() {
             let needs = terms.quota.iter().filter(|need| need.to_create > 0);
             queued.charges.extend(needs.map(|need| Charge::new(need.limit, need.to_create)));
@@ -233,9 +257,7 @@ impl State {
             Queued { job: id, pool, user: terms.user, cpus: queued.requested_cpus, budgeted, candidate };
         self.estimate(&behind).show_in(&mut queued);
         self.charge_budgets(&behind, &mut queued);
-        entries.candidates.push(queued.job_id);
-        self.queued.insert(queued.job_id, behind);
-        self.pools[pool.0 as usize].enqueue(queued);
+        (behind, queued)
     }
 
     /// Notes when time alone will change what the job has entered.
@@ -253,6 +275,15 @@ impl State {
         if pods.waiting.iter().any(|set| !set.exist && set.count > 0) || job.observed.declared.is_some() {
             entries.expire_by(job.place_kept_until(), now);
         }
+        if let (Some(_), Some(pool), Some(run)) =
+            (job.observed.terms.preemptible, job.observed.terms.pool, job.current_run())
+        {
+            entries.expire_by(
+                Some(run.timing.started + self.pools[pool.0 as usize].preemption.min_runtime),
+                now,
+            );
+        }
+        entries.expire_by(job.observed.preempted.map(|last| last.at + Seconds(1)), now);
         entries.expire_by(job.gathers_until(), now);
         entries.expire_by(job.backing_off(now).map(|backoff| backoff.until), now);
         if let Some(at) = entries.expires {
@@ -262,8 +293,12 @@ impl State {
 }
 
 /// A candidate's pods, in one set for each shape.
-fn pod_sets(candidate: &Candidate) -> Vec<PodSet> {
-    let mut sets: Vec<_> = candidate.pods.iter().map(|pods| PodSet::new(pods.shape, pods.count)).collect();
+pub(super) fn pod_sets(candidate: &Candidate) -> Vec<PodSet> {
+    merged_by_shape(candidate.pods.iter().map(|pods| PodSet::new(pods.shape, pods.count)))
+}
+
+pub(super) fn merged_by_shape(sets: impl Iterator<Item = PodSet>) -> Vec<PodSet> {
+    let mut sets: Vec<_> = sets.collect();
     sets.sort_unstable_by_key(|set| set.shape);
     sets.dedup_by(|later, earlier| {
         let is_same_shape = later.shape == earlier.shape;

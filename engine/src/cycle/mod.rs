@@ -4,11 +4,13 @@
 //! events come from, and where the actions go.
 
 mod action;
+mod awaiting;
 mod booking;
 mod entering;
 mod exposure;
 mod orders;
 mod predictions;
+mod preempting;
 mod repairs;
 mod retries;
 mod slots;
@@ -49,20 +51,25 @@ impl State {
         if std::mem::take(&mut self.freshness) == Freshness::Decided || self.is_recovering {
             return actions;
         }
-        // 2. Orders: a pod that gets a slot, or the room of a lost pod, needs no policy. Nor does a stop.
+        // 2. Orders: a pod that gets a slot, the room of a lost pod or awaited room needs no policy. Nor does a stop.
         if !self.orders.is_empty() {
             self.carry_out_orders(now, &mut actions);
             self.enter_changed_jobs(now);
         }
         if !self.always_stale.is_empty() {
             self.start_repairs(now, &mut actions);
+            self.start_in_awaited_room(now, &mut actions);
         }
         for pool in (0..self.pools.len() as u32).map(PoolId) {
             // Limits and shares hold across pools, so this one must see the starts of the last.
             self.enter_changed_jobs(now);
-            if self.is_worth_deciding(pool) {
+            if self.is_worth_deciding(pool) || self.may_preempt(pool) {
                 let plan = self.decide(pool, now, &mut actions);
-                // 7. Book the starts, before anyone else knows of them.
+                // 7. Preempt: if room is booked for a job, the policy is asked again in the next cycle.
+                if self.preempt(pool, &plan, now, &mut actions) {
+                    continue;
+                }
+                // 8. Book the starts, before anyone else knows of them.
                 self.book(pool, &plan, now, &mut actions);
                 self.pools[pool.0 as usize].plan = Some(plan);
             }

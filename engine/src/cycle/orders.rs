@@ -39,8 +39,17 @@ impl State {
                     actions.push(Action::Stop { job: id, cause, until });
                 }
                 Order::Resume => {
-                    job.orders.note_resumption(now);
+                    job.orders.note_order(now);
                     actions.push(Action::Resume(id));
+                }
+                Order::StopOverrun => actions.push(self.stop_overrun(id, now)),
+                Order::PreemptAgain(unrecorded) => {
+                    job.orders.note_order(now);
+                    actions.push(Action::PreemptAgain { job: id, unrecorded });
+                }
+                Order::DeletePods => {
+                    job.orders.note_deletion(now);
+                    actions.push(Action::DeletePods(id));
                 }
             }
         }

@@ -1,8 +1,8 @@
 //! What users' past runs say about the jobs in the snapshots.
 
-use thorq_policy::{EstimateSource, Prediction, QueuedJob, Seconds};
+use thorq_policy::{EstimateSource, MilliCpus, Prediction, QueuedJob, Seconds};
 
-use crate::job::PoolId;
+use crate::job::{PoolId, User, Walltime};
 use crate::policies::Inputs;
 use crate::state::{Holding, Queued, State};
 
@@ -16,6 +16,11 @@ pub(super) struct Estimate {
 }
 
 impl Estimate {
+    /// Its walltime, if that was predicted.
+    pub fn predicted(&self) -> Option<Seconds> {
+        (self.source == EstimateSource::Predicted).then_some(self.walltime)
+    }
+
     pub fn show_in(&self, job: &mut QueuedJob) {
         job.runtime_estimate_sec = self.walltime;
         job.estimate_source = self.source;
@@ -26,17 +31,27 @@ impl Estimate {
 
 impl State {
     pub(super) fn estimate(&self, queued: &Queued) -> Estimate {
-        let (walltime, inputs) = (queued.candidate.walltime, self.pools[queued.pool.0 as usize].inputs);
+        self.estimate_of(queued.pool, queued.user, queued.cpus, queued.candidate.walltime)
+    }
+
+    pub(super) fn estimate_of(
+        &self,
+        pool: PoolId,
+        user: User,
+        cpus: MilliCpus,
+        walltime: Walltime,
+    ) -> Estimate {
+        let inputs = self.pools[pool.0 as usize].inputs;
         let mut estimate =
             Estimate { walltime: walltime.length, source: walltime.source, prediction: None, score: None };
         if inputs == Inputs::Walltimes && !walltime.is_learned {
             return estimate;
         }
-        if let Some(past) = self.history(queued.user.history) {
-            (estimate.prediction, estimate.score) = inputs.learn(past, walltime.stated(), queued.cpus);
+        if let Some(past) = self.history(user.history) {
+            (estimate.prediction, estimate.score) = inputs.learn(past, walltime.stated(), cpus);
             if walltime.is_learned {
                 (estimate.walltime, estimate.source) =
-                    past.walltime_or(walltime.stated(), walltime.length, queued.cpus);
+                    past.walltime_or(walltime.stated(), walltime.length, cpus);
             }
         }
         estimate

@@ -5,6 +5,7 @@ use thorq_policy::{EstimateSource, NEVER_TS, Priority, QueuedJob, Seconds, Shape
 
 use super::{ExpectedStarts, expected_starts};
 use crate::job::{Candidate, Gang, JobId, Observation, Pods, PoolId, Submission, WaitingPods};
+use crate::preemption::Preemptible;
 use crate::shares::Units;
 use crate::state::{Event, ShapeLayout, State};
 
@@ -34,6 +35,8 @@ pub enum Change {
     Request(usize, i64),
     /// This level.
     Priority(Priority),
+    /// It volunteers to be preempted, and so may borrow what other projects own.
+    Preemptible,
 }
 
 /// The hints for `job`, which is expected to start at `expected`. It gives up, with what it has, when
@@ -53,6 +56,9 @@ pub fn hints(
     if trial.observed.pods.placed.is_empty() && !trial.candidate.is_placeholder() {
         let walltime = trial.queued.runtime_estimate_sec.0;
         changes.extend(trial.largest(walltime, |most| Change::Walltime(Seconds(most))));
+        if trial.observed.terms.preemptible.is_none() && state.owned.is_enforced_in(trial.pool) {
+            changes.extend(trial.start_with(Change::Preemptible, now).map(|_| Change::Preemptible));
+        }
         if let [set] = trial.queued.pods[..] {
             changes.extend(trial.largest(set.count.into(), |most| Change::Pods(most as u32)));
             let requests = &state.pools[trial.pool.0 as usize].snapshot.shape(set.shape).requests;
@@ -159,13 +165,16 @@ impl<'a> Trial<'a> {
                 Change::Request(column, amount) => {
                     pods.terms.shape = self.add_shape(state, set.shape, column, amount);
                 }
-                Change::Priority(_) => {}
+                Change::Priority(_) | Change::Preemptible => {}
             }
             waiting.push(pods);
         }
         let pods = Pods { waiting, ..Pods::default() };
         let mut terms = self.observed.terms.clone();
         terms.gang = Gang::OfMembers { size: pods.existing_count(), returning: 0 };
+        if change == Change::Preemptible {
+            terms.preemptible = Some(Preemptible::Restart);
+        }
         terms.quota.iter_mut().for_each(|need| need.to_create = need.whole);
         Observation::of_new(terms, pods)
     }

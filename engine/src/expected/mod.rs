@@ -5,10 +5,12 @@ mod hints;
 
 pub use hints::{Change, Hint, hints};
 use smallvec::SmallVec;
-use thorq_policy::{NEVER_TS, Timestamp};
+use thorq_policy::{EstimateSource, NEVER_TS, Timestamp};
 
 use crate::cycle::{Action, Start};
-use crate::job::{Job, JobId, Observation, PlacedPods, WaitingPods};
+use crate::job::{
+    Blocker, Job, JobId, Observation, PlacedPods, PodTerms, Preemption, QueueId, WaitingPods, Walltime,
+};
 use crate::simulated::SimulatedCluster;
 use crate::state::{Event, State};
 
@@ -17,6 +19,8 @@ use crate::state::{Event, State};
 pub struct ExpectedStarts {
     /// In order of time, each with its time. A job has one for each of its later pods too.
     pub starts: Vec<(Timestamp, Start)>,
+    /// Each victim and its stop, in order of time.
+    pub preemptions: Vec<(JobId, Preemption)>,
     /// The time at which it was told to stop, if it was. Nothing is known of later starts.
     pub stopped_at: Option<Timestamp>,
 }
@@ -42,6 +46,12 @@ pub fn expected_starts(
                 }
                 // Nothing says which pods it will have when it comes back.
                 Action::Stop { job, .. } => cluster.state.apply(Event::Removed(job), now),
+                Action::Preempt { job, preemption } => {
+                    let waiting =
+                        cluster.state.job(job).map(|job| pods_after_stop(job, now)).unwrap_or_default();
+                    cluster.preempt(job, waiting, now);
+                    expected.preemptions.push((job, preemption));
+                }
                 _ => {}
             }
         }
@@ -54,12 +64,39 @@ pub fn expected_starts(
     }
 }
 
+/// The pods that will wait when the controller of a job that has just been preempted has made them again.
+fn pods_after_stop(job: &Job, now: Timestamp) -> SmallVec<[WaitingPods; 1]> {
+    let Observation { terms, pods, preempted, .. } = &job.observed;
+    let Some(submitted) = terms.returns_as else { return SmallVec::new() };
+    let (mut waiting, gone_by) = (pods.waiting.clone(), preempted.map_or(now, |last| last.gone_by));
+    // The others were being deleted already, and have been replaced if they ever will be.
+    for placed in pods.placed.iter().filter(|placed| placed.timing.deleted_by == Some(gone_by)) {
+        let source =
+            if terms.stated_walltime.is_some() { EstimateSource::Stated } else { EstimateSource::Default };
+        let walltime = Walltime { length: placed.timing.walltime, source, is_learned: false };
+        for room in &placed.nodes {
+            match waiting.iter_mut().find(|set| set.terms.shape == room.shape) {
+                Some(set) => set.count += room.count,
+                None => {
+                    let terms =
+                        PodTerms { shape: room.shape, queue: QueueId::default(), walltime, submitted };
+                    waiting.push(WaitingPods::existing(terms, room.count));
+                }
+            }
+        }
+    }
+    waiting
+}
+
 fn has_more_to_start(state: &State) -> bool {
     let will_get_candidates = |job: &Job| {
         let pods = &job.observed.pods;
         job.current_run().is_some() && (pods.to_come > 0 || pods.existing_count() > 0)
     };
-    !state.queued.is_empty() || state.jobs().any(|(_, job)| will_get_candidates(job))
+    let was_just_preempted = |id| state.blocker(id) == Some(&Blocker::BeingPreempted);
+    !state.queued.is_empty()
+        || !state.awaiting.is_empty()
+        || state.jobs().any(|(id, job)| will_get_candidates(job) || was_just_preempted(id))
 }
 
 /// Carries out what the real cluster is in the middle of, and notes when its pods will end.
@@ -77,7 +114,9 @@ fn take_over(mut state: State, now: Timestamp) -> SimulatedCluster {
 fn take_over_job(cluster: &mut SimulatedCluster, id: JobId, now: Timestamp) {
     let Some(job) = cluster.state.job(id) else { return };
     if job.observed.declared.is_some() || job.observed.terms.start_timeout.is_some() {
-        let (has_run, will_start) = (job.current_run().is_some(), cluster.state.blocker(id).is_none());
+        let will_start =
+            matches!(cluster.state.blocker(id), None | Some(Blocker::AwaitsRoom | Blocker::BeingPreempted));
+        let has_run = job.current_run().is_some();
         cluster.edit(id, now, |observed| create_declared_pods(observed, has_run, will_start));
     }
     let Some(job) = cluster.state.job(id) else { return };

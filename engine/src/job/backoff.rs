@@ -28,7 +28,7 @@ impl Backoff {
     /// The back-off after a start on `nodes` has failed.
     pub fn after(last: Option<Self>, why: Arc<str>, mut nodes: BTreeSet<NodeKey>, now: Timestamp) -> Self {
         let mut length = SHORTEST;
-        if let Some(last) = last.filter(|last| now < last.until + MEMORY) {
+        if let Some(last) = last.filter(|last| last.is_recent(now)) {
             // A sweep's pods fail one by one, and that is one failure.
             length = if now < last.until { last.length } else { Seconds(2 * last.length.0).min(LONGEST) };
             if last.failed_nodes.is_disjoint(&nodes) {
@@ -47,6 +47,10 @@ impl Backoff {
     /// The back-off after a run was stopped, with pods that never ran on `nodes`.
     pub fn after_stop(why: Arc<str>, nodes: BTreeSet<NodeKey>, until: Timestamp, now: Timestamp) -> Self {
         Self { length: SHORTEST, since: now, until, blocker: Blocker::Stopped(why), failed_nodes: nodes }
+    }
+
+    pub fn is_recent(&self, now: Timestamp) -> bool {
+        now < self.until + MEMORY
     }
 
     /// New nodes may be all that was missing. A short pause remains, so that on a cluster whose

@@ -190,6 +190,7 @@ impl Job {
             return Blocker::clone(blocker).into();
         }
         match &self.observed.declared {
+            _ if self.is_being_preempted(now) => return Blocker::BeingPreempted.into(),
             _ if self.phase() == Phase::Stopping && self.observed.is_suspended_by_thorq => {
                 return Candidates::default();
             }

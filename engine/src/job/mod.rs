@@ -5,6 +5,7 @@ mod candidates;
 mod declared;
 mod orders;
 mod pods;
+mod preemption;
 mod run;
 mod slot_filling;
 mod terms;
@@ -17,6 +18,7 @@ pub use declared::{Declaration, DeclaredSet, Membership, QuotaNeed, Slots, Stage
 pub use orders::StopCause;
 pub(crate) use orders::{Order, Orders};
 pub use pods::{LostPod, NodeKey, PendingPod, PlacedPods, PodTerms, Pods, PodsOnNode, SeatId, WaitingPods};
+pub use preemption::{AwaitedRoom, Preempted, Preemption};
 pub use run::{Progress, Run};
 pub(crate) use slot_filling::{PodsInSlots, SlotFilling};
 pub use terms::{Blocker, Gang, HistoryId, JobTerms, PoolId, QueueId, Submission, User, Walltime};
@@ -65,12 +67,23 @@ pub struct Observation {
     pub declared: Option<Box<Declaration>>,
     /// Its controller makes no pods until thorq resumes it.
     pub is_suspended_by_thorq: bool,
+    /// None if it never has been.
+    pub preempted: Option<Preempted>,
 }
 
 impl Observation {
     /// That of a job that has just been submitted, with its pods.
     pub fn of_new(terms: JobTerms, pods: Pods) -> Self {
-        Self { terms, pods, run: None, runs: 0, stopped_run: 0, declared: None, is_suspended_by_thorq: false }
+        Self {
+            terms,
+            pods,
+            run: None,
+            runs: 0,
+            stopped_run: 0,
+            declared: None,
+            is_suspended_by_thorq: false,
+            preempted: None,
+        }
     }
 }
 
@@ -85,12 +98,27 @@ pub struct Job {
     /// When a waiting pod was last seen to go; or, since one may just have, when the job was first seen.
     shrank_at: Timestamp,
     pub(crate) orders: Orders,
+    pub(crate) awaited: Vec<AwaitedRoom>,
+    /// Its last preemption, until an observation shows it.
+    unrecorded: Option<Box<Preemption>>,
+    /// When the pods of the run that was preempted go by themselves: never, if nobody is deleting them.
+    preempted_pods_go: Timestamp,
 }
 
 impl Job {
     pub(crate) fn new(observed: Observation, now: Timestamp) -> Self {
-        let (forfeited, orders) = Default::default();
-        let mut job = Self { observed, backoff: None, forfeited, shrank_at: now, orders };
+        let (forfeited, orders, awaited, unrecorded, preempted_pods_go) = Default::default();
+        let mut job = Self {
+            observed,
+            backoff: None,
+            forfeited,
+            shrank_at: now,
+            orders,
+            awaited,
+            unrecorded,
+            preempted_pods_go,
+        };
+        job.end_preempted_run();
         job.stop_if_suspended();
         job
     }
@@ -102,10 +130,11 @@ impl Job {
         if observed.pods.existing_count() < self.observed.pods.existing_count() {
             self.shrank_at = now;
         }
-        let is_news = observed != self.observed;
-        self.observed = observed;
+        self.keep_preemption(&mut observed);
+        let before = (std::mem::replace(&mut self.observed, observed), self.preempted_pods_go);
+        self.end_preempted_run();
         self.stop_if_suspended();
-        is_news
+        (&self.observed, self.preempted_pods_go) != (&before.0, before.1)
     }
 
     pub(crate) fn bind_all(&mut self, timing: Option<Timing>) {
@@ -218,6 +247,11 @@ impl Job {
             && run.progress != Progress::Booked
             && run.succeeded == 0
             && live.all(|placed| !placed.is_bound)
+    }
+
+    /// Whether a start of it has failed, or a run has timed out, with no good start since and not long ago.
+    pub(crate) fn has_failed_lately(&self, now: Timestamp) -> bool {
+        self.backoff.as_ref().is_some_and(|backoff| backoff.is_recent(now))
     }
 
     /// Why it is not to be tried now, if its last start failed.

@@ -6,6 +6,7 @@ use thorq_policy::{LimitId, Seconds, Timestamp};
 
 use super::declared::{Declaration, Slots, Stage};
 use super::pods::NodeKey;
+use super::preemption::Preemption;
 use super::run::{Progress, Run};
 use super::slot_filling::{PodsInSlots, SlotFilling};
 use super::terms::Gang;
@@ -50,6 +51,11 @@ pub(crate) enum Order {
     GiveUpSlots,
     Stop(StopCause),
     Resume,
+    /// It has preempted for being short, and has outlasted its walltime.
+    StopOverrun,
+    PreemptAgain(Option<Preemption>),
+    /// Its grace as a victim is over.
+    DeletePods,
 }
 
 /// What has been ordered for a job so far.
@@ -60,16 +66,30 @@ pub(crate) struct Orders {
     /// How many of its runs have been stopped, and when the last of those began.
     stops: u32,
     last_stopped: Timestamp,
+    pods_deleted: Option<Timestamp>,
 }
 
 impl Orders {
-    pub fn note_resumption(&mut self, now: Timestamp) {
+    pub fn note_order(&mut self, now: Timestamp) {
         self.quiet_until = now + REPEAT_AFTER;
+    }
+
+    pub fn note_deletion(&mut self, now: Timestamp) {
+        self.note_order(now);
+        self.pods_deleted = Some(now);
+    }
+
+    pub fn has_deleted_pods_since(&self, since: Timestamp) -> bool {
+        self.pods_deleted >= Some(since)
+    }
+
+    pub fn quiet_until(&self) -> Timestamp {
+        self.quiet_until
     }
 
     /// Returns until when the job is to stay out of the queue.
     pub fn note_stop(&mut self, run: &Run, cause: &StopCause, now: Timestamp) -> Timestamp {
-        self.quiet_until = now + REPEAT_AFTER;
+        self.note_order(now);
         if let StopCause::BudgetSpent(_) = cause {
             // The budget keeps it waiting.
             return now;
@@ -84,6 +104,15 @@ impl Orders {
 impl Job {
     /// The next order, and when it is due if nothing changes before then.
     pub(crate) fn next_order(&self, filling: &SlotFilling, now: Timestamp) -> Option<(Timestamp, Order)> {
+        if self.is_being_preempted(now) {
+            return self.order_for_victim(now);
+        }
+        let overrun = self.overruns_at().map(|at| (at, Order::StopOverrun));
+        overrun.into_iter().chain(self.order_for_start(filling, now)).min_by_key(|&(due, _)| due)
+    }
+
+    /// An order that gets a run going, or gives up on one that does not get going.
+    fn order_for_start(&self, filling: &SlotFilling, now: Timestamp) -> Option<(Timestamp, Order)> {
         let Observation { terms, pods, declared, is_suspended_by_thorq, .. } = &self.observed;
         if *is_suspended_by_thorq {
             // One that has declared no pods must wait with its pods, once those of its last run are gone.

@@ -1,5 +1,7 @@
 //! One time that a job runs.
 
+use thorq_policy::Seconds;
+
 use crate::overrun::Timing;
 
 /// A run begins when its gang is bound, and is over when each of its pods has ended or is being deleted.
@@ -15,6 +17,8 @@ pub struct Run {
     pub timing: Timing,
     /// It went around a job that had to wait.
     pub is_backfilled: bool,
+    /// If it has stopped others for being short: the job's own walltime, at which it is stopped in turn.
+    pub held_to: Option<Seconds>,
     /// How far its gang has come.
     pub progress: Progress,
 }

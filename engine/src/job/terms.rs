@@ -5,6 +5,7 @@ use std::sync::Arc;
 use thorq_policy::{EstimateSource, LimitId, Priority, ProjectId, Seconds, Timestamp, UserId};
 
 use super::declared::QuotaNeed;
+use crate::preemption::Preemptible;
 use crate::shares::{Prices, UserKey};
 
 /// A place in [`Layout::pools`](crate::state::Layout::pools).
@@ -47,6 +48,10 @@ pub struct JobTerms {
     pub stated_walltime: Option<Seconds>,
     /// Its level.
     pub priority: Priority,
+    /// Whether it may be stopped for another job.
+    pub preemptible: Option<Preemptible>,
+    /// Its place in the queue after such a stop. None if nothing would create its pods again.
+    pub returns_as: Option<Submission>,
     /// Which of its pods must start together.
     pub gang: Gang,
     /// The most pods that its queue lets it have on nodes.
@@ -141,4 +146,8 @@ pub enum Blocker {
     Stopped(Arc<str>),
     /// Its pod sets are in an object that its controller has yet to create.
     PodSetsUnknown,
+    /// It has room booked, which other pods are leaving.
+    AwaitsRoom,
+    /// It has been preempted, and pods of that run are still on nodes.
+    BeingPreempted,
 }

@@ -5,7 +5,7 @@ use thorq_policy::{Shape, Snapshot};
 use super::{Job, Scenario};
 use crate::job::PoolId;
 use crate::shares::{Load, Measure, Units};
-use crate::state::lineage;
+use crate::state::{Limits, Owned, lineage};
 
 /// Of what a job needs more than its project, or one above it, may ever have.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,9 +16,28 @@ pub enum TooMuch {
     OfResource,
     /// By a budget.
     Cost,
+    /// By what other projects own, as it is not preemptible.
+    Borrowed,
+}
+
+/// How much each project's jobs may use of what is owned, in empty pools, unless they are preemptible.
+pub struct Ownership {
+    owned: Owned,
+    limits: Limits,
 }
 
 impl Scenario {
+    /// It follows from the pools and the projects alone.
+    pub fn ownership(&self) -> Ownership {
+        let pools = self.pools.iter().zip(&self.pool_terms).zip(&self.preemption);
+        let pools: Vec<_> = pools.map(|((snapshot, terms), rules)| (snapshot, terms, rules)).collect();
+        let mut of_owned = Vec::new();
+        let owned = Owned::new(self.projects.as_slice().into(), &pools, &self.quota_resources, &mut of_owned);
+        let mut limits = Limits::new(Default::default(), &of_owned);
+        owned.review(&mut limits);
+        Ownership { owned, limits }
+    }
+
     /// What one pod of this shape counts for in the pool at this place.
     pub(super) fn load(&self, pool: usize, shape: &Shape) -> Load {
         let Snapshot { resources, .. } = &self.pools[pool];
@@ -31,7 +50,7 @@ impl Scenario {
     }
 
     /// Why `job` could never start, or never finish, if that is so. It need not be among the jobs yet.
-    pub fn lasting_obstacle(&self, job: &Job) -> Option<TooMuch> {
+    pub fn lasting_obstacle(&self, job: &Job, Ownership { owned, limits }: &Ownership) -> Option<TooMuch> {
         let (pool, mut load) = (job.pool as usize, Load::default());
         job.pods
             .iter()
@@ -58,6 +77,8 @@ impl Scenario {
                 return Some(TooMuch::Cost);
             }
         }
-        None
+        let is_firm = job.preemptible.is_none() && owned.is_enforced_in(PoolId(job.pool));
+        (is_firm && !limits.allow(&owned.charges(job.project, Some(PoolId(job.pool)), &load)))
+            .then_some(TooMuch::Borrowed)
     }
 }

@@ -24,6 +24,8 @@ pub struct Metrics {
     pub starved_rate: f64,
     pub jain: f64,
     pub jain_slowdown: f64,
+    pub preemptions: u64,
+    pub wasted_cpu: f64,
 }
 
 /// BSLD: (wait + runtime) / max(runtime, 60), with no floor.
@@ -80,7 +82,15 @@ impl Metrics {
         let (count, starved_jobs) =
             (waits.len() as f64, waits.iter().filter(|&&wait| wait > STARVED_AFTER).count());
         let cpu_seconds = users.values().map(|user| user.cpu_seconds);
+        let held: f64 = scenario
+            .runs(schedule)
+            .map(|(job, start, end)| job.cpus.as_cpus() * (end - start).0 as f64)
+            .sum();
+        let useful: f64 =
+            scenario.started(schedule).map(|(job, _)| job.cpus.as_cpus() * job.runtime.0 as f64).sum();
         Self {
+            preemptions: schedule.preemptions,
+            wasted_cpu: ratio(held - useful, useful),
             job_count: waits.len(),
             p95_bsld: percentile(&mut slowdowns, 95.0),
             mean_wait_sec: ratio(waits.iter().sum(), count),

@@ -3,12 +3,13 @@
 mod backlog;
 mod hopeless;
 mod metrics;
+mod runs;
 mod setup;
 mod simulation;
 
 use std::sync::Arc;
 
-pub use hopeless::TooMuch;
+pub use hopeless::{Ownership, TooMuch};
 pub use metrics::{Metrics, percentile, slowdown};
 pub use simulation::replay;
 use smallvec::SmallVec;
@@ -18,6 +19,7 @@ use thorq_policy::{
 
 use crate::check::Fault;
 use crate::plugin::PluginError;
+use crate::preemption::{Preemptible, Rules};
 use crate::shares::{PoolTerms, Prices, ProjectLayout};
 
 /// What is replayed, and on what.
@@ -38,6 +40,8 @@ pub struct Scenario {
     pub quota_resources: Vec<String>,
     /// For each pool.
     pub pool_terms: Vec<PoolTerms>,
+    /// For each pool. One that is left out does not preempt.
+    pub preemption: Vec<Rules>,
     /// What usage is averaged over.
     pub window: Seconds,
     /// When to stop, though jobs are left.
@@ -69,6 +73,8 @@ pub struct Job {
     pub is_running: bool,
     /// Its level.
     pub priority: Priority,
+    /// Whether it may be stopped for another job.
+    pub preemptible: Option<Preemptible>,
     /// Its project.
     pub project: ProjectId,
     /// Its user, numbered from 0, if that is known.
@@ -93,19 +99,34 @@ pub struct Sweep {
 /// What a replay did.
 #[derive(Clone, Debug, Default)]
 pub struct Schedule {
-    /// For each job, when it started, if it did.
+    /// Each time that a job was on nodes, by their starts. A sweep has one for each of its pods.
+    pub runs: Vec<JobRun>,
+    /// For each job, its last end less its runtime, if it got so far. That is its start, unless it resumed
+    /// from a checkpoint.
     pub starts: Vec<Option<Timestamp>>,
-    /// The starts of sweeps' further pods, each with its job's place.
+    /// The same for sweeps' further pods, each with its job's place.
     pub later_starts: Vec<(usize, Timestamp)>,
-    /// The runs that were stopped because they overran their walltime and a budget: each with its job's
-    /// place, its start and its end. A sweep comes once for each of its pods. They are not among the starts.
-    pub stopped: Vec<(usize, Timestamp, Timestamp)>,
+    /// How many times a job was preempted.
+    pub preemptions: u64,
     /// How many times an invariant was broken.
     pub violations: u64,
     /// The first time.
     pub first_violation: Option<Violation>,
     /// Why the replay stopped early.
     pub failure: Option<(Timestamp, PluginError)>,
+}
+
+/// One time that a job, or one pod of a sweep, was on nodes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct JobRun {
+    /// The job's place.
+    pub job: u32,
+    /// When it got its room.
+    pub start: Timestamp,
+    /// When it gave that back.
+    pub end: Timestamp,
+    /// It was preempted, or overran its walltime and a budget.
+    pub is_stopped: bool,
 }
 
 /// A broken invariant.
@@ -133,6 +154,11 @@ impl Scenario {
         self.pools.iter().map(|pool| pool.capacity_cpus).sum()
     }
 
+    /// Whether any pool preempts.
+    pub fn preempts(&self) -> bool {
+        self.preemption.iter().any(|rules| !rules.reasons.is_empty())
+    }
+
     /// The compute units that each project had on average from `from` to `to`, with those below it.
     pub fn throughputs(&self, schedule: &Schedule, from: Timestamp, to: Timestamp) -> Vec<f64> {
         let mut means = vec![0.0; self.projects.len()];
@@ -152,11 +178,10 @@ impl Scenario {
         &'a self,
         schedule: &'a Schedule,
     ) -> impl Iterator<Item = (&'a Job, Timestamp, Timestamp)> {
-        let whole = self.started(schedule).map(|(job, start)| (job, start, start + job.runtime));
-        whole.chain(schedule.stopped.iter().map(|&(place, start, end)| (&self.jobs[place], start, end)))
+        schedule.runs.iter().map(|run| (&self.jobs[run.job as usize], run.start, run.end))
     }
 
-    /// The jobs that started, each with its start. A sweep comes once for each of its pods.
+    /// The jobs that started, each with its last end less its runtime. A sweep comes once for each of its pods.
     pub fn started<'a>(
         &'a self,
         schedule: &'a Schedule,

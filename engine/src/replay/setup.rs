@@ -53,6 +53,7 @@ impl<'a> Setup<'a> {
                 node_keys: node_keys.by_ref().take(pool.nodes.len()).collect(),
                 policy: policies[place].clone(),
                 terms: pool_terms[place].clone(),
+                preemption: self.scenario.preemption.get(place).cloned().unwrap_or_default(),
             });
             for shape in &pool.shapes {
                 let nowhere =
@@ -84,6 +85,7 @@ impl<'a> Setup<'a> {
             let of_pods = prices.of_pods.iter().map(|&(shape, price)| (in_state(shape), price)).collect();
             Arc::new(Prices { of_pods, of_job: prices.of_job })
         });
+        let submitted = Submission { at: job.submit, order: id.0 * self.widest };
         let terms = JobTerms {
             pool: Some(PoolId(job.pool)),
             queue_limit: job.queue_limit,
@@ -93,6 +95,8 @@ impl<'a> Setup<'a> {
             prices,
             stated_walltime: job.stated,
             priority: job.priority,
+            preemptible: job.preemptible,
+            returns_as: Some(submitted),
             gang,
             most_pods: at_once,
             start_timeout: None,
@@ -112,7 +116,7 @@ impl<'a> Setup<'a> {
                 source,
                 is_learned: !is_recorded,
             },
-            submitted: Submission { at: job.submit, order: id.0 * self.widest },
+            submitted,
         };
         let waiting_set = |set: &PodSet| {
             let count = if job.sweep.is_some() { at_once } else { set.count };

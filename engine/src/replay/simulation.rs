@@ -3,11 +3,12 @@
 use thorq_policy::{EstimateSource, Timestamp};
 
 use super::backlog::Backlog;
+use super::runs::Runs;
 use super::setup::Setup;
 use super::{Scenario, Schedule, Violation};
 use crate::cycle::{Action, Role, Start};
 use crate::history::PastRun;
-use crate::job::{JobId, PoolId, Walltime};
+use crate::job::{JobId, Observation, PoolId, Walltime};
 use crate::overrun::Timing;
 use crate::plugin::PluginError;
 use crate::policies::Inputs;
@@ -30,18 +31,22 @@ pub fn replay(scenario: &Scenario, policies: &[Scheduler], oracle: bool, progres
         scenario,
         setup,
         oracle,
-        learns: reads_the_past || !scenario.walltimes_as_recorded,
+        learns: reads_the_past || scenario.preempts() || !scenario.walltimes_as_recorded,
         cluster: SimulatedCluster::new(state),
         backlog: Backlog::new(scenario),
         arrived: 0,
         last_dropped: None,
-        schedule: Schedule { starts: vec![None; scenario.jobs.len()], ..Schedule::default() },
+        runs: Runs::default(),
+        schedule: Schedule::default(),
     };
-    match simulation.run(progress) {
-        Ok(()) => audit(scenario, &mut simulation.schedule),
-        Err(failure) => simulation.schedule.failure = Some(failure),
+    let outcome = simulation.run(progress);
+    let Simulation { runs, mut schedule, .. } = simulation;
+    runs.write(&scenario.jobs, &mut schedule);
+    match outcome {
+        Ok(()) => audit(scenario, &mut schedule),
+        Err(failure) => schedule.failure = Some(failure),
     }
-    simulation.schedule
+    schedule
 }
 
 struct Simulation<'a> {
@@ -56,6 +61,7 @@ struct Simulation<'a> {
     arrived: usize,
     /// When and where a start was last dropped.
     last_dropped: Option<(Timestamp, PoolId)>,
+    runs: Runs,
     schedule: Schedule,
 }
 
@@ -141,12 +147,14 @@ impl Simulation<'_> {
                 }
                 Action::ReportPluginFailure(_, error) => return Err((now, error)),
                 Action::Stop { job, .. } => self.stop(job, now),
+                Action::Preempt { job, .. } => self.preempt(job, now),
+                Action::ReportVictims { .. } | Action::PreemptAgain { .. } | Action::DeletePods(_) => {}
                 Action::CancelStarts(_) | Action::GiveUpSlots(_) | Action::Resume(_) => {
                     unreachable!("in a replay all pods exist from the start, run at once, and are never lost")
                 }
             }
         }
-        if self.oracle && !is_cut_short {
+        if self.oracle && !is_cut_short && !self.scenario.preempts() {
             self.cluster.state.enter_changed_jobs(now);
             return Ok(self.cluster.state.budgets_due);
         }
@@ -154,44 +162,48 @@ impl Simulation<'_> {
     }
 
     fn start(&mut self, start: &Start, now: Timestamp) {
-        let place = start.job.0 as usize;
-        let job = &self.scenario.jobs[place];
-        let timing = if self.oracle { Timing::new(now, job.runtime) } else { start.timing };
+        let job = &self.scenario.jobs[start.job.0 as usize];
+        let end = self.runs.begin(start.job.0 as u32, job, now);
+        // The pods of a sweep that start at once are bound with one timing.
+        let true_length = if job.sweep.is_some() { job.runtime } else { end - now };
+        let timing = if self.oracle { Timing::new(now, true_length) } else { start.timing };
         self.cluster.bind(start.job, self.oracle.then_some(timing), now);
-        self.cluster.will_end(start.job, timing, now + job.runtime);
-        if start.role != Role::Gang || self.schedule.starts[place].is_some() {
-            return self.schedule.later_starts.push((place, now));
-        }
-        self.schedule.starts[place] = Some(now);
-        if let Some(successor) = self.backlog.successor(job) {
+        self.cluster.will_end(start.job, timing, end);
+        if start.role == Role::Gang
+            && let Some(successor) = self.backlog.successor(job)
+        {
             self.submit(successor, now);
         }
+    }
+
+    fn preempt(&mut self, id: JobId, now: Timestamp) {
+        let (again, since) = self.after_stop(id);
+        let gone = self.cluster.preempt(id, again.pods.waiting, now);
+        self.runs.stop(id.0 as u32, &self.scenario.jobs[id.0 as usize], since, now, gone);
+        self.schedule.preemptions += 1;
     }
 
     /// Stops a run that has overrun its walltime and a budget. The job is queued again with its true
     /// runtime for a walltime, or it might be stopped in every period and never end.
     fn stop(&mut self, id: JobId, now: Timestamp) {
-        let (place, Schedule { starts, later_starts, stopped, .. }) = (id.0 as usize, &mut self.schedule);
-        let job = &self.scenario.jobs[place];
-        let is_unfinished = |start: Timestamp| now < start + job.runtime;
-        let first = starts[place].take_if(|start| is_unfinished(*start));
-        let later = later_starts.extract_if(.., |&mut (own, start)| own == place && is_unfinished(start));
-        stopped
-            .extend(first.into_iter().chain(later.map(|(_, start)| start)).map(|start| (place, start, now)));
-        if first.is_some() {
-            self.backlog.note_return(job);
-        }
-
-        let before = &self.cluster.state.job(id).expect("a job that is stopped is known").observed.pods;
-        let mut again = self.setup.observation(id);
-        (again.pods.wanted, again.pods.to_come) = (before.wanted, before.to_come);
+        let ((mut again, since), job) = (self.after_stop(id), &self.scenario.jobs[id.0 as usize]);
+        self.runs.stop(id.0 as u32, job, since, now, now);
         for set in &mut again.pods.waiting {
-            set.count = set.count.min(before.wanted);
             set.terms.walltime =
                 Walltime { length: job.runtime, source: EstimateSource::Stated, is_learned: false };
         }
         self.cluster.state.apply(Event::Removed(id), now);
         self.cluster.state.apply(Event::Observed(id, again), now);
+    }
+
+    /// A job that is stopped as it goes back into the queue, and when its run began.
+    fn after_stop(&mut self, id: JobId) -> (Observation, Timestamp) {
+        self.backlog.note_return(&self.scenario.jobs[id.0 as usize]);
+        let before = &self.cluster.state.job(id).expect("a job that is stopped is known").observed;
+        let mut again = self.setup.observation(id);
+        (again.pods.wanted, again.pods.to_come) = (before.pods.wanted, before.pods.to_come);
+        again.pods.waiting.iter_mut().for_each(|set| set.count = set.count.min(before.pods.wanted));
+        (again, before.run.map(|run| run.timing.started).unwrap_or_default())
     }
 }
 

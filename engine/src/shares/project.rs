@@ -43,6 +43,8 @@ pub struct Quota {
     pub limit: LimitId,
     /// The limit of which each user gets a copy.
     pub per_user: Option<LimitId>,
+    /// How much the project owns.
+    pub owned: Option<u64>,
 }
 
 impl Quota {

@@ -4,11 +4,12 @@
 //! snapshot or an account, so nothing can be counted twice.
 
 use smallvec::SmallVec;
-use thorq_policy::{self as policy, MilliCpus, ProjectId, Seconds, Timestamp};
+use thorq_policy::{self as policy, MilliCpus, Placement, Priority, ProjectId, Seconds, Timestamp};
 
 use super::limits::Taken;
 use super::usage::HolderId;
-use crate::job::{Blocker, Candidate, JobId, NodeKey, PoolId, User};
+use crate::job::{Blocker, Candidate, JobId, JobTerms, NodeKey, PoolId, User};
+use crate::overrun::Timing;
 use crate::shares::{Price, Units};
 
 /// Set in the ids of running jobs, and in those of no candidate.
@@ -27,6 +28,10 @@ pub(crate) struct Entries {
     pub meters: Vec<usize>,
     /// Pods that can take a kept seat now, each with that seat's node.
     pub repairs: Vec<(Candidate, NodeKey)>,
+    /// The room that is booked for it while other pods leave.
+    pub awaiting: Vec<Awaiting>,
+    /// Keys of [`Holding`], for those rooms.
+    pub awaited_holdings: Vec<usize>,
     pub blocker: Option<Box<Blocker>>,
     /// When time alone will change any of this.
     pub expires: Option<Timestamp>,
@@ -48,6 +53,18 @@ impl Entries {
     }
 }
 
+/// Room that a job awaits.
+#[derive(Clone, Debug)]
+pub(crate) struct Awaiting {
+    /// Its place among the job's awaited rooms.
+    pub place: usize,
+    pub placements: Vec<Placement>,
+    /// The pods that it is for. None while the job may not be tried.
+    pub candidate: Option<Candidate>,
+    /// They can start in it now.
+    pub is_free: bool,
+}
+
 /// What stands behind a job in a snapshot's queue.
 #[derive(Clone, Debug)]
 pub(crate) struct Queued {
@@ -66,12 +83,18 @@ pub(crate) struct Holding {
     pub job: JobId,
     /// None for pods whose nodes are in no pool. They are in no snapshot, but count for their project.
     pub pool: Option<PoolId>,
+    pub timing: Timing,
+    /// As `timing` said when it was entered.
     pub end: Timestamp,
     pub holder: HolderId,
     pub units: Units,
     /// Only bound pods count as usage.
     pub is_bound: bool,
     pub is_backfilled: bool,
+    /// Its job has yet to start there, while other pods leave.
+    pub is_awaited: bool,
+    /// Its job's level, if that job is preemptible.
+    pub preemptible_at: Option<Priority>,
     /// What its prediction goes by.
     pub user: User,
     pub stated_walltime: Option<Seconds>,
@@ -79,6 +102,33 @@ pub(crate) struct Holding {
 }
 
 impl Holding {
+    /// Of pods that are not bound.
+    pub fn new(
+        job: JobId,
+        terms: &JobTerms,
+        holder: HolderId,
+        pool: Option<PoolId>,
+        timing: Timing,
+        units: Units,
+        now: Timestamp,
+    ) -> Self {
+        Self {
+            job,
+            pool,
+            timing,
+            end: timing.expected_end(now),
+            holder,
+            units,
+            is_bound: false,
+            is_backfilled: false,
+            is_awaited: false,
+            preemptible_at: terms.preemptible.map(|_| terms.priority),
+            user: terms.user,
+            stated_walltime: terms.stated_walltime,
+            gang_cpus: MilliCpus::default(),
+        }
+    }
+
     /// The id in a snapshot of the holding with this key.
     pub fn id(key: usize) -> policy::JobId {
         policy::JobId(RUNNING | key as u64)

@@ -9,6 +9,7 @@ use super::layout::{Layout, ShapeLayout};
 use crate::history::{History, PastRun};
 use crate::job::{JobId, NodeKey, Observation, PoolId, User};
 use crate::overrun::Timing;
+use crate::preemption::Reason;
 use crate::shares::Load;
 
 /// Something that has happened. Nothing else changes the state, but for the cycle's own bookings.
@@ -52,6 +53,17 @@ pub enum Event {
         nodes: BTreeSet<NodeKey>,
         /// As the order said.
         until: Timestamp,
+    },
+    /// Jobs were stopped for this one by an earlier driver, and it has not started since.
+    RoomOwed {
+        /// The job.
+        job: JobId,
+        /// Why they were stopped.
+        reason: Reason,
+        /// One of them.
+        victim: JobId,
+        /// When its pods are deleted at the latest.
+        gone_by: Timestamp,
     },
     /// Every pod of a start of the job has been bound.
     StartSucceeded(JobId),

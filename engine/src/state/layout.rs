@@ -3,6 +3,7 @@
 use thorq_policy::{Limit, Seconds, Shape, Snapshot};
 
 use crate::job::NodeKey;
+use crate::preemption::Rules;
 use crate::registry::Scheduler;
 use crate::shares::{Load, PoolTerms, ProjectLayout};
 
@@ -39,6 +40,8 @@ pub struct PoolLayout {
     pub policy: Scheduler,
     /// What ranking needs to know of it.
     pub terms: PoolTerms,
+    /// When it stops one job for another.
+    pub preemption: Rules,
 }
 
 /// What identical pods ask for. A shape has the same id in every pool.

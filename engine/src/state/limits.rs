@@ -37,6 +37,8 @@ struct Account {
     taken: i128,
     /// By jobs with no known end.
     taken_for_good: i128,
+    /// How much `whole` will grow as other limits are given back.
+    to_come: u64,
 }
 
 /// `project`, its parent, and so on to the top.
@@ -132,6 +134,20 @@ impl Limits {
         std::mem::replace(&mut self.accounts[limit.0 as usize].whole, whole) != whole
     }
 
+    /// Sets what is left of a limit that depends on others: now, and once the jobs with a known end have ended.
+    pub fn set_left(&mut self, limit: LimitId, now: u64, eventually: u64) {
+        let whole = self.used(limit).saturating_add(now).min(Quota::UNLIMITED - 1);
+        let account = &mut self.accounts[limit.0 as usize];
+        account.whole = whole;
+        account.to_come = eventually.saturating_sub(account.less(account.taken_for_good));
+    }
+
+    /// What is left of a limit. It is negative if more has been taken than there is.
+    pub fn balance(&self, limit: LimitId) -> i128 {
+        let account = &self.accounts[limit.0 as usize];
+        i128::from(account.whole) - account.taken
+    }
+
     /// Whether so much is left.
     pub fn allow(&self, charges: &[Charge]) -> bool {
         charges.iter().all(|charge| {
@@ -144,6 +160,11 @@ impl Limits {
         u64::try_from(self.accounts[limit.0 as usize].taken).unwrap_or(u64::MAX)
     }
 
+    /// By jobs with no known end.
+    pub fn used_for_good(&self, limit: LimitId) -> u64 {
+        u64::try_from(self.accounts[limit.0 as usize].taken_for_good).unwrap_or(u64::MAX)
+    }
+
     /// Writes what is left into a snapshot's limits, which begin with those of the layout.
     pub fn show(&self, shown: &mut Vec<Limit>) {
         for account in &self.accounts[shown.len()..] {
@@ -151,14 +172,14 @@ impl Limits {
         }
         for (shown, account) in shown.iter_mut().zip(&self.accounts) {
             shown.left = account.less(account.taken);
-            shown.left_eventually = account.less(account.taken_for_good);
+            shown.left_eventually = account.less(account.taken_for_good).saturating_add(account.to_come);
         }
     }
 }
 
 impl Account {
     fn new(original: LimitId, whole: u64) -> Self {
-        Self { original, whole, taken: 0, taken_for_good: 0 }
+        Self { original, whole, taken: 0, taken_for_good: 0, to_come: 0 }
     }
 
     fn less(&self, taken: i128) -> u64 {

@@ -5,6 +5,7 @@ mod budgets;
 mod event;
 mod layout;
 mod limits;
+mod owned;
 mod pool;
 mod standing;
 mod usage;
@@ -13,7 +14,7 @@ use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-pub(crate) use books::{Entries, Holding, Queued};
+pub(crate) use books::{Awaiting, Entries, Holding, Queued};
 pub use budgets::BudgetStanding;
 pub(crate) use budgets::MeteredPods;
 pub use event::{Event, ForeignPods, LongLivedPods};
@@ -26,21 +27,23 @@ pub use standing::Standing;
 use thorq_policy::{self as policy, NodeId, RunningJob, ShapeId, Timestamp, UserId};
 
 use self::budgets::Budgets;
-use self::limits::Limits;
+pub(crate) use self::limits::Limits;
+pub(crate) use self::owned::Owned;
 use self::usage::Usage;
 use crate::history::History;
-use crate::job::{Backoff, Blocker, HistoryId, Job, JobId, NodeKey, Observation, Order, PoolId};
+use crate::job::{Backoff, Blocker, HistoryId, Job, JobId, NodeKey, Observation, Order, PodsOnNode, PoolId};
 use crate::policies::Inputs;
-use crate::shares::{Load, ProjectLayout};
+use crate::shares::{Load, ProjectLayout, UserKey};
 
 /// All jobs, and all that they are scheduled on.
 #[derive(Clone, Default)]
 pub struct State {
     pub(crate) jobs: HashMap<JobId, Box<(Job, Entries)>>,
     pub(crate) pools: Vec<Pool>,
-    projects: Arc<[ProjectLayout]>,
+    pub(crate) projects: Arc<[ProjectLayout]>,
     pub(crate) quota_resources: Vec<String>,
     pub(crate) limits: Limits,
+    pub(crate) owned: Owned,
     pub(crate) usage: Usage,
     pub(crate) budgets: Budgets,
     pub(crate) long_lived: Vec<LongLivedPods>,
@@ -65,6 +68,12 @@ pub struct State {
     pub(crate) orders: BTreeMap<JobId, Order>,
     /// The jobs whose last start failed.
     pub(crate) retrying: BTreeSet<JobId>,
+    /// The jobs that have room booked which other pods are leaving.
+    pub(crate) awaiting: BTreeSet<JobId>,
+    /// The jobs that others were stopped for, and that have no such room.
+    pub(crate) owed_room: BTreeSet<JobId>,
+    /// When each user last had a job outlast its walltime after it had preempted for being short.
+    pub(crate) understated: HashMap<UserKey, Timestamp>,
     /// The users whose past has changed since their jobs were last predicted.
     pub(crate) users_with_news: HashSet<UserId>,
     /// When a budget next calls for a cycle.
@@ -134,6 +143,9 @@ impl State {
                     self.retrying.insert(id);
                 }
             }
+            Event::RoomOwed { job, reason, victim, gone_by } => {
+                self.job_mut(job).into_iter().for_each(|job| job.owe_room(reason, victim, gone_by, now));
+            }
             Event::StartSucceeded(id) => {
                 if self.retrying.remove(&id)
                     && let Some(job) = self.job_mut(id)
@@ -170,12 +182,14 @@ impl State {
         for LongLivedPods { project, pool, load } in &self.long_lived {
             self.usage.remove(project.0, load.units);
             let charges = self.limits.for_pods(*project, None, *pool, load);
-            charges.into_iter().for_each(|charge| self.limits.give_back(for_good(charge)));
+            let charges = charges.into_iter().chain(self.owned.charges(*project, *pool, load));
+            charges.for_each(|charge| self.limits.give_back(for_good(charge)));
         }
         for LongLivedPods { project, pool, load } in &pods {
             self.usage.add(project.0, load.units);
             let charges = self.limits.for_pods(*project, None, *pool, load);
-            charges.into_iter().for_each(|charge| self.limits.take(for_good(charge)));
+            let charges = charges.into_iter().chain(self.owned.charges(*project, *pool, load));
+            charges.for_each(|charge| self.limits.take(for_good(charge)));
         }
         self.long_lived = pods;
         self.freshness = Freshness::Changed;
@@ -187,6 +201,10 @@ impl State {
     }
 
     fn observe(&mut self, id: JobId, observed: Observation, now: Timestamp) {
+        if let Some(last) = observed.preempted.filter(|last| last.has_overrun) {
+            let at = self.understated.entry(observed.terms.user_key).or_default();
+            *at = last.at.max(*at);
+        }
         let known = match self.jobs.entry(id) {
             Entry::Occupied(mut known) => {
                 if !known.get_mut().0.observe(observed, now) {
@@ -218,13 +236,13 @@ impl State {
             let queued = self.queued.remove(&candidate).expect("a candidate is in the books");
             self.pools[queued.pool.0 as usize].dequeue(candidate, queued.cpus);
         }
-        for key in entries.holdings.drain(..) {
+        for key in entries.holdings.drain(..).chain(entries.awaited_holdings.drain(..)) {
             let holding = self.holdings.remove(key);
             if holding.is_bound {
                 self.usage.remove(holding.holder, holding.units);
             }
             if let Some(pool) = holding.pool {
-                self.pools[pool.0 as usize].release(Holding::id(key), holding.end);
+                self.pools[pool.0 as usize].release(Holding::id(key), holding.end, holding.preemptible_at);
             }
         }
         if let Some(at) = entries.expires.take() {
@@ -234,11 +252,14 @@ impl State {
         entries.meters.drain(..).for_each(|key| self.budgets.remove(key));
         self.always_stale.remove(&id);
         self.orders.remove(&id);
+        self.awaiting.remove(&id);
+        self.owed_room.remove(&id);
         entries.repairs.clear();
+        entries.awaiting.clear();
     }
 
     /// Opens empty books on a new layout. Every job is entered in them by the next cycle.
-    fn lay_out(&mut self, layout: Layout, now: Timestamp) {
+    fn lay_out(&mut self, mut layout: Layout, now: Timestamp) {
         let old_pools = std::mem::take(&mut self.pools);
         self.node_places.clear();
         for (pool, place) in layout.pools.into_iter().zip(0..) {
@@ -253,14 +274,18 @@ impl State {
                 inputs => inputs,
             };
             let mut pool = Pool::new(pool, place as usize, &layout.shapes, inputs);
-            pool.snapshot.limits.clone_from(&layout.limits);
-            let before =
-                old_pools.iter().find(|old| old.name == pool.name && old.policy.is_same_plugin(&pool.policy));
+            let namesake = old_pools.iter().find(|old| old.name == pool.name);
+            pool.waste_allowance = namesake.map(|old| old.waste_allowance).unwrap_or_default();
+            let before = namesake.filter(|old| old.policy.is_same_plugin(&pool.policy));
             pool.failure = before.and_then(|old| old.failure.clone());
             self.pools.push(pool);
         }
         self.shape_loads = layout.shapes.into_iter().map(|shape| shape.load).collect();
         (self.projects, self.quota_resources) = (layout.projects.into(), layout.quota_resources);
+        let pools: Vec<_> =
+            self.pools.iter().map(|pool| (&pool.snapshot, &pool.terms, &pool.preemption)).collect();
+        self.owned = Owned::new(self.projects.clone(), &pools, &self.quota_resources, &mut layout.limits);
+        self.pools.iter_mut().for_each(|pool| pool.snapshot.limits.clone_from(&layout.limits));
         self.limits = Limits::new(self.projects.clone(), &layout.limits);
         self.usage = Usage::new(&self.projects, layout.window);
         self.budgets = Budgets::new(&self.projects, now);
@@ -273,15 +298,23 @@ impl State {
         self.expiries.clear();
         self.always_stale.clear();
         self.orders.clear();
+        let has_nodes_to_carry_over =
+            !self.retrying.is_empty() || self.jobs.values().any(|known| !known.0.awaited.is_empty());
+        self.awaiting.clear();
+        self.owed_room.clear();
         self.stale.clear();
-        let new_keys = if self.retrying.is_empty() {
-            HashMap::default()
-        } else {
-            new_node_keys(&old_pools, &self.pools)
-        };
+        let new_keys =
+            if has_nodes_to_carry_over { new_node_keys(&old_pools, &self.pools) } else { HashMap::default() };
         for (&id, known) in &mut self.jobs {
             let (job, entries) = &mut **known;
             *entries = Entries { is_stale: true, ..Entries::default() };
+            for room in &mut job.awaited {
+                let moved = room
+                    .nodes
+                    .iter()
+                    .map(|&pods| Some(PodsOnNode { node: *new_keys.get(&pods.node)?, ..pods }));
+                room.nodes = moved.collect::<Option<_>>().unwrap_or_default();
+            }
             if let Some(backoff) = &mut job.backoff {
                 backoff.shorten();
                 backoff.failed_nodes =
@@ -321,6 +354,11 @@ impl State {
     pub fn holder_of(&self, running: &RunningJob) -> (JobId, bool) {
         let holding = &self.holdings[Holding::key(running.job_id)];
         (holding.job, holding.is_backfilled)
+    }
+
+    /// Whether a snapshot's running job is only room that a waiting job has booked, while other pods leave it.
+    pub fn is_awaited(&self, running: &RunningJob) -> bool {
+        self.holdings[Holding::key(running.job_id)].is_awaited
     }
 
     /// What a user's past runs say.

@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 
 use thorq_policy::{
-    self as policy, MilliCpus, NodeId, Placement, QueuedJob, RunningJob, Shape, ShapeId, Snapshot, Timestamp,
+    self as policy, MilliCpus, NodeId, Placement, Priority, QueuedJob, RunningJob, Shape, ShapeId, Snapshot,
+    Timestamp,
 };
 
 use super::event::ForeignPods;
@@ -12,6 +13,7 @@ use crate::check::Plan;
 use crate::job::NodeKey;
 use crate::plugin::PluginError;
 use crate::policies::Inputs;
+use crate::preemption::{Rules, WasteAllowance};
 use crate::rank::{rank, rank_key};
 use crate::registry::Scheduler;
 use crate::shares::PoolTerms;
@@ -32,6 +34,11 @@ pub struct Pool {
     pub snapshot: Snapshot,
     /// How its plugin last failed, and when that will be tried again.
     pub failure: Option<(PluginError, Timestamp)>,
+    /// When it stops one job for another.
+    pub preemption: Rules,
+    pub(crate) waste_allowance: WasteAllowance,
+    /// How many of its running jobs of each level are preemptible.
+    preemptible: BTreeMap<Priority, u32>,
     pub(crate) node_keys: Vec<NodeKey>,
     pub(crate) terms: PoolTerms,
     pub(crate) inputs: Inputs,
@@ -56,6 +63,9 @@ impl Pool {
             name: layout.name,
             policy: layout.policy,
             failure: None,
+            preemption: layout.preemption,
+            waste_allowance: WasteAllowance::default(),
+            preemptible: BTreeMap::new(),
             node_keys: layout.node_keys,
             terms: layout.terms,
             inputs,
@@ -78,6 +88,19 @@ impl Pool {
     /// Whether the free CPUs would hold the smallest candidate.
     pub(crate) fn may_start_any(&self) -> bool {
         self.sizes.first_key_value().is_some_and(|(&smallest, _)| smallest <= self.snapshot.free_cpus)
+    }
+
+    /// Lets its allowance for short jobs grow with the work that it has done until `now`.
+    pub(crate) fn earn_allowance(&mut self, now: Timestamp) {
+        let idle = self.snapshot.free_cpus.0 as f64 / self.snapshot.capacity_cpus.0.max(1) as f64;
+        self.waste_allowance.advance(now, 1.0 - idle);
+    }
+
+    /// `loss` is in compute units times seconds.
+    pub(crate) fn spend_allowance(&mut self, loss: f64) {
+        if self.terms.capacity > 0.0 {
+            self.waste_allowance.spend(loss / self.terms.capacity);
+        }
     }
 
     /// Whether `node` can take one more pod of `shape` now.
@@ -117,10 +140,7 @@ impl Pool {
 
     /// It is gone after [`Pool::update_queue`].
     pub(crate) fn dequeue(&mut self, id: policy::JobId, cpus: MilliCpus) {
-        match self.sizes.get_mut(&cpus) {
-            Some(count @ 2..) => *count -= 1,
-            _ => drop(self.sizes.remove(&cpus)),
-        }
+        count_one_less(&mut self.sizes, cpus);
         self.leaving_queue.push(id);
     }
 
@@ -155,13 +175,22 @@ impl Pool {
         }
     }
 
-    /// It has its room after [`Pool::update_running`].
-    pub(crate) fn hold(&mut self, job: RunningJob) {
+    /// None if none of its running jobs is preemptible.
+    pub(crate) fn lowest_preemptible_level(&self) -> Option<Priority> {
+        self.preemptible.first_key_value().map(|(&level, _)| level)
+    }
+
+    /// It has its room after [`Pool::update_running`]. `preemptible_at` is its level, if it is preemptible.
+    pub(crate) fn hold(&mut self, job: RunningJob, preemptible_at: Option<Priority>) {
+        if let Some(level) = preemptible_at {
+            *self.preemptible.entry(level).or_default() += 1;
+        }
         self.joining_nodes.push(job);
     }
 
     /// It has given its room back after [`Pool::update_running`].
-    pub(crate) fn release(&mut self, id: policy::JobId, end: Timestamp) {
+    pub(crate) fn release(&mut self, id: policy::JobId, end: Timestamp, preemptible_at: Option<Priority>) {
+        preemptible_at.into_iter().for_each(|level| count_one_less(&mut self.preemptible, level));
         self.leaving_nodes.push((end, id));
     }
 
@@ -201,6 +230,13 @@ impl Pool {
             running.append(&mut self.joining_nodes);
             running[unmoved..].sort_by_key(key);
         }
+    }
+}
+
+fn count_one_less<K: Ord>(counts: &mut BTreeMap<K, u32>, key: K) {
+    match counts.get_mut(&key) {
+        Some(count @ 2..) => *count -= 1,
+        _ => drop(counts.remove(&key)),
     }
 }
 

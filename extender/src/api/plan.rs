@@ -8,7 +8,8 @@ use jiff::Timestamp;
 use thorq_crds::api::{Job, Node, Plan, Pool, Span, SpanKind, alias};
 use thorq_engine::expected::{ExpectedStarts, expected_starts};
 use thorq_engine::explain::Obstacle;
-use thorq_engine::job::{self as engine, JobId, Phase, PoolId};
+use thorq_engine::job::{self as engine, JobId, Phase, PoolId, Preemption};
+use thorq_engine::preemption::TIME_TO_STOP;
 use thorq_engine::state;
 use thorq_policy::{self as policy, Placement};
 use thorq_runtime::watch::Outage;
@@ -30,6 +31,8 @@ pub struct Answers {
     pub(super) copy: StateCopy,
     /// Beside each of `plan.jobs`.
     pub(super) findings: Vec<Finding>,
+    /// Each job that is expected to be preempted, and how.
+    pub(super) preemptions: Vec<(JobId, Preemption)>,
 }
 
 /// What has been found out about one job.
@@ -89,7 +92,7 @@ impl Answers {
         let (known_until, outage) =
             (expected.stopped_at.and_then(time), copy.outage.as_ref().map(Outage::to_string));
         let plan = Plan { now: copy.now, known_until, outage, pools, jobs };
-        Self { plan, copy, findings: in_order }
+        Self { plan, copy, findings: in_order, preemptions: expected.preemptions }
     }
 }
 
@@ -149,7 +152,7 @@ fn span(
 
 fn note_the_present(copy: &StateCopy, id: PoolId, findings: &mut Findings) {
     let (state, pool) = (&copy.state, &copy.state.pools()[id.0 as usize]);
-    for running in &pool.snapshot.running_jobs {
+    for running in pool.snapshot.running_jobs.iter().filter(|running| !state.is_awaited(running)) {
         let (job, is_backfilled) = state.holder_of(running);
         let Some(finding) = findings.get_mut(&job) else { continue };
         let kind = if is_backfilled { SpanKind::Backfilled } else { SpanKind::Running };
@@ -204,6 +207,13 @@ fn note_the_future(copy: &StateCopy, expected: &ExpectedStarts, findings: &mut F
             &copy.state.pools()[pool.0 as usize],
         ));
     }
+    for (victim, Preemption { record, .. }) in &expected.preemptions {
+        let (at, gone) = (time(record.at), time(record.gone_by.min(record.at + TIME_TO_STOP)));
+        let spans = findings.get_mut(victim).into_iter().flat_map(|finding| &mut finding.spans);
+        spans
+            .filter(|span| Some(span.start) <= at && span.end.is_none_or(|end| Some(end) > gone))
+            .for_each(|span| span.end = gone);
+    }
 }
 
 /// One pool's jobs, in the groups that are listed one after another or merged.
@@ -230,7 +240,7 @@ fn lines(copy: &StateCopy, findings: Findings) -> Vec<Vec<Finding>> {
             &mut groups.held
         } else if finding.rank.is_some() && job.phase() != Phase::Starting {
             &mut groups.ranked
-        } else if finding.job.blocked.is_some() {
+        } else if !matches!(finding.job.blocked, None | Some(Reason::AwaitsRoom)) {
             &mut groups.blocked
         } else {
             &mut groups.starting
@@ -268,8 +278,11 @@ fn describe(copy: &StateCopy, finding: &mut Finding, position: Option<u32>) -> J
     let is_starting = position.is_some() && finding.reason.is_none();
     let starting = || is_starting.then(|| "It is starting".to_owned());
     let awaiting_pods = || (is_starting && details.awaits_first_stage).then(|| AWAITS_PODS.to_owned());
-    let will_get_more_pods =
-        finding.rank.is_some() || matches!(finding.job.blocked, None | Some(Reason::Throttled { .. }));
+    let will_get_more_pods = finding.rank.is_some()
+        || matches!(
+            finding.job.blocked,
+            None | Some(Reason::Throttled { .. } | Reason::AwaitsRoom | Reason::BeingPreempted)
+        );
     let has_known_end = will_get_more_pods && finding.unknown_pods == 0;
     Job {
         tasks: details.tasks.iter().map(|task| alias(&task.uid)).collect(),

@@ -1,6 +1,8 @@
 //! One job's whole answer: what it waits for, who is ahead, and what would start it sooner.
 
-use thorq_crds::api::{self, Ahead, Job, Why};
+use foldhash::HashMap;
+use thorq_crds::api::{self, Ahead, Job, Victim, Why};
+use thorq_crds::names::annotation;
 use thorq_crds::{requests, walltime};
 use thorq_engine::expected::{Change, Hint, hints};
 use thorq_policy::Seconds;
@@ -40,7 +42,13 @@ impl Answers {
             finding.next_start.is_some()
                 || self.plan.known_until.is_none_or(|until| time(hint.start) < Some(until))
         };
+        let preempted = finding.job.details.preempted.as_deref().cloned();
+        let asker = preempted.as_ref().and_then(|stamp| stamp.by.as_ref());
+        let asker = asker.and_then(|asker| self.plan.jobs.iter().position(|job| job.tasks.contains(asker)));
         Why {
+            victims: self.victims_of(finding),
+            preempted,
+            preempted_by: asker.map(|row| self.brief(row)),
             now: self.plan.now,
             outage: self.plan.outage.clone(),
             job: Some(job),
@@ -52,6 +60,29 @@ impl Answers {
                 .filter_map(|hint| self.put_in_words(hint, finding))
                 .collect(),
         }
+    }
+
+    /// Those that are being stopped for a job, and then those that are expected to be.
+    fn victims_of(&self, asker: &Finding) -> Vec<Victim> {
+        let rows: HashMap<_, _> =
+            self.findings.iter().enumerate().map(|(row, finding)| (finding.job.id, row)).collect();
+        let stopped =
+            self.copy.job(asker).awaited_room().flat_map(|room| &room.victims).filter_map(|victim| {
+                let row = *rows.get(victim)?;
+                let stamp = self.findings[row].job.details.preempted.as_ref()?;
+                Some(Victim {
+                    job: self.brief(row),
+                    at: stamp.at,
+                    reason: stamp.reason,
+                    lost_seconds: stamp.lost_seconds,
+                })
+            });
+        let expected = self.preemptions.iter().filter_map(|(victim, preemption)| {
+            let (_, reason) = preemption.by.filter(|&(by, _)| by == asker.job.id)?;
+            let (job, at) = (self.brief(*rows.get(victim)?), time(preemption.record.at)?);
+            Some(Victim { job, at, reason: Some(reason.into()), lost_seconds: preemption.lost.0 })
+        });
+        stopped.chain(expected).collect()
     }
 
     fn brief(&self, row: usize) -> Job {
@@ -155,6 +186,13 @@ impl Answers {
                 let resource = &state.pools()[terms.pool?.0 as usize].snapshot.resources[column].name;
                 let to = requests::quantity(resource, worth_asking_for(resource, most)?);
                 (resource.clone(), to.clone(), again(format!("at most {to} {resource} for each pod")))
+            }
+            Change::Preemptible => {
+                let text = format!(
+                    "If it were preemptible, it would start now: submit it again with the annotation {}: restart.",
+                    annotation::PREEMPTIBLE
+                );
+                ("preemptible".into(), "restart".into(), text)
             }
             Change::Priority(level) => {
                 let when =

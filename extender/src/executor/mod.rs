@@ -7,6 +7,7 @@
 mod adoption;
 mod attempt;
 mod barrier;
+mod preemptions;
 mod slots;
 mod stamping;
 mod stops;
@@ -94,6 +95,10 @@ impl Executor {
                 Action::Stop { job, cause, until } => {
                     self.stop(&details_of(job, index), &cause, until, index, state, now)
                 }
+                Action::Preempt { job, preemption } => self.preempt(job, preemption, index, now),
+                Action::PreemptAgain { job, unrecorded } => self.preempt_again(job, unrecorded, index, now),
+                Action::DeletePods(job) => self.delete_pods(job, index),
+                Action::ReportVictims { job, victims } => self.report_victims(job, &victims, index, now),
                 Action::Resume(job) => {
                     self.writes.extend(details_of(job, index).resumptions().map(Write::Job))
                 }

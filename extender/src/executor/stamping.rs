@@ -76,6 +76,7 @@ pub fn run_stamp(start: &Start, now: Timestamp) -> RunStamp {
         gang: start.run.gang,
         walltime: start.run.timing.walltime,
         backfilled: start.run.is_backfilled,
+        held_to: start.run.held_to,
         sets: Vec::new(),
     }
 }

@@ -5,20 +5,80 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use thorq_crds::plan::{EndedStamp, SuspendedStamp};
+use thorq_crds::preemption::PreemptedStamp;
 use thorq_crds::walltime;
 use thorq_engine::job::StopCause;
 use thorq_engine::state::State;
 use thorq_policy as policy;
 use thorq_runtime::event::Notice;
-use thorq_runtime::write::Kind;
+use thorq_runtime::write::{Kind, Target};
 
 use super::{Ending, Executor};
 use crate::index::{Index, JobDetails, time};
 use crate::metrics::METRICS;
-use crate::records::{JobStanding, PodRecord};
+use crate::records::{JobRecord, JobStanding, PodRecord};
 use crate::writes::{Edit, JobWrite, Write};
 
+/// How a run is stopped.
+pub(super) struct Halt<'a> {
+    /// Words that follow "because".
+    pub why: &'a str,
+    /// Until when the job stays out of the queue, if it does.
+    pub until: Option<Timestamp>,
+    pub has_pods_on_nodes: bool,
+    pub preempted: Option<&'a Arc<PreemptedStamp>>,
+}
+
 impl Executor {
+    /// Asks for the writes that end a job's run, and returns the tasks that they suspend.
+    pub(super) fn take_off_nodes(
+        &mut self,
+        details: &JobDetails,
+        halt: &Halt,
+        index: &mut Index,
+        now: Timestamp,
+    ) -> Vec<Target> {
+        self.cancel_starts(&details.key, index, now);
+        index.give_up_slots(&details.key);
+        let (mut writes, mut suspended) = (Vec::new(), Vec::new());
+        for job in details.jobs.iter().filter(|job| job.standing == JobStanding::Active) {
+            let edit = match (job.target.kind.suspend_field(), job.target.kind) {
+                (Some(field), _) => {
+                    suspended.push(job.target.clone());
+                    let stopped = halt.until.map(|until| (halt.why.to_owned(), until));
+                    Edit::Suspend(SuspendedStamp { field: field.as_ref().into(), stopped })
+                }
+                (None, Kind::Workload(_)) if halt.has_pods_on_nodes => Edit::End(EndedStamp {
+                    at: now,
+                    failure: Some(format!("was ended because {}", halt.why)),
+                }),
+                (None, _) => Edit::RecordSlots(None),
+            };
+            writes.push(JobWrite::new(job, edit));
+        }
+        if halt.preempted.is_some() {
+            let is_unwritten = |task: &&Target| writes.iter().all(|write| write.target != **task);
+            let others: Vec<_> = details.tasks.iter().filter(is_unwritten).collect();
+            writes.extend(others.into_iter().map(|task| JobWrite::unguarded(task, Edit::RecordSlots(None))));
+            writes.iter_mut().for_each(|write| write.preempted = halt.preempted.cloned());
+        }
+
+        let is_suspended = |job: &&Arc<JobRecord>| {
+            job.standing == JobStanding::SuspendedByThorq || suspended.contains(&job.target)
+        };
+        let goes_by_itself = |pod: &PodRecord| {
+            let admitted = pod.admitted.as_ref().filter(|admitted| !admitted.is_released);
+            let mut owners = details.jobs.iter().filter(is_suspended);
+            admitted.is_some_and(|admitted| owners.any(|job| Some(&*job.target.uid) == admitted.job_uid()))
+        };
+        let left = index
+            .pods_of(&details.key)
+            .filter(|pod| halt.has_pods_on_nodes && pod.is_live() && !goes_by_itself(pod));
+        writes.extend(left.map(|pod| JobWrite::unguarded(&pod.target, Edit::Delete)));
+        self.writes.extend(writes.into_iter().map(Write::Job));
+        suspended
+    }
+
     pub(super) fn stop(
         &mut self,
         details: &JobDetails,
@@ -28,48 +88,20 @@ impl Executor {
         state: &State,
         now: Timestamp,
     ) {
-        self.cancel_starts(&details.key, index, now);
-        index.give_up_slots(&details.key);
         let (until, nodes) = (time(until).unwrap_or(now), stuck_nodes(cause, index));
         let why = in_words(cause, details, &nodes, index, state);
         let has_pods_on_nodes = !matches!(cause, StopCause::PodsMissing { .. });
         let is_for_budget = matches!(cause, StopCause::BudgetSpent(_));
 
-        let mut suspended = Vec::new();
-        for job in details.jobs.iter().filter(|job| job.standing == JobStanding::Active) {
-            let edit = match (job.target.kind.suspend_field(), job.target.kind) {
-                (Some(field), _) => {
-                    suspended.push(&job.target);
-                    Edit::Suspend(SuspendedStamp {
-                        field: field.as_ref().into(),
-                        stopped: Some((why.clone(), until)),
-                    })
-                }
-                (None, Kind::Workload(_)) if has_pods_on_nodes => {
-                    Edit::End(EndedStamp { at: now, failure: Some(format!("was ended because {why}")) })
-                }
-                (None, _) => Edit::RecordSlots(None),
-            };
-            self.writes.push(Write::Job(JobWrite::new(job, edit)));
-        }
-        let goes_by_itself = |pod: &PodRecord| {
-            let admitted = pod.admitted.as_ref().filter(|admitted| !admitted.is_released);
-            admitted.is_some_and(|admitted| suspended.iter().any(|job| Some(&*job.uid) == admitted.job_uid()))
-        };
-        for pod in index
-            .pods_of(&details.key)
-            .filter(|pod| has_pods_on_nodes && pod.is_live() && !goes_by_itself(pod))
-        {
-            self.writes.push(Write::Job(JobWrite {
-                target: pod.target.clone(),
-                generation: None,
-                edit: Edit::Delete,
-            }));
-        }
-
+        let suspended = self.take_off_nodes(
+            details,
+            &Halt { why: &why, until: Some(until), has_pods_on_nodes, preempted: None },
+            index,
+            now,
+        );
         let run = details.run.as_ref().map(|run| run.planned).unwrap_or_default();
         for task in &details.tasks {
-            let outcome = if has_pods_on_nodes && !suspended.contains(&task) {
+            let outcome = if has_pods_on_nodes && !suspended.contains(task) {
                 format!("A {} cannot be suspended, so its pods are deleted", task.kind)
             } else if is_for_budget {
                 "It keeps its place, and runs again when the budget allows".into()

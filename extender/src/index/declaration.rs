@@ -136,6 +136,7 @@ impl BookedSlots {
             succeeded: 0,
             timing: Timing::new(instant(run.planned), run.walltime),
             is_backfilled: run.backfilled,
+            held_to: run.held_to,
             progress: Progress::Booked,
         }
     }

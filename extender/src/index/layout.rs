@@ -94,6 +94,7 @@ impl ClusterLayout {
                 node_keys: nodes.names.iter().map(|node| ids.node(node)).collect(),
                 policy: policies.of(pool),
                 terms: self.projects.pool_terms[name].clone(),
+                preemption: pool.spec.preemption_rules(),
             });
         }
         layout.shapes = self.new_shapes(ids);

@@ -15,6 +15,7 @@ mod long_lived;
 mod member;
 mod observation;
 mod plugins;
+mod preemption;
 mod prices;
 mod quotas;
 mod rosters;

@@ -17,9 +17,10 @@ use thorq_runtime::catalog::Declared;
 
 use super::declaration::DeclaredJob;
 use super::histories::user_of;
-use super::ids::{Ids, instant};
+use super::ids::{Ids, instant, submission};
 use super::layout::ClusterLayout;
 use super::member::{Member, TaskRef, booking_time, pod_terms, start_of, walltime_of};
+use super::preemption::{as_observed, last_preemption, preemptible};
 use super::prices::prices_of;
 use super::quotas::QuotaLimits;
 use super::rosters::{BookedSlots, JobDetails, Roster};
@@ -67,6 +68,9 @@ impl Observer<'_> {
         }
 
         let mut terms = self.terms(&tasks, &waiting, gang_of(roster, earliest, returning));
+        terms.preemptible = preemptible(&tasks, &members);
+        let can_be_suspended = tasks.iter().all(|task| task.target.kind.suspend_field().is_some());
+        terms.returns_as = can_be_suspended.then(|| submission(earliest.submitted, id));
         if self.layout.projects.is_budgeted(terms.project) {
             terms.prices = Some(Arc::new(prices_of(roster, &members, earliest, self.ids)));
         }
@@ -94,6 +98,7 @@ impl Observer<'_> {
             run: awaited.map(|booked| booked.stamp.run.clone()).or(run_pods.map(|run| run.stamp)),
             awaits_first_stage: awaited.is_some(),
             templates,
+            preempted: last_preemption(roster, &members),
             ..self.details(roster, &tasks)
         };
         let is_suspended = roster.jobs.iter().any(|job| job.standing == JobStanding::SuspendedByThorq);
@@ -105,6 +110,7 @@ impl Observer<'_> {
             stopped_run: roster.jobs.iter().map(|job| job.runs.stopped).max().unwrap_or(0),
             declared,
             is_suspended_by_thorq: is_suspended && awaited.is_none(),
+            preempted: details.preempted.as_deref().map(as_observed),
         };
         Some((observation, details))
     }
@@ -249,6 +255,8 @@ impl Observer<'_> {
             user: user_of(&target.key, admission, self.ids),
             user_key: user_key(&admission.user()),
             prices: None,
+            preemptible: None,
+            returns_as: None,
             stated_walltime: admission.stated_walltime(),
             gang,
             most_pods: admission.queue.max_pods()
@@ -311,6 +319,7 @@ impl Observer<'_> {
             waiting: Vec::new(),
             pod_count: 0,
             run: None,
+            preempted: None,
             is_settled: grouped.clone().any(|(task, group)| task.is_settled(group, self.now)),
             has_group: tasks.iter().any(|task| task.task.group.is_some()),
             next_deadline: deadlines.filter(|&deadline| deadline > self.now).min(),

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use slab::Slab;
 use thorq_crds::admission::Admission;
 use thorq_crds::plan::{RunStamp, SlotsStamp};
+use thorq_crds::preemption::PreemptedStamp;
 use thorq_engine::job::{JobId, SeatId};
 use thorq_runtime::watch::Key;
 use thorq_runtime::write::Target;
@@ -54,6 +55,8 @@ pub struct JobDetails {
     pub pod_count: u32,
     /// What the pods that join its latest run are to be stamped with.
     pub run: Option<RunStamp>,
+    /// Its last preemption.
+    pub preempted: Option<Arc<PreemptedStamp>>,
     /// One of its tasks is past a deadline, so its priority can no longer be changed.
     pub is_settled: bool,
     /// One of its tasks names a group.

@@ -109,6 +109,7 @@ impl<'a> RunPods<'a> {
             succeeded: self.seats.values().filter(|member| member.has_succeeded()).count() as u32,
             timing: Timing::new(instant(started), self.stamp.walltime),
             is_backfilled: self.stamp.backfilled,
+            held_to: self.stamp.held_to,
             progress,
         }
     }
@@ -227,6 +228,7 @@ fn unstamped(members: &[Member]) -> RunStamp {
             .max()
             .unwrap_or_default(),
         backfilled: members[0].pod.attempt().is_some_and(|attempt| attempt.backfilled),
+        held_to: None,
         sets: Vec::new(),
     }
 }

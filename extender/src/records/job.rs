@@ -11,6 +11,7 @@ use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation};
 use thorq_crds::plan::{RunsStamp, SlotsStamp, SuspendedStamp};
 use thorq_crds::pod_sets::PodSet;
+use thorq_crds::preemption::PreemptedStamp;
 use thorq_crds::requests::Amounts;
 use thorq_crds::task::Task;
 use thorq_engine::shares::Price;
@@ -40,6 +41,7 @@ pub struct JobRecord {
     pub pod_sets: Option<Vec<DeclaredPods>>,
     /// The booking as it is written on the object.
     pub recorded_slots: Option<Arc<SlotsStamp>>,
+    pub preempted: Option<Arc<PreemptedStamp>>,
     /// Why thorq stopped its last run, and until when it stays out of the queue.
     pub stopped: Option<(Arc<str>, Timestamp)>,
 }
@@ -53,6 +55,8 @@ pub struct DeclaredPods {
     pub is_helper: bool,
     /// The name of its own queue, if it has one.
     pub queue: Option<String>,
+    /// That queue is preemptible.
+    pub is_preemptible: bool,
     pub limits: Arc<Amounts>,
     /// Its pods may cost less than a worker.
     pub is_minor: bool,
@@ -139,6 +143,7 @@ impl PodReader {
             failed_indexes: 0,
             runs: meta.stamp(annotation::RUNS).unwrap_or_default(),
             recorded_slots: meta.stamp(annotation::SLOTS),
+            preempted: meta.stamp(annotation::PREEMPTED),
             stopped: by_thorq.and_then(|stamp| stamp.stopped).map(|(why, until)| (why.into(), until)),
             target,
             task,
@@ -167,6 +172,7 @@ impl PodReader {
             count: set.count,
             is_later: set.later,
             is_helper: set.helper,
+            is_preemptible: set.queue.as_ref().is_some_and(|queue| queue.preemptible),
             queue: set.queue.map(|queue| queue.name),
             limits: self.limits.share(set.limits),
             is_minor,

@@ -8,6 +8,7 @@ use thorq_crds::admission::Admission;
 use thorq_crds::names::{GATE, Meta, annotation, label};
 use thorq_crds::placement::{self, AntiAffinity, HostPort, NodeRules};
 use thorq_crds::plan::AttemptStamp;
+use thorq_crds::preemption::PreemptedStamp;
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::selector::Labels;
 use thorq_crds::task::Task;
@@ -87,6 +88,7 @@ pub struct Admitted {
     pub unschedulable: Option<String>,
     /// The plan as it is written on the pod.
     pub recorded: Option<Booking>,
+    pub preempted: Option<Arc<PreemptedStamp>>,
     pub started: Option<Timestamp>,
     /// When its last container ended, once it has finished.
     pub ended: Option<Timestamp>,
@@ -222,6 +224,7 @@ impl Admitted {
             foreign_gate: gates.find(|gate| gate.name != GATE).map(|gate| gate.name.clone()),
             unschedulable: unschedulable.and_then(|condition| condition.message.clone()),
             recorded: recorded.map(|(node, attempt)| Booking { node: node.into(), attempt }),
+            preempted: pod.metadata.stamp(annotation::PREEMPTED),
             started: pod.status.as_ref().and_then(|status| status.start_time.as_ref()).map(|time| time.0),
             admission,
             task,

@@ -34,6 +34,8 @@ pub enum Reason {
     PlacementFailed(String),
     Stopped(String),
     PodSetsUnknown,
+    AwaitsRoom,
+    BeingPreempted,
     NoNodeFits(Misfit),
     NoKnownStart(Arc<Shortage>),
     Limit(LimitName),
@@ -86,6 +88,8 @@ impl Reason {
             Blocker::BackingOff(why) => Self::PlacementFailed(why.to_string()),
             Blocker::Stopped(why) => Self::Stopped(why.to_string()),
             Blocker::PodSetsUnknown => Self::PodSetsUnknown,
+            Blocker::AwaitsRoom => Self::AwaitsRoom,
+            Blocker::BeingPreempted => Self::BeingPreempted,
         }
     }
 
@@ -191,6 +195,8 @@ impl Reason {
             }
             Self::Stopped(_) => "Its start failed; it will be tried again".into(),
             Self::PodSetsUnknown => "Its controller has not described its pods yet".into(),
+            Self::AwaitsRoom => "Has room booked, which other jobs are leaving".into(),
+            Self::BeingPreempted => "It was preempted, and its pods are stopping".into(),
             Self::WatchDown(outage) => format!("Nothing starts: thorq cannot watch {}", outage.resource),
             Self::Suspended => "It is suspended".into(),
             Self::LimitTooLow(limit) => format!("It is too large for {}", limit.words),
@@ -283,6 +289,12 @@ impl fmt::Display for Reason {
                 "Its pods are described by an object that its controller has yet to create, as a TrainJob's are by \
                  its JobSet. If this lasts, its own events may say that thorq has refused that object"
             ),
+            Self::AwaitsRoom => {
+                write!(f, "It has room booked, and starts when the pods that are there now have gone")
+            }
+            Self::BeingPreempted => {
+                write!(f, "It was preempted. It keeps its place, and is queued again when its pods have gone")
+            }
             Self::NoNodeFits(misfit) => write!(f, "{}: {}{AUTOSCALING}", self.summary(), misfit.details),
             Self::NoKnownStart(shortage) => write!(
                 f,

@@ -2,7 +2,8 @@
 //! `THORQ_SEED` gives the first seed.
 //!
 //! Each seed is a cluster that is kept full, so that any room that is let go is taken. Storms of
-//! faults take turns with calms, at the end of which every gang must be whole.
+//! faults take turns with calms, at the end of which every gang must be whole. With an even seed the pool
+//! preempts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -10,14 +11,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use thorq_crds::api::alias;
+use thorq_crds::names::{Meta, annotation};
+use thorq_crds::plan::SlotsStamp;
+use thorq_engine::job::JobId;
 use thorq_engine::shares::Ledger;
 use thorq_policy::ProjectId;
 
+use super::preemption::preempting_pool;
 use super::run_number;
 use super::stand_ins::{
-    Fate, Owner, Replica, Watch, Wish, World, cpus_of, is_finished, is_live, job_of, node_of, one_pool,
-    resource,
+    Fate, Owner, Replica, Watch, Wish, World, cpus_of, is_finished, is_live, job_of, node_of, resource,
 };
+use crate::index::instant;
 use crate::messages::Message;
 use crate::writes::Write;
 
@@ -28,6 +33,8 @@ const TICK: SignedDuration = SignedDuration::from_millis(250);
 const CALM_SECONDS: i64 = 180;
 /// Far longer than a job runs, so that repairs never lapse.
 const WALLTIME: i64 = 10 * 3600;
+/// A job that was stopped in a loop would pass this within one calm.
+const MOST_PREEMPTIONS: u32 = 12;
 const POLICIES: [&str; 3] = ["EASY_BACKFILL", "ADAPTIVE_BACKFILL", "CONSERVATIVE_BACKFILL_BASELINE"];
 
 const FAULTS: [fn(&mut Trial); 14] = [
@@ -64,8 +71,10 @@ struct Trial {
 impl Trial {
     fn new(seed: u64) -> Self {
         let mut rng = Rng::with_seed(seed);
-        let site = one_pool(rng.choice(POLICIES).unwrap(), &[8; 6])
-            + &resource("ProjectShare", "s", "namespaces: [ns]");
+        let reasons = if seed.is_multiple_of(2) { "reasons: [Priority, Ownership, ShortJobs]" } else { "" };
+        let site = preempting_pool(rng.choice(POLICIES).unwrap(), reasons, &[8; 6])
+            + &resource("ProjectShare", "s", "namespaces: [ns]")
+            + &resource("ProjectShare", "o", "namespaces: [o], quotas: [{resource: cpu, owned: 16}]");
         let mut world = World::new(&site);
         world.replicas.push(Replica::start(&world.api, world.now));
         let true_usage = Ledger { at: world.now.as_duration().as_secs_f64(), ..Ledger::default() };
@@ -87,6 +96,7 @@ impl Trial {
             self.check_gangs_are_whole();
             self.check_no_job_is_lost();
             self.check_usage();
+            self.check_preemptions_have_ended();
         }
         self.world.run_to_the_end();
         let left: Vec<_> = self.world.controllers.unfinished.iter().map(|job| &job.wish.name).collect();
@@ -110,14 +120,27 @@ impl Trial {
         }
         self.world.turn(most_writes);
         self.check_one_run_at_a_time();
-        self.true_usage.usage = self.cpus_on_nodes();
+        self.true_usage.usage = self.cpus_in_use();
         self.world.now += length;
         self.true_usage.advance(self.world.now.as_duration().as_secs_f64(), Replica::WINDOW);
     }
 
-    fn cpus_on_nodes(&self) -> f64 {
-        let pods = self.world.api.pods.values().filter(|pod| node_of(pod).is_some() && !is_finished(pod));
-        pods.map(cpus_of).sum::<i64>() as f64
+    /// By the project `s`: its pods on nodes, and the slots that are kept for its pods to come.
+    fn cpus_in_use(&self) -> f64 {
+        let api = &self.world.api;
+        let pods = api.pods.values().filter(|pod| node_of(pod).is_some() && !is_finished(pod));
+        let of_pods: i64 =
+            pods.filter(|pod| pod.metadata.namespace.as_deref() == Some("ns")).map(cpus_of).sum();
+        let of_slots = |wish: &Wish| {
+            let slots: SlotsStamp = api.jobs.get(&wish.name)?.metadata.stamp(annotation::SLOTS)?;
+            let bound =
+                api.bindings.iter().filter(|(at, pod)| slots.run.planned <= *at && job_of(pod) == wish.name);
+            let empty = slots.run.gang.saturating_sub(bound.count() as u32);
+            (!wish.is_sweep() && !self.world.running(&wish.name).is_empty()).then_some(empty * wish.cpus)
+        };
+        let of_slots: u32 =
+            self.world.controllers.unfinished.iter().filter_map(|job| of_slots(&job.wish)).sum();
+        (of_pods + i64::from(of_slots)) as f64
     }
 
     fn calm(&mut self) {
@@ -144,7 +167,12 @@ impl Trial {
                 2 => wish = Wish { completions: pods + 3, ..wish.suspended() },
                 3 => wish = wish.suspended(),
                 4 => wish = wish.in_stages(self.rng.u32(..pods)),
+                5 => wish = Wish::job(&wish.name, 1, cpus, 300),
+                6 => wish = wish.by("owner", "o"),
                 _ => {}
+            }
+            if !self.submitted.is_multiple_of(4) {
+                wish = wish.preemptible();
             }
             self.world.submit(wish.at(self.rng.choice(["lowest", "medium", "highest"]).unwrap()));
         }
@@ -268,6 +296,28 @@ impl Trial {
         }
     }
 
+    /// After a calm, no job awaits room, no victim is still on its way out, and none is stopped in a loop.
+    fn check_preemptions_have_ended(&mut self) {
+        let copy = self.world.replicas[0].planner.copy_state(self.world.now);
+        let now = instant(self.world.now);
+        for (id, job) in copy.state.jobs() {
+            let (is_leaving, awaits_room) =
+                (job.is_being_preempted(now), job.awaited_room().next().is_some());
+            let times = job.observed.preempted.map_or(0, |last| last.times);
+            // A job that ends may let another preempt at any time, and that takes a moment.
+            let is_recent = |victim: &JobId| {
+                let last = copy.state.job(*victim).and_then(|victim| victim.observed.preempted);
+                last.is_some_and(|last| (now - last.at).0 < 30)
+            };
+            assert!(!is_leaving || is_recent(&id), "{id:?} is still being preempted");
+            assert!(
+                !awaits_room || job.awaited_room().all(|room| room.victims.iter().all(is_recent)),
+                "{id:?} still awaits room"
+            );
+            assert!(times <= MOST_PREEMPTIONS, "{id:?} has been preempted {times} times");
+        }
+    }
+
     fn check_no_job_is_lost(&mut self) {
         let plan = self.world.plan();
         for job in &self.world.controllers.unfinished {
@@ -304,7 +354,7 @@ impl Trial {
         self.world.settle();
         let copy = self.world.replicas[0].planner.copy_state(self.world.now);
         let project = ProjectId(copy.projects.iter().position(|name| name == "s").unwrap() as u32);
-        assert_eq!(copy.state.standing(project).own.usage, self.cpus_on_nodes());
+        assert_eq!(copy.state.standing(project).own.usage, self.cpus_in_use());
 
         let nodes = self.world.plan().pools.remove(0).nodes;
         assert!(nodes.iter().all(|node| node.other_milli_cpus == 0), "room is taken by no pod: {nodes:?}");

@@ -5,6 +5,7 @@ use thorq_crds::admission::Admission;
 use thorq_crds::catalog::Catalog;
 use thorq_crds::names::{AUTO, annotation, label};
 use thorq_crds::pod_sets::PodSet;
+use thorq_crds::preemption::Volunteer;
 use thorq_crds::{QueueTerms, ThorQueue, WaitAs, walltime};
 use thorq_policy::Seconds;
 
@@ -39,7 +40,7 @@ pub fn admit(job: &Submission, catalog: &Catalog, review: &Review) -> Result<Ter
         }
         let plain = catalog
             .sound_queues()
-            .filter(|(_, terms)| terms.queue.resources.is_empty())
+            .filter(|(_, terms)| terms.queue.resources.is_empty() && !terms.queue.preemptible)
             .filter_map(|(_, terms)| to(&terms.queue.name));
         plain
             .max_by_key(|Terms { admission, .. }| (admission.queue.memory, admission.queue.milli_cpus))
@@ -87,6 +88,7 @@ fn admit_to(
             .or(auto.then_some(2.0)),
         waits_suspended: job.can_be_suspended,
         start_timeout_sec: terms.start_timeout,
+        volunteer: volunteer(job)?,
         job_uid: None,
         part: None,
     };
@@ -191,6 +193,18 @@ fn gang_size(job: &Submission, elastic_pods: Option<u32>) -> Result<u32, Refusal
         )
     })?;
     Ok(size)
+}
+
+fn volunteer(job: &Submission) -> Result<Option<Volunteer>, Refusal> {
+    let (how_key, interval_key) = (annotation::PREEMPTIBLE, annotation::CHECKPOINT_INTERVAL);
+    let how = job.parsed(how_key, Volunteer::WORDS, Volunteer::named)?;
+    let interval =
+        job.parsed(interval_key, "a time above zero, such as 90s or 10m", |text| walltime::parse(text).ok())?;
+    match (how, interval) {
+        (how, None) => Ok(how),
+        (Some(Volunteer::Checkpoint(_)), Some(interval)) => Ok(Some(Volunteer::Checkpoint(interval))),
+        _ => Err(Refusal(format!("{interval_key} needs the annotation {how_key}: checkpoint"))),
+    }
 }
 
 fn stated_walltime(job: &Submission) -> Result<Option<Seconds>, Refusal> {

@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use thorq_crds::names::{Meta, annotation, to_stamp};
 use thorq_crds::requests;
 use thorq_runtime::watch::Key;
+use thorq_runtime::write::Kind;
 
 use crate::writes::{JobWrite, Outcome, PodWrite, Step, Write};
 
@@ -132,7 +133,9 @@ impl ApiServer {
             return self.remove_pod(name);
         }
         let deadline = Time(now + SignedDuration::from_secs(grace_seconds));
-        self.edit_pod(name, |pod| pod.metadata.deletion_timestamp = Some(deadline));
+        // A grace period can be cut short, and not made longer.
+        let sooner = self.pods[name].metadata.deletion_timestamp.clone().into_iter().chain([deadline]).min();
+        self.edit_pod(name, |pod| pod.metadata.deletion_timestamp = sooner);
     }
 
     pub fn remove_pod(&mut self, name: &str) {
@@ -200,18 +203,23 @@ impl ApiServer {
 
     fn write_job(&mut self, write: &JobWrite, now: Timestamp) -> Outcome {
         let name = &*write.target.key.name;
+        if write.target.kind == Kind::Pod && !self.pods.contains_key(name) {
+            return Outcome::Overtaken;
+        }
         let Some(patch) = write.patch() else {
-            self.evict_pod(name, 5, now);
+            self.evict_pod(name, write.grace_period().map_or(5, i64::from), now);
             return Outcome::Done;
         };
+        if write.target.kind == Kind::Pod {
+            self.edit_pod(name, |pod| *pod = merged(pod, &patch));
+            return Outcome::Done;
+        }
         let is_guarded = write.is_guarded();
         if self.jobs.get(name).is_none_or(|job| is_guarded && !write.still_applies(&job.metadata)) {
             return Outcome::Overtaken;
         }
         self.edit_job(name, |job| {
-            let mut object = json!(job);
-            json_patch::merge(&mut object, &patch);
-            *job = serde_json::from_value(object).unwrap();
+            *job = merged(job, &patch);
             job.metadata.generation = job.metadata.generation.map(|last| last + i64::from(is_guarded));
         });
         Outcome::Done
@@ -256,4 +264,10 @@ impl ApiServer {
             requests::amounts(&self.nodes[node].status.as_ref().unwrap().allocatable)[requests::CPU] / 1000;
         assert!(used <= has, "node {node} is overcommitted: {used} of {has} CPUs");
     }
+}
+
+fn merged<T: serde::Serialize + serde::de::DeserializeOwned>(object: &T, patch: &Value) -> T {
+    let mut object = json!(object);
+    json_patch::merge(&mut object, patch);
+    serde_json::from_value(object).unwrap()
 }

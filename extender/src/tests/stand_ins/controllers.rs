@@ -116,7 +116,7 @@ impl Controlled {
         let wanted = if is_suspended || is_deleted { 0 } else { remaining.min(parallelism) as usize };
 
         while self.live.len() > wanted {
-            api.evict_pod(&self.live.pop_last().unwrap(), 5, now);
+            api.evict_pod(&self.live.pop_last().unwrap(), self.wish.grace, now);
         }
         let may_create = !matches!(self.wish.owner, Owner::Nobody { .. }) || self.created < self.wish.pods;
         while self.live.len() < wanted && self.creates_from <= now && may_create {

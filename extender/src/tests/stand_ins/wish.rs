@@ -5,6 +5,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 use thorq_crds::names::{GATE, Meta, annotation};
+use thorq_crds::preemption::Volunteer;
 
 /// Who creates a job's pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,6 +42,9 @@ pub struct Wish {
     /// A workload always does.
     pub waits_suspended: bool,
     pub start_timeout: Option<i64>,
+    pub volunteer: Option<Volunteer>,
+    /// How long its pods take to stop.
+    pub grace: i64,
     /// What admission adds to each pod, and no template shows.
     pub sidecar_cpus: u32,
     /// More of its pods' spec.
@@ -67,6 +71,8 @@ impl Wish {
             workload: None,
             waits_suspended: false,
             start_timeout: None,
+            volunteer: None,
+            grace: 5,
             sidecar_cpus: 0,
             spec: json!({}),
         }
@@ -74,6 +80,10 @@ impl Wish {
 
     pub fn suspended(self) -> Self {
         Self { waits_suspended: true, ..self }
+    }
+
+    pub fn preemptible(self) -> Self {
+        Self { volunteer: Some(Volunteer::Restart), ..self }
     }
 
     pub fn in_stages(self, later: u32) -> Self {
@@ -115,7 +125,7 @@ impl Wish {
             "walltimeSec": self.walltime.unwrap_or(3600), "walltimeStated": self.walltime.is_some(), "enforce": self.enforce,
             "gangSize": gang_size, "gangIsWholeJob": gang.is_none() && !self.is_sweep(), "container": "a", "gang": gang,
             "workload": self.workload, "jobUid": job_uid, "waitsSuspended": self.waits_suspended,
-            "startTimeoutSec": self.start_timeout});
+            "startTimeoutSec": self.start_timeout, "volunteer": self.volunteer});
         json!({
             "name": name, "uid": name, "namespace": self.namespace,
             "labels": {"thorq.dev/managed": "true", "thorq.dev/priority": self.priority, "job": self.name},
