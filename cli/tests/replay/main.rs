@@ -4,6 +4,7 @@ mod departments;
 mod formats;
 mod limits;
 mod plugins;
+mod preemption;
 mod public_traces;
 mod sacct;
 mod scheduling;
