@@ -27,6 +27,7 @@ mod permissions;
 mod plan_api;
 mod plugins;
 mod prediction;
+mod preemption;
 mod priorities;
 mod proxies;
 mod queues;

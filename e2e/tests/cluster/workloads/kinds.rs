@@ -86,6 +86,32 @@ fn every_kind_is_one_job_that_waits_with_no_pod_starts_whole_and_is_counted_and_
 }
 
 #[test]
+fn every_kind_is_preempted_whole_and_runs_again_whole() {
+    let site = site("victims", &[8; 4]);
+    site.edit("workerpools", "preemption: {reasons: [Priority]}");
+    site.edit("thorqueues", "preemptible: true");
+    let kinds = KINDS.map(|known| known.kind);
+    let _controllers = Controllers::start(&site, &kinds);
+    let names = kinds.map(|kind| (kind, kind.to_lowercase()));
+    let all_run = || {
+        for (kind, name) in &names {
+            site.runs(name, if *kind == "RayJob" { 4 } else { 3 });
+        }
+    };
+    for (kind, name) in &names {
+        site.apply(&small(&site, kind, name, 3600, "").to_string()).unwrap();
+    }
+    all_run();
+    site.job("urgent", 4, 8).label("priority", "highest").simulated("seconds", "3600").run();
+    site.finish("urgent");
+    all_run();
+    for (_, name) in &names {
+        let why = site.report(&format!("why {name}/{name}"));
+        assert_eq!(json!([why["runs"], why["preempted"]["times"]]), json!([2, 1]), "{name}");
+    }
+}
+
+#[test]
 fn a_launcher_and_gpu_workers_start_together_on_their_own_nodes_and_are_priced_by_their_own_size() {
     let site = site("mixed", &[]);
     let node =
