@@ -100,9 +100,7 @@ impl Cluster {
             writes: 0,
         };
         for (name, spec) in tenants.projects() {
-            let share: DeserializeGuard<ProjectShare> =
-                from_value(json!({"metadata": {"name": name, "uid": name}, "spec": spec})).unwrap();
-            cluster.declare(Declaration::Share(key(&name), Some(share.into())));
+            cluster.declare_project(&name, &spec);
         }
         for name in (0..nodes).map(|nth| format!("node-{nth}")) {
             let node = json!({"metadata": {"name": name}, "status": {"allocatable": {"cpu": 26, "memory": "256Gi", "pods": 110}}});
@@ -113,7 +111,7 @@ impl Cluster {
         }
         let mut pod = 0;
         for (job, &size) in GANGS.iter().cycle().enumerate().take(30 * nodes / 10) {
-            let pods = (pod..pod + size).map(|nth| cluster.add_pod(nth, job, size)).collect();
+            let pods = (pod..pod + size).map(|nth| cluster.add_pod(nth, job, size, "medium")).collect();
             pod += size;
             cluster.running.extend((pod <= 10 * nodes).then_some(pods));
         }
@@ -122,7 +120,7 @@ impl Cluster {
         cluster
     }
 
-    fn add_pod(&mut self, nth: usize, job: usize, size: usize) -> Key {
+    fn add_pod(&mut self, nth: usize, job: usize, size: usize, level: &str) -> Key {
         let (shape, node) =
             (job * 7 % SHAPES, (nth < 10 * self.nodes).then(|| format!("node-{}", nth % self.nodes)));
         let (team, user) = self.tenants.team_and_user(job);
@@ -130,13 +128,13 @@ impl Cluster {
             "rowMemory": 1, "workerHour": 1, "jobHour": 0, "spillPenalty": 1});
         let admission = json!({"submitted": self.now - SignedDuration::from_millis(job as i64), "submitter": format!("user-{user}"), "queue": queue,
             "pool": "p", "walltimeSec": 600 + job * 37 % 20_000, "walltimeStated": true, "enforce": "Never", "gangSize": size,
-            "container": "a", "gang": format!("gang-{job}")});
+            "container": "a", "gang": format!("gang-{job}"), "volunteer": "restart"});
         let cpus = if node.is_some() { 2500 } else { 1500 + 20 * shape };
         let requests: Value =
             json!({"cpu": format!("{cpus}m"), "memory": format!("{}Mi", 1000 + 50 * shape)});
         let pod: Pod = from_value(json!({
             "metadata": {"name": format!("pod-{nth}"), "uid": format!("{nth}"), "namespace": format!("project-{team}"),
-                "labels": {"thorq.dev/managed": "true"}, "annotations": {"thorq.dev/admission": admission.to_string()}},
+                "labels": {"thorq.dev/managed": "true", "thorq.dev/priority": level}, "annotations": {"thorq.dev/admission": admission.to_string()}},
             "spec": {"nodeName": node, "containers": [{"name": "a", "resources": {"requests": requests}}]},
         }))
         .unwrap();
@@ -147,6 +145,12 @@ impl Cluster {
 
     fn tell(&mut self, message: Message) {
         self.planner.handle(message, self.now);
+    }
+
+    fn declare_project(&mut self, name: &str, spec: &Value) {
+        let share: DeserializeGuard<ProjectShare> =
+            from_value(json!({"metadata": {"name": name, "uid": name}, "spec": spec})).unwrap();
+        self.declare(Declaration::Share(key(name), Some(share.into())));
     }
 
     fn declare(&mut self, change: Declaration) {
@@ -176,7 +180,11 @@ impl Cluster {
 
     /// The first pass after the pool's policy is set, which works out every job anew.
     fn set_policy(&mut self, policy: &str) -> Duration {
-        let pool = json!({"metadata": {"name": "p", "uid": policy}, "spec": {"policy": policy}});
+        self.set_pool(json!({"policy": policy}))
+    }
+
+    fn set_pool(&mut self, spec: Value) -> Duration {
+        let pool = json!({"metadata": {"name": "p", "uid": spec.to_string()}, "spec": spec});
         let pool = from_value::<DeserializeGuard<WorkerPool>>(pool).unwrap();
         self.declare(Declaration::Pool(key("p"), Some(pool.into())));
         self.pass(0)
@@ -270,10 +278,56 @@ fn compare_tenants() {
     }
 }
 
-/// An argument chooses one part: `policies` or `tenants`.
+/// Every running job is preemptible, and half of the projects own some CPUs. In each round an urgent gang comes, and the pass stops its victims.
+fn compare_preemption() {
+    println!("A pass over the same cluster that looks for victims. Target: {TARGET:?}");
+    println!("{:<44} {:>9} {:>7} {:>20}", "CASE", "PASS", "", "WITH NO PREEMPTION");
+    let reasons =
+        json!({"preemption": {"reasons": ["Priority", "Ownership", "ShortJobs"], "patience": "0s"}});
+    let [mut with, mut without] = [reasons, json!({})].map(|spec| {
+        let mut cluster = Cluster::new(5000, Tenants::Flat);
+        for (name, mut spec) in Tenants::Flat.projects().into_iter().step_by(2) {
+            spec["quotas"] = json!([{"resource": "cpu", "owned": 2000}]);
+            cluster.declare_project(&name, &spec);
+        }
+        cluster.set_pool(spec);
+        cluster
+    });
+    let mut next_pod = 1_000_000;
+    for (case, size, level) in [
+        ("a job of one pod", 1, "highest"),
+        ("a gang of 40", 40, "highest"),
+        ("a gang of 1,000", 1000, "highest"),
+        ("no urgent job, but owners and short jobs", 1, "lowest"),
+    ] {
+        let mut rounds = Vec::new();
+        for _ in 0..21 {
+            let pods = next_pod..next_pod + size;
+            next_pod += size;
+            let round = [&mut with, &mut without].map(|cluster| {
+                pods.clone().for_each(|nth| drop(cluster.add_pod(nth, pods.start, size, level)));
+                cluster.pass(0)
+            });
+            // An earlier victim may have left enough room.
+            rounds.extend((with.writes > 0 || level == "lowest").then_some(round));
+        }
+        assert!(!rounds.is_empty(), "{case}: nothing was stopped");
+        let [took, baseline] = [0, 1].map(|nth| median(rounds.iter().map(|round| round[nth]).collect()));
+        println!(
+            "{case:<44} {took:>9.1?} {:>7} {baseline:>20.1?}",
+            if took < TARGET { "met" } else { "MISSED" }
+        );
+    }
+}
+
+/// An argument chooses one part: `policies`, `tenants` or `preemption`.
 fn main() {
     let chosen = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
-    for (name, part) in [("policies", compare_policies as fn()), ("tenants", compare_tenants)] {
+    for (name, part) in [
+        ("policies", compare_policies as fn()),
+        ("tenants", compare_tenants),
+        ("preemption", compare_preemption),
+    ] {
         if chosen.as_deref().is_none_or(|chosen| chosen == name) {
             part();
         }
