@@ -269,6 +269,14 @@ impl Planner {
         self.reporter.tell(now, room_for_events);
     }
 
+    /// The name of each job that has room kept for pods to come, and for how many.
+    #[cfg(test)]
+    pub fn jobs_with_empty_slots(&self) -> impl Iterator<Item = (&str, u32)> {
+        self.state.jobs().filter(|(_, job)| job.current_run().is_some()).filter_map(|(id, job)| {
+            Some((&*self.index.details(id)?.tasks[0].key.name, job.observed.declared.as_ref()?.empty_slots()))
+        })
+    }
+
     pub fn take_writes(&mut self) -> impl Iterator<Item = Write> {
         self.executor.writes.drain(..).chain(self.reporter.writes.drain(..))
     }

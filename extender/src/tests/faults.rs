@@ -11,8 +11,6 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
 use thorq_crds::api::alias;
-use thorq_crds::names::{Meta, annotation};
-use thorq_crds::plan::SlotsStamp;
 use thorq_engine::job::JobId;
 use thorq_engine::shares::Ledger;
 use thorq_policy::ProjectId;
@@ -131,15 +129,13 @@ impl Trial {
         let pods = api.pods.values().filter(|pod| node_of(pod).is_some() && !is_finished(pod));
         let of_pods: i64 =
             pods.filter(|pod| pod.metadata.namespace.as_deref() == Some("ns")).map(cpus_of).sum();
-        let of_slots = |wish: &Wish| {
-            let slots: SlotsStamp = api.jobs.get(&wish.name)?.metadata.stamp(annotation::SLOTS)?;
-            let bound =
-                api.bindings.iter().filter(|(at, pod)| slots.run.planned <= *at && job_of(pod) == wish.name);
-            let empty = slots.run.gang.saturating_sub(bound.count() as u32);
-            (!wish.is_sweep() && !self.world.running(&wish.name).is_empty()).then_some(empty * wish.cpus)
+        // The stamps on jobs cannot say which slots are kept, since the write that removes one may be lost.
+        let kept = self.world.replicas[0].planner.jobs_with_empty_slots();
+        let of_slots = |(name, empty): (&str, u32)| {
+            let job = self.world.controllers.unfinished.iter().find(|job| job.wish.name == name)?;
+            (job.wish.namespace == "ns").then_some(empty * job.wish.cpus)
         };
-        let of_slots: u32 =
-            self.world.controllers.unfinished.iter().filter_map(|job| of_slots(&job.wish)).sum();
+        let of_slots: u32 = kept.filter_map(of_slots).sum();
         (of_pods + i64::from(of_slots)) as f64
     }
 
