@@ -12,7 +12,6 @@ use crate::check::check_room;
 use crate::job::{AwaitedRoom, Blocker, Candidate, Job, JobId, PoolId};
 use crate::overrun::Timing;
 use crate::preemption::{Reason, TIME_TO_STOP};
-use crate::shares::Load;
 use crate::state::{Awaiting, Entries, Holding, State, Taken};
 
 impl State {
@@ -88,8 +87,8 @@ impl State {
     fn enter_one_awaited(&mut self, id: JobId, job: &Job, entries: &mut Entries, nth: usize, now: Timestamp) {
         let Awaiting { placements, candidate, .. } = entries.awaiting[nth].clone();
         let (terms, pool) = (&job.observed.terms, job.observed.terms.pool.expect("its room is in its pool"));
-        let mut load = Load::default();
-        placements.iter().for_each(|pods| load.add(self.load(pods.shape), pods.count));
+        let sets = || placements.iter().map(|pods| PodSet::new(pods.shape, pods.count));
+        let load = self.load_of(sets());
         let of_quotas = self.limits.for_pods(terms.project, Some(terms.user_key), Some(pool), &load);
         let (mut charges, mut walltime): (Vec<Charge>, _) = (of_quotas.into_vec(), TIME_TO_STOP);
         if let Some(candidate) = candidate {
@@ -119,7 +118,7 @@ impl State {
         let key = self.holdings.insert(held);
         entries.awaited_holdings.push(key);
         let pool = &mut self.pools[pool.0 as usize];
-        let cpus = pool.snapshot.cpus_of(placements.iter().map(|pods| PodSet::new(pods.shape, pods.count)));
+        let cpus = pool.snapshot.cpus_of(sets());
         let mut running = RunningJob::new(Holding::id(key), held.end, cpus, placements);
         running.start_ts = now;
         pool.hold(running, None);

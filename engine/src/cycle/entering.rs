@@ -240,8 +240,7 @@ impl State {
         if !entries.holds_room() {
             queued.charges.extend(self.limits.for_job(terms));
         }
-        let mut load = Load::default();
-        queued.pods.iter().for_each(|set| load.add(self.load(set.shape), set.count));
+        let load = self.load_of(queued.pods.iter().copied());
         let of_quotas = self.limits.for_pods(terms.project, Some(terms.user_key), Some(pool), &load);
         queued.charges.extend(of_quotas.into_iter().filter(|charge| self.limits.is_binding(charge.limit)));
         if terms.preemptible.is_none() && self.owned.is_enforced_in(pool) {

@@ -2,11 +2,11 @@
 
 use foldhash::HashMap;
 use smallvec::SmallVec;
-use thorq_policy::{LimitId, ProjectId, QueuedJob};
+use thorq_policy::{LimitId, PodSet, ProjectId, QueuedJob};
 
 use super::releases::{Release, Releases};
 use crate::job::PoolId;
-use crate::shares::{Load, Measure};
+use crate::shares::Measure;
 use crate::state::State;
 
 /// For each resource that some pods ask for and that anybody owns: the lowest project above them whose
@@ -63,8 +63,7 @@ impl<'a> Owners<'a> {
 
     /// Whose `owned` a waiting job would run on. None unless it fits in each resource that its project owns any of.
     pub fn entitlement(&self, project: ProjectId, queued: &QueuedJob) -> Option<Cover> {
-        let mut load = Load::default();
-        queued.pods.iter().for_each(|set| load.add(self.state.load(set.shape), set.count));
+        let load = self.state.load_of(queued.pods.iter().copied());
         let mut cover = Cover::new();
         for &measure in self
             .measures
@@ -99,8 +98,7 @@ impl<'a> Owners<'a> {
     }
 
     fn use_of(&self, place: usize, release: &Release, measure: Measure) -> Option<Use> {
-        let mut load = Load::default();
-        release.pods().for_each(|(pods, _)| load.add(self.state.load(pods.shape), pods.count));
+        let load = self.state.load_of(release.pods().map(|(pods, _)| PodSet::new(pods.shape, pods.count)));
         let (amount, observed) = (load.amount_of(measure), &release.job.observed);
         let with_depth = |possession: Possession| (self.lineage(possession.project).count(), possession);
         (amount > 0).then(|| Use {

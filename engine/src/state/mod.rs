@@ -24,7 +24,7 @@ pub(crate) use limits::{Taken, lineage};
 pub use pool::Pool;
 use slab::Slab;
 pub use standing::Standing;
-use thorq_policy::{self as policy, NodeId, RunningJob, ShapeId, Timestamp, UserId};
+use thorq_policy::{self as policy, NodeId, PodSet, RunningJob, ShapeId, Timestamp, UserId};
 
 use self::budgets::Budgets;
 pub(crate) use self::limits::Limits;
@@ -364,6 +364,13 @@ impl State {
     /// What a user's past runs say.
     pub fn history(&self, id: HistoryId) -> Option<&History> {
         self.histories.get(&id)
+    }
+
+    /// Of all these pods together.
+    pub(crate) fn load_of(&self, pods: impl IntoIterator<Item = PodSet>) -> Load {
+        let mut load = Load::default();
+        pods.into_iter().for_each(|set| load.add(self.load(set.shape), set.count));
+        load
     }
 
     /// Of one pod.
