@@ -57,9 +57,8 @@ impl State {
             actions.push(Action::ReportVictims { job: asker, victims: room.victims.clone() });
         }
         let job = self.job_mut(asker).expect("a candidate's job is known");
-        if let Some(owed) = job.awaited.iter().find(|owed| owed.nodes.is_empty() && !owed.is_taken) {
-            room.victims.extend(&owed.victims);
-            job.settle_owed_room();
+        if let Some(owed) = job.settle_owed_room() {
+            room.victims.extend(owed.victims);
         }
         job.awaited.push(room);
         true

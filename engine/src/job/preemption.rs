@@ -95,11 +95,10 @@ impl Job {
         room.until = room.until.max(gone_by.max(now) + ROOM_KEPT_FOR);
     }
 
-    /// Notes that some of its pods have been given room. That is what it was owed, if anything was.
-    pub(crate) fn settle_owed_room(&mut self) {
-        if let Some(place) = self.awaited.iter().position(|room| room.nodes.is_empty() && !room.is_taken) {
-            self.awaited.remove(place);
-        }
+    /// Notes that some of its pods have been given room. That is what it was owed, if anything was, which is returned.
+    pub(crate) fn settle_owed_room(&mut self) -> Option<AwaitedRoom> {
+        let place = self.awaited.iter().position(|room| room.nodes.is_empty() && !room.is_taken)?;
+        Some(self.awaited.remove(place))
     }
 
     /// Forgets the room that it has waited too long for, or now runs in.

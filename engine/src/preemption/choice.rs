@@ -146,13 +146,10 @@ impl<'a> Chooser<'a> {
         let starts: HashMap<_, _> = self.plan.starts.iter().map(|start| (start.job_id, start)).collect();
         let reservations: HashMap<_, _> =
             self.plan.reservations.iter().map(|held| (held.job_id, held)).collect();
-        let lowest_victim =
-            self.pool.lowest_preemptible_level().filter(|_| self.pool.preemption.allow(Reason::Priority));
         let mut projects_that_start = HashSet::default();
         for queued in &self.pool.snapshot.queued_jobs {
             let is_in_turn = projects_that_start.is_empty();
-            let may_be_a_reason = self.pool.preemption.allow(Reason::ShortJobs)
-                || lowest_victim.is_some_and(|lowest| lowest < queued.priority);
+            let may_be_a_reason = self.pool.preemption.allow(Reason::ShortJobs) || self.outranks_some(queued);
             if self.work > MOST_WORK || (self.owners.is_none() && !(is_in_turn && may_be_a_reason)) {
                 return None;
             }
@@ -179,12 +176,16 @@ impl<'a> Chooser<'a> {
         None
     }
 
+    /// Whether the pool preempts for priority, and has a preemptible job of a lower level.
+    fn outranks_some(&self, queued: &QueuedJob) -> bool {
+        self.pool.preemption.allow(Reason::Priority)
+            && self.pool.lowest_preemptible_level().is_some_and(|lowest| lowest < queued.priority)
+    }
+
     fn try_asker(&mut self, asker: Asker, is_in_turn: bool) -> Option<Choice> {
         let (rules, project) = (&self.pool.preemption, asker.job.observed.terms.project);
         let entitlement = self.owners.as_ref().and_then(|owners| owners.entitlement(project, asker.queued));
-        let outranks_some = is_in_turn
-            && rules.allow(Reason::Priority)
-            && self.pool.lowest_preemptible_level().is_some_and(|lowest| lowest < asker.queued.priority);
+        let outranks_some = is_in_turn && self.outranks_some(asker.queued);
         if (outranks_some || entitlement.is_some() || asker.owed.is_some())
             && let Some(choice) = self.by_right(asker, entitlement.as_ref(), outranks_some)
         {
