@@ -99,7 +99,8 @@ fn every_kind_is_preempted_whole_and_runs_again_whole() {
         }
     };
     for (kind, name) in &names {
-        site.apply(&small(&site, kind, name, 3600, "").to_string()).unwrap();
+        let lasting = "metadata: {annotations: {local.thorq.dev/seconds: '3600'}}";
+        site.apply(&small(&site, kind, name, 3600, lasting).to_string()).unwrap();
     }
     all_run();
     site.job("urgent", 4, 8).label("priority", "highest").simulated("seconds", "3600").run();

@@ -231,7 +231,11 @@ impl Owner<'_> {
             return false;
         }
         let container = json!({"name": "ray-job-submitter", "image": "ray", "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}}});
-        let template = json!({"metadata": {"labels": {"job": self.name()}}, "spec": {"restartPolicy": "Never", "containers": [container]}});
+        let mut template = json!({"metadata": {"labels": {"job": self.name()}}, "spec": {"restartPolicy": "Never", "containers": [container]}});
+        // A test says on the RayJob how long its submitter is to run.
+        if let Some(seconds) = metadata["annotations"].get("local.thorq.dev/seconds") {
+            template["metadata"]["annotations"] = json!({"local.thorq.dev/seconds": seconds});
+        }
         let is_done = has_condition(
             &self.while_resumed("batch/v1", "Job", self.name(), json!({"spec": {"template": template}})),
             "Complete",
