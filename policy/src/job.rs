@@ -147,6 +147,9 @@ pub struct QueuedJob {
     pub priority_score: Option<f64>,
     /// What it takes from limits, at most one charge for each.
     pub charges: Vec<Charge>,
+    /// How much of the time since `submit_ts` it has spent on nodes, in runs that were preempted. A plugin
+    /// that speaks version 1 of the wire format is not told.
+    pub time_on_nodes_sec: Seconds,
 }
 
 impl QueuedJob {

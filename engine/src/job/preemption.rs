@@ -23,6 +23,8 @@ pub struct Preempted {
     pub gone_by: Timestamp,
     /// That was for outlasting its walltime, after it had stopped others for being short.
     pub has_overrun: bool,
+    /// How long all its preempted runs were on nodes.
+    pub time_on_nodes: Seconds,
 }
 
 /// One stop of a victim.
@@ -118,8 +120,18 @@ impl Job {
         max_grace: Seconds,
         now: Timestamp,
     ) -> Preemption {
-        let times = self.observed.preempted.map_or(0, |before| before.times).saturating_add(1);
-        let record = Preempted { times, at: now, gone_by: now + max_grace, has_overrun: by.is_none() };
+        let Observation { preempted: before, run, .. } = self.observed;
+        let (earlier_runs, this_run) = (
+            before.map_or(0, |before| before.time_on_nodes.0),
+            run.map_or(0, |run| (now - run.timing.started).0),
+        );
+        let record = Preempted {
+            times: before.map_or(0, |before| before.times).saturating_add(1),
+            at: now,
+            gone_by: now + max_grace,
+            has_overrun: by.is_none(),
+            time_on_nodes: Seconds(earlier_runs + this_run),
+        };
         let preemption = Preemption { record, by, lost };
         (self.observed.preempted, self.unrecorded) = (Some(record), Some(Box::new(preemption)));
         self.orders.note_order(now);

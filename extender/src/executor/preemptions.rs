@@ -114,9 +114,10 @@ fn stamp_of(Preemption { record, by, lost }: Preemption, index: &Index) -> Arc<P
         at: time(record.at).unwrap_or_default(),
         gone_by: time(record.gone_by).unwrap_or(Timestamp::MAX),
         reason: by.map(|(_, reason)| reason.into()),
-        by: asker.map(|asker| alias(&asker.tasks[0].uid)),
+        by: asker.map(|asker| alias(asker.first_task_uid())),
         project: asker.map(|asker| project_of(asker, index)),
         lost_seconds: lost.0,
+        seconds_on_nodes: record.time_on_nodes.0,
     })
 }
 

@@ -83,7 +83,7 @@ impl Frozen for crate::NodeSet {
 }
 
 macro_rules! frozen_structs {
-    ($($name:ident { $($field:ident: $type:ty),* $(,)? })*) => {$(
+    ($($name:ident { $($field:ident: $type:ty),* $(,)? } $([lacks $($newer:ident),*])?)*) => {$(
         #[derive(Serialize, Deserialize)]
         #[doc = concat!("[`", stringify!($name), "`](crate::", stringify!($name), ") in version 1.")]
         pub struct $name {
@@ -96,7 +96,7 @@ macro_rules! frozen_structs {
                 $name { $($field: self.$field.freeze()),* }
             }
             fn thaw(wire: $name) -> Self {
-                Self { $($field: Frozen::thaw(wire.$field)),* }
+                Self { $($field: Frozen::thaw(wire.$field),)* $($($newer: Default::default(),)*)? }
             }
         }
     )*};
@@ -164,7 +164,7 @@ frozen_structs! {
         prediction: Option<crate::Prediction>,
         priority_score: Option<f64>,
         charges: Vec<crate::Charge>,
-    }
+    } [lacks time_on_nodes_sec]
     PodSet { shape: ShapeId, count: u32 }
     Prediction {
         runtime_p10_sec: Seconds,
