@@ -27,7 +27,7 @@ impl State {
             let pods = assign(&candidate, &dispatch.placements, &self.pools[pool.0 as usize].node_keys);
             let is_backfilled = dispatch.reason == StartReason::Backfilled;
             let start = self.book_candidate(job, &candidate, pods, predicted, is_backfilled, now);
-            self.job_mut(job).expect("it has just been started").settle_owed_room();
+            self.job_mut(job).expect("it has just been started").take_owed_room(&start);
             // The job's other pods are ahead of the starts that follow. The next cycle has them.
             let has_more_pods = candidate.purpose == Purpose::FirstOfJob;
             actions.push(Action::Start(Start { is_cut_short: plan.cut_short || has_more_pods, ..start }));

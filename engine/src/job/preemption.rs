@@ -7,6 +7,7 @@ use super::orders::Order;
 use super::pods::{PlacedPods, PodsOnNode};
 use super::run::Progress;
 use super::{Job, JobId, Observation};
+use crate::cycle::{Assignment, Role, Start};
 use crate::preemption::{ROOM_KEPT_FOR, Reason, TIME_TO_STOP};
 
 /// A pod that will be gone so soon need not be deleted again.
@@ -101,6 +102,14 @@ impl Job {
     pub(crate) fn settle_owed_room(&mut self) -> Option<AwaitedRoom> {
         let place = self.awaited.iter().position(|room| room.nodes.is_empty() && !room.is_taken)?;
         Some(self.awaited.remove(place))
+    }
+
+    /// The same for a start that the policy has made. If its gang's start fails, the room is booked again.
+    pub(crate) fn take_owed_room(&mut self, start: &Start) {
+        if let (Some(owed), Role::Gang | Role::Slots) = (self.settle_owed_room(), start.role) {
+            let nodes = start.pods.iter().map(Assignment::room).collect();
+            self.awaited.push(AwaitedRoom { nodes, is_taken: true, ..owed });
+        }
     }
 
     /// Forgets the room that it has waited too long for, or now runs in.
