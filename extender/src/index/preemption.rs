@@ -60,7 +60,7 @@ impl Index {
         }
         let mut events = Vec::new();
         for (id, job, details) in jobs().filter(|_| !by_asker.is_empty()) {
-            for &(victim, stamp) in by_asker.get(&*alias(&details.tasks[0].uid)).into_iter().flatten() {
+            for &(victim, stamp) in by_asker.get(&*alias(details.first_task_uid())).into_iter().flatten() {
                 let gone_by = instant(stamp.gone_by);
                 // The pod of a sweep that got the room may have ended since.
                 let may_have_had_it = job.current_run().is_some() && now > gone_by + ROOM_KEPT_FOR;

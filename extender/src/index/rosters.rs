@@ -65,6 +65,13 @@ pub struct JobDetails {
     pub next_deadline: Option<Timestamp>,
 }
 
+impl JobDetails {
+    /// That of its first Job, even while only that Job's pods have been reported.
+    pub fn first_task_uid(&self) -> &str {
+        self.admission.job_uid.as_deref().unwrap_or(&self.tasks[0].uid)
+    }
+}
+
 /// A job's id is its roster's key in the slab.
 #[derive(Default)]
 pub struct Rosters {
