@@ -151,13 +151,14 @@ impl Job {
     /// Until when its promised pods keep their place in the queue. Otherwise the room that one of
     /// its pods gave up would go to a job behind it, in the moment before its next pod exists.
     pub(crate) fn place_kept_until(&self) -> Option<Timestamp> {
-        let Observation { pods, run, .. } = &self.observed;
+        let Observation { pods, run, preempted, .. } = &self.observed;
         let after_success = pods.last_success.map(|at| at + PLACE_KEPT_AFTER_SUCCESS);
-        if run.is_some_and(|run| run.gang > 1) {
-            after_success.max(pods.last_loss.map(|at| at + PLACE_KEPT_AFTER_LOSS))
-        } else {
-            after_success
-        }
+        let after_loss = pods.last_loss.filter(|_| run.is_some_and(|run| run.gang > 1));
+        // A victim is resumed once its pods have gone, and its controller then makes new ones at once.
+        let after_stop = preempted.filter(|last| !self.has_started_since(last.at)).map(|last| last.gone_by);
+        after_success
+            .max(after_loss.map(|at| at + PLACE_KEPT_AFTER_LOSS))
+            .max(after_stop.map(|at| at + PLACE_KEPT_AFTER_SUCCESS))
     }
 
     /// Whether its promised pods are expected soon enough to count.

@@ -229,7 +229,7 @@ impl Observer<'_> {
             let declared = job.pod_sets.as_ref().and_then(|sets| sets.first());
             let template = match own {
                 Some((member, ..)) if job.standing == JobStanding::Active => Some(member.pod),
-                _ => declared.map(|set| &set.template),
+                _ => declared.map(|set| &set.template).or(own.map(|(member, ..)| member.pod)),
             };
             if let (Some(template), true) = (template, count > 0 || to_come > 0) {
                 let terms = pod_terms(&job.admission, self.ids.shape(template), id, earliest);

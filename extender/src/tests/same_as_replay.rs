@@ -7,6 +7,7 @@ use thorq_crds::projects::{Accounting, Projects};
 use thorq_crds::requests::{Amounts, CPU, PODS};
 use thorq_crds::{manifests, pool_nodes};
 use thorq_engine::job::PoolId;
+use thorq_engine::preemption::TIME_TO_STOP;
 use thorq_engine::registry::Registry;
 use thorq_engine::replay::{Job, Scenario, Sweep, replay};
 use thorq_engine::shares::{Price, Prices};
@@ -35,6 +36,7 @@ fn scenario(jobs: &[(i64, Wish)], site: &str) -> Scenario {
         projects: laid_out.projects,
         quota_resources: projects.quota_resources.clone(),
         pool_terms: projects.pool_terms.values().cloned().collect(),
+        preemption: pools.keys().map(|name| catalog.pool(name).unwrap().spec.preemption_rules()).collect(),
         window: Replica::WINDOW,
         ..Scenario::default()
     };
@@ -76,8 +78,8 @@ fn compare(jobs: &[(i64, Wish)], site: &str, id: &str, world: &World) -> Result<
     let schedule = replay(&scenario, &[policy.clone(), policy], false, &|_| {});
     prop_assert_eq!(&schedule.first_violation, &None);
     for ((_, wish), (job, place)) in jobs.iter().zip(scenario.jobs.iter().zip(0..)) {
-        let mut replayed = vec![schedule.starts[place].unwrap().0; job.pods[0].count as usize];
-        replayed.extend(schedule.later_starts.iter().filter(|(of, _)| *of == place).map(|(_, at)| at.0));
+        let runs = schedule.runs.iter().filter(|run| run.job == place);
+        let replayed: Vec<_> = runs.flat_map(|run| vec![run.start.0; job.pods[0].count as usize]).collect();
         prop_assert_eq!(starts_of(world, &wish.name), replayed, "{} under {}", wish.name, id);
     }
     Ok(())
@@ -93,6 +95,20 @@ proptest! {
             world.run_to_the_end();
             compare(&jobs, &site(&id), &id, &world)?;
         }
+    }
+
+    #[test]
+    fn so_it_does_where_jobs_are_preempted_and_take_as_long_to_stop_as_a_replay_assumes(jobs in punctual_jobs()) {
+        let stoppable = |(gap, wish): (i64, Wish)| {
+            let runtime = wish.runtime.pow(2) / 10;
+            let (completions, grace) = (wish.pods, TIME_TO_STOP.0);
+            (gap, Wish { runtime, walltime: Some(runtime), completions, grace, ..wish.preemptible() })
+        };
+        let jobs: Vec<_> = jobs.into_iter().map(stoppable).collect();
+        let site = site("EASY_BACKFILL").replace("policy:", "preemption: {reasons: [Priority]}, policy:");
+        let mut world = submitted_on(&jobs, &site);
+        world.run_to_the_end();
+        compare(&jobs, &site, "EASY_BACKFILL", &world)?;
     }
 
     #[test]
