@@ -6,7 +6,7 @@
 //! preempts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::panic::catch_unwind;
 
 use fastrand::Rng;
 use jiff::{SignedDuration, Timestamp};
@@ -15,7 +15,7 @@ use thorq_engine::job::JobId;
 use thorq_engine::shares::Ledger;
 use thorq_policy::ProjectId;
 
-use super::preemption::preempting_pool;
+use super::preemption::{preempting_pool, victims};
 use super::run_number;
 use super::stand_ins::{
     Fate, Owner, Replica, Watch, Wish, World, cpus_of, is_finished, is_live, job_of, node_of, resource,
@@ -35,6 +35,8 @@ const WALLTIME: i64 = 10 * 3600;
 const MOST_PREEMPTIONS: u32 = 12;
 const POLICIES: [&str; 3] = ["EASY_BACKFILL", "ADAPTIVE_BACKFILL", "CONSERVATIVE_BACKFILL_BASELINE"];
 
+/// So many of [`FAULTS`] are done to jobs and nodes. The rest are done to thorq.
+const FAULTS_OF_JOBS: usize = 5;
 const FAULTS: [fn(&mut Trial); 14] = [
     |trial| trial.lose_pods(1),
     |trial| trial.lose_pods(9),
@@ -99,6 +101,36 @@ impl Trial {
         self.world.run_to_the_end();
         let left: Vec<_> = self.world.controllers.unfinished.iter().map(|job| &job.wish.name).collect();
         assert!(left.is_empty(), "{left:?} never finished");
+    }
+
+    /// One job asks for two of six full nodes, in a storm of faults that are done to thorq alone.
+    fn run_one_preemption(&mut self) {
+        for (name, waits_suspended) in
+            ["a", "b", "c", "d", "e", "f"].into_iter().zip([true, false].into_iter().cycle())
+        {
+            let victim = Wish::job(name, 1, 8, WALLTIME).at("low").preemptible();
+            self.world.submit(Wish { waits_suspended, ..victim });
+            self.world.run_for(100);
+        }
+        let (asker, first_binding) = (Wish::job("asker", 2, 8, 600), self.world.api.bindings.len());
+        self.world.submit(match self.rng.u32(..3) {
+            0 => asker.at("highest"),
+            1 => asker.at("highest").suspended(),
+            _ => asker.at("lowest").by("owner", "o"),
+        });
+        for _ in 0..FAULTS_IN_A_STORM / 2 {
+            FAULTS[self.rng.usize(FAULTS_OF_JOBS..FAULTS.len())](self);
+            for _ in 0..self.rng.u32(..12) {
+                self.tick(TICK, 1);
+            }
+        }
+        self.calm();
+        self.world.run_for(600);
+        let mut bound: Vec<_> =
+            self.world.api.bindings[first_binding..].iter().map(|(_, pod)| job_of(pod)).collect();
+        // The victims start together, in either order.
+        bound.get_mut(2..).unwrap_or_default().sort_unstable();
+        assert_eq!((victims(&self.world), bound), (vec!["e", "f"], vec!["asker", "asker", "e", "f"]));
     }
 
     fn soon(&mut self) -> Timestamp {
@@ -357,17 +389,26 @@ impl Trial {
     }
 }
 
-#[test]
-fn no_node_is_overcommitted_no_gang_is_split_no_job_is_lost_and_no_usage_counts_twice() {
+/// Runs `trial` for as many seeds as make up the faults that are asked for, at `faults_each`.
+fn for_each_seed(faults_each: u32, trial: fn(u64)) {
     let setting =
         |name, default: u64| std::env::var(name).map_or(default, |value: String| value.parse().unwrap());
     let (first, faults) = (setting("THORQ_SEED", 1), setting("THORQ_FAULTS", 1000));
-    let seeds = first..first + faults.div_ceil((STORMS * FAULTS_IN_A_STORM).into());
-    let failed: Vec<u64> =
-        seeds.filter(|&seed| catch_unwind(AssertUnwindSafe(|| Trial::new(seed).run())).is_err()).collect();
+    let seeds = first..first + faults.div_ceil(faults_each.into());
+    let failed: Vec<u64> = seeds.filter(|&seed| catch_unwind(|| trial(seed)).is_err()).collect();
     assert!(
         failed.is_empty(),
         "seeds {failed:?} failed; to run one alone: THORQ_SEED={} THORQ_FAULTS=1",
         failed[0]
     );
+}
+
+#[test]
+fn no_node_is_overcommitted_no_gang_is_split_no_job_is_lost_and_no_usage_counts_twice() {
+    for_each_seed(STORMS * FAULTS_IN_A_STORM, |seed| Trial::new(seed).run());
+}
+
+#[test]
+fn the_job_that_asked_starts_before_its_victims_none_is_stranded_and_no_second_set_is_stopped() {
+    for_each_seed(FAULTS_IN_A_STORM / 2, |seed| Trial::new(2 * seed).run_one_preemption());
 }

@@ -202,6 +202,32 @@ fn a_stop_that_was_lost_is_made_again() {
 }
 
 #[test]
+fn a_start_that_fails_in_the_booked_room_is_tried_again_there_and_stops_nobody_else() {
+    let mut world = world(&[8, 8]);
+    start(&mut world, [(low("old", 1, 8), 100), (low("young", 1, 8), 100)]);
+    world.fate = Box::new(|write| match write {
+        Write::Pod(write) if write.pod.key.name.starts_with("urgent") => Fate::Refused,
+        _ => Fate::Arrives,
+    });
+    start(&mut world, [(urgent(1, 8), 30)]);
+    assert_eq!((world.nodes_of("urgent"), world.nodes_of("young")), (vec![], vec![]));
+    world.fate = Box::new(|_| Fate::Arrives);
+    world.run_for(60);
+    assert_eq!((victims(&world), world.nodes_of("urgent")), (vec!["young"], vec!["n2".into()]));
+}
+
+#[test]
+fn room_that_does_not_come_free_on_a_dead_node_is_sought_elsewhere_only_after_the_longest_grace() {
+    let mut world = world(&[8, 8]);
+    start(&mut world, [(low("old", 1, 8), 100), (low("young", 1, 8), 100)]);
+    world.api.dead_nodes.insert("n2".into());
+    start(&mut world, [(urgent(1, 8), 145)]);
+    assert_eq!(victims(&world), ["young"]);
+    world.run_for(20);
+    assert_eq!((victims(&world), world.nodes_of("urgent")), (vec!["old", "young"], vec!["n1".into()]));
+}
+
+#[test]
 fn a_planner_that_is_killed_after_any_write_strands_no_victim_stops_no_second_set_and_serves_the_asker_first()
 {
     let owner = projects(&[("o", "quotas: [{resource: cpu, owned: 16}]")]);

@@ -37,6 +37,8 @@ pub struct ApiServer {
     pub bindings: Vec<(Timestamp, Pod)>,
     /// The nodes on which no pod begins to run.
     pub bad_nodes: BTreeSet<String>,
+    /// The nodes whose kubelet does not answer, so that no pod leaves them.
+    pub dead_nodes: BTreeSet<String>,
     changes: Vec<Change>,
 }
 

@@ -86,7 +86,9 @@ impl Controllers {
     }
 
     pub fn act(&mut self, api: &mut ApiServer, now: Timestamp) {
-        let ending = api.pods.iter().filter(|(_, pod)| self.end_of(pod).is_some_and(|end| end <= now));
+        let answers = |pod: &Pod| node_of(pod).is_none_or(|node| !api.dead_nodes.contains(node));
+        let ending =
+            api.pods.iter().filter(|(_, pod)| answers(pod) && self.end_of(pod).is_some_and(|end| end <= now));
         for name in ending.map(|(name, _)| name.clone()).collect::<Vec<_>>() {
             let is_deleted = api.pods[&name].metadata.deletion_timestamp.is_some();
             // A container that is told to stop may well exit with 0.
