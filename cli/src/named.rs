@@ -46,22 +46,11 @@ impl Typed {
             return Ok(named(Kind::Job));
         };
         let kinds = cluster.kinds().await?;
-        // Another project may call its kind Job too, and is then named with its group.
-        let is_plain_job = ["job", "jobs", "job.batch", "jobs.batch"].contains(&kind.as_str());
-        let workload = if is_plain_job { None } else { kinds.named(&kind) };
-        match (workload, kind.split('.').next().unwrap_or_default().trim_end_matches('s')) {
-            (Some(workload), _) => Ok(named(Kind::Workload(workload))),
-            (None, "job") => Ok(named(Kind::Job)),
-            (None, "pod" | "po") => Ok(named(Kind::Pod)),
-            (None, "taskgroup") => Ok(named(Kind::TaskGroup)),
-            _ => {
-                let others: String =
-                    kinds.iter().map(|kind| format!(", {}/NAME", kind.kind.to_lowercase())).collect();
-                Err(usage(&format!(
-                    "thorq knows no kind {kind}; use job/NAME, pod/NAME{others} or taskgroup/NAME"
-                )))
-            }
-        }
+        Kind::named(&kind, kinds).map(named).ok_or_else(|| {
+            let others: String =
+                kinds.iter().map(|kind| format!(", {}/NAME", kind.kind.to_lowercase())).collect();
+            usage(&format!("thorq knows no kind {kind}; use job/NAME, pod/NAME{others} or taskgroup/NAME"))
+        })
     }
 }
 

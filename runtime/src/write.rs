@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use thorq_crds::names::FINALIZER;
 use thorq_crds::task::Task;
 use thorq_crds::{ProjectShare, TaskGroup, ThorQueue, WorkerPool};
-use thorq_workloads::{FieldPath, WorkloadKind};
+use thorq_workloads::{FieldPath, Kinds, WorkloadKind};
 
 use crate::watch::Key;
 
@@ -41,6 +41,39 @@ impl Kind {
         match self {
             Self::Job => Some(FieldPath::new("spec.suspend")),
             Self::Workload(kind) => kind.suspend.clone(),
+            _ => None,
+        }
+    }
+
+    /// Its name, and its API group.
+    pub fn name_and_group(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Job => ("Job", "batch"),
+            Self::Pod => ("Pod", ""),
+            Self::TaskGroup => ("TaskGroup", "thorq.dev"),
+            Self::ThorQueue => ("ThorQueue", "thorq.dev"),
+            Self::WorkerPool => ("WorkerPool", "thorq.dev"),
+            Self::ProjectShare => ("ProjectShare", "thorq.dev"),
+            Self::Workload(kind) => (&kind.kind, &kind.group),
+        }
+    }
+
+    /// The kinds that a job can wait for, and that commands take.
+    pub fn of_tasks(workloads: Kinds) -> impl Iterator<Item = Self> {
+        [Self::Job, Self::Pod, Self::TaskGroup].into_iter().chain(workloads.iter().map(Self::Workload))
+    }
+
+    /// The one of those that kubectl would take `word` for.
+    pub fn named(word: &str, workloads: Kinds) -> Option<Self> {
+        let word = word.to_lowercase();
+        // Another project may call its kind Job too, and is then named with its group.
+        let is_plain_job = ["job", "jobs", "job.batch", "jobs.batch"].contains(&word.as_str());
+        let workload = if is_plain_job { None } else { workloads.named(&word) };
+        match (workload, word.split('.').next().unwrap_or_default().trim_end_matches('s')) {
+            (Some(workload), _) => Some(Self::Workload(workload)),
+            (None, "job") => Some(Self::Job),
+            (None, "pod" | "po") => Some(Self::Pod),
+            (None, "taskgroup") => Some(Self::TaskGroup),
             _ => None,
         }
     }
