@@ -4,6 +4,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 
 use crate::admission::Admission;
+use crate::controls::Controls;
 use crate::names::{Meta, annotation};
 use crate::plan::AttemptStamp;
 use crate::task::end_condition;
@@ -42,6 +43,9 @@ fn has_own_deadline(pod: &Pod, admission: &Admission) -> bool {
 pub fn of_job(job: &Job, admission: &Admission) -> Option<String> {
     if end_condition(job)?.reason.as_deref() != Some("DeadlineExceeded") {
         return None;
+    }
+    if let Some(refutation) = Controls::of(&job.metadata).refutation() {
+        return Some(format!("could never start: {refutation}"));
     }
     // That is how thorq ends a Job.
     let is_ended_by_thorq =

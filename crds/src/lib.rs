@@ -6,6 +6,8 @@
 pub mod admission;
 pub mod api;
 pub mod catalog;
+pub mod controls;
+pub mod dependency;
 pub mod failure;
 pub mod manifests;
 pub mod names;

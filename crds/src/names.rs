@@ -66,8 +66,20 @@ pub mod annotation {
     pub const PREEMPTIBLE: &str = "thorq.dev/preemptible";
     /// How often a `checkpoint` job saves its work.
     pub const CHECKPOINT_INTERVAL: &str = "thorq.dev/checkpoint-interval";
+    /// The job does not start: a [`Hold`](crate::controls::Hold).
+    pub const HOLD: &str = "thorq.dev/hold";
+    /// The tasks that the job waits for: a list of [`Dependency`](crate::dependency::Dependency).
+    pub const AFTER: &str = "thorq.dev/after";
+    /// The time before which the job does not start.
+    pub const NOT_BEFORE: &str = "thorq.dev/not-before";
+    /// The number of a run that is to stop, after which the job is queued again.
+    pub const REQUEUE: &str = "thorq.dev/requeue";
     /// Those that users write.
-    pub const OF_USERS: [&str; 10] = [
+    pub const OF_USERS: [&str; 14] = [
+        HOLD,
+        AFTER,
+        NOT_BEFORE,
+        REQUEUE,
         WALLTIME,
         GANG_SIZE,
         CONTAINER,
@@ -86,6 +98,8 @@ pub mod annotation {
     pub const USER: &str = "thorq.dev/user";
     /// The last change of priority: a [`PriorityEdit`](crate::task::PriorityEdit).
     pub const PRIORITY_EDIT: &str = "thorq.dev/priority-edit";
+    /// What has come of the job's holds, dependencies and edits: its [`Controls`](crate::controls::Controls).
+    pub const CONTROLS: &str = "thorq.dev/controls";
     /// The node planned for a pod.
     pub const NODE: &str = "thorq.dev/node";
     /// The attempt that a pod is part of: an [`AttemptStamp`](crate::plan::AttemptStamp).
@@ -115,7 +129,8 @@ pub mod annotation {
     /// What its group's totals hold for a finished task: a [`Counted`](crate::task::Counted).
     pub const COUNTED: &str = "thorq.dev/counted";
     /// Those that thorq writes.
-    pub const OF_THORQ: [&str; 17] = [
+    pub const OF_THORQ: [&str; 18] = [
+        CONTROLS,
         USER,
         POD_SETS,
         SLOTS,

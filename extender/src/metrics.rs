@@ -18,6 +18,7 @@ pub struct Metrics {
     pub budget_stops: Counter,
     pub preemptions: Counts<1>,
     pub jobs: Levels<3>,
+    pub held: Levels<1>,
     pub oldest: Levels<1>,
     pub units: Levels<2>,
     pub share: Levels<1>,
@@ -27,7 +28,7 @@ pub struct Metrics {
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let (active, starts, failed_attempts, start_timeouts, budget_stops, preemptions) = Default::default();
-    let (jobs, oldest, units, share, quota, budget) = Default::default();
+    let (jobs, held, oldest, units, share, quota, budget) = Default::default();
     let pass_seconds = Histogram::new(exponential_buckets(0.001, 2.0, 13));
     let wait_seconds = Histogram::new(exponential_buckets(0.25, 4.0, 11));
     Metrics {
@@ -40,6 +41,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         budget_stops,
         preemptions,
         jobs,
+        held,
         oldest,
         units,
         share,
@@ -71,6 +73,7 @@ pub fn register(registry: &mut Registry) {
     );
     registry.register("preemptions", "Runs that were preempted, by the reason", all.preemptions.clone());
     registry.register("jobs", "Waiting and running jobs", all.jobs.clone());
+    registry.register("held_jobs", "Jobs that a person, a dependency or a date holds", all.held.clone());
     registry.register(
         "oldest_waiting_submitted_seconds",
         "When the oldest waiting job was submitted",
@@ -98,6 +101,7 @@ impl Metrics {
     /// A standby shows nothing of the cluster, so that sums over the replicas are right.
     pub fn clear(&self) {
         self.jobs.clear();
+        self.held.clear();
         self.oldest.clear();
         self.units.clear();
         self.share.clear();

@@ -8,7 +8,7 @@ use thorq_engine::state::State;
 use thorq_runtime::watch::Outage;
 
 use crate::index::{Index, JobDetails, Lacking};
-use crate::report::Reason;
+use crate::report::{Cycles, Reason};
 
 pub struct StateCopy {
     pub now: Timestamp,
@@ -34,10 +34,10 @@ impl StateCopy {
     /// The engine must have been told all that the index knows, and have entered it.
     pub fn of(state: &State, index: &Index, now: Timestamp) -> Self {
         let unfinished = state.jobs().filter(|(_, job)| job.phase() != Phase::Finished);
+        let cycles = Cycles::of(state, index);
         let jobs = unfinished.filter_map(|(id, _)| {
             let details = index.details(id)?.clone();
-            let blocked =
-                state.blocker(id).map(|blocker| Reason::of_blocker(blocker, &details, &index.declared));
+            let blocked = Reason::of_blocked(id, state, index, &cycles);
             Some(CopiedJob { id, details, blocked })
         });
         Self {

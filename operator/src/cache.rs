@@ -14,7 +14,9 @@ use thorq_runtime::watch::{Feed, Key, Need, Source, managed, merged, watch, watc
 use thorq_runtime::write::{Kind, Target};
 use thorq_workloads::Kinds;
 
+use crate::dependents::Dependents;
 use crate::limit_range::Range;
+use crate::progress;
 use crate::record::{PodRun, Record};
 use crate::sampling::Samples;
 use crate::waiting::WaitingJobs;
@@ -58,6 +60,7 @@ pub struct Cache {
     pub declared: Declared,
     pub samples: Samples,
     pub waiting: WaitingJobs,
+    pub dependents: Dependents,
     ranges: BTreeMap<Key, Range>,
     records: HashMap<Subject, Arc<Record>>,
     /// By the UID of the Job or the workload.
@@ -96,13 +99,18 @@ impl Cache {
     pub fn apply(&mut self, update: Update) -> Vec<Subject> {
         match update {
             Update::Declared(change) => {
-                let touched = self.touched_by(&change);
+                let mut touched = self.touched_by(&change);
                 if let Declaration::Group(key, new) = &*change {
                     let old = self.declared.groups.get(key).and_then(|entry| entry.sound());
                     let new = new.as_ref().and_then(|entry| entry.sound());
                     let same = old.zip(new).filter(|(old, new)| old.metadata.uid == new.metadata.uid);
                     let edits = same.map(|(old, new)| (old.last_stamp(), new.last_stamp()));
-                    self.note_edit((Kind::TaskGroup, key.clone()), edits);
+                    let (subject, gone) = ((Kind::TaskGroup, key.clone()), old.filter(|_| same.is_none()));
+                    if let Some(progress) = gone.map(progress::of_group).map(progress::at_deletion) {
+                        self.dependents.note_deleted(subject.clone(), progress, Timestamp::now());
+                    }
+                    touched.extend(self.dependents.waiting_for(&subject).cloned());
+                    self.note_edit(subject, edits);
                 }
                 self.declared.apply(*change);
                 touched
@@ -153,6 +161,12 @@ impl Cache {
             same.map(|(old, new)| (old.task.edit.clone(), new.task.edit.clone())),
         );
         let mut touched = vec![subject.clone()];
+        if let (Some(gone), None) = (old.as_ref().filter(|old| old.is_task()), same) {
+            let progress = progress::at_deletion(self.progress_of(gone));
+            self.dependents.note_deleted(subject.clone(), progress, Timestamp::now());
+        }
+        touched.extend(self.dependents.update(&subject, old.as_deref(), record.as_deref()));
+        touched.extend(self.dependents_of(&subject, old.as_deref(), record.as_deref()).cloned());
         for (state, present) in [(&old, false), (&record, true)] {
             let Some(state) = state else { continue };
             if let Some(group) = &state.task.group {
@@ -198,6 +212,21 @@ impl Cache {
             touched.extend(self.families[&job.target.uid].pods.iter().map(|pod| (Kind::Pod, pod.clone())));
         }
         touched
+    }
+
+    /// Those that wait for `subject`, which has changed; or for its job, if it is a pod that has just got its node.
+    fn dependents_of(
+        &self,
+        subject: &Subject,
+        old: Option<&Record>,
+        new: Option<&Record>,
+    ) -> impl Iterator<Item = &Subject> {
+        let has_node = |record: &&Record| record.pod().is_some_and(|pod| pod.run.is_some());
+        let just_bound = new.filter(has_node).filter(|_| old.filter(has_node).is_none());
+        let job = just_bound.and_then(|pod| self.job(pod.admission.job_uid.as_deref()?));
+        let awaited =
+            job.map(|job| (job.target.kind, job.target.key.clone())).into_iter().chain([subject.clone()]);
+        awaited.flat_map(|awaited| self.dependents.waiting_for(&awaited))
     }
 
     /// Takes a record before and after a change. A pod's change may be its job's first start.
@@ -272,6 +301,21 @@ impl Cache {
     pub fn runs<'a>(&'a self, task: &'a Record) -> impl Iterator<Item = &'a PodRun> {
         let of_job = self.families.get(&task.target.uid).into_iter().flat_map(|family| family.runs.values());
         of_job.chain(task.pod().and_then(|pod| pod.run.as_ref())).map(Arc::as_ref)
+    }
+
+    /// The pods of a task's run that is on, if one is.
+    pub fn live_runs<'a>(&'a self, task: &'a Record) -> impl Iterator<Item = &'a PodRun> {
+        let is_stopping = task.job().is_some_and(|job| job.is_suspended);
+        self.runs(task).filter(move |run| !is_stopping && !run.finished && run.worked.is_none())
+    }
+
+    /// The number of a task's run that is on, if one is. A sweep's lasts between its pods too.
+    pub fn present_run(&self, task: &Record) -> Option<u32> {
+        let sweep = task.job().filter(|job| job.is_sweep && !job.is_suspended && task.task.ending.is_none());
+        let of_sweep = sweep.and_then(|job| {
+            self.runs(task).map(|run| run.run_number).max().filter(|&number| number > job.runs.stopped)
+        });
+        self.live_runs(task).map(|run| run.run_number).max().or(of_sweep)
     }
 
     /// Those that [`Cache::runs`] no longer has.

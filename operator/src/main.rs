@@ -5,9 +5,11 @@
 mod cache;
 mod certificate;
 mod defaults;
+mod dependents;
 mod expiry;
 mod limit_range;
 mod metrics;
+mod progress;
 mod reconcile;
 mod record;
 mod run;

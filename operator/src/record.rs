@@ -10,6 +10,7 @@ use kube::core::{DynamicObject, ObjectMeta};
 use thorq_advisor::PodRequests;
 use thorq_advisor::units::Bytes;
 use thorq_crds::admission::Admission;
+use thorq_crds::controls::{Controls, Switches};
 use thorq_crds::failure;
 use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::plan::{AttemptStamp, EndedStamp, RunsStamp};
@@ -25,6 +26,9 @@ pub struct Record {
     pub resource_version: String,
     pub admission: Admission,
     pub task: Task,
+    /// Only a task has these two.
+    pub controls: Option<Box<Controls>>,
+    pub switches: Switches,
     /// Those of thorq's labels that users write. A map of one entry would take half a kilobyte.
     pub labels: Box<[(&'static str, String)]>,
     /// The value of the label `part-of`, which a workload shares with its parts.
@@ -166,6 +170,8 @@ impl Record {
             finalizers: meta.finalizers.clone().unwrap_or_default(),
             deleting: meta.deletion_timestamp.is_some(),
             usage: if admission.job_uid.is_none() { text(annotation::USAGE) } else { None },
+            controls: if admission.job_uid.is_none() { meta.stamp(annotation::CONTROLS) } else { None },
+            switches: if admission.job_uid.is_none() { Switches::of(meta) } else { Switches::default() },
             advised_on: text(annotation::ADVISED_ON),
             cost: meta.annotation(annotation::COST).and_then(|cost| cost.parse().ok()),
             counted: meta.stamp(annotation::COUNTED),
@@ -184,6 +190,11 @@ impl Record {
     /// Whether it has a priority, a group and advice of its own, as a Job's pod has not.
     pub fn is_task(&self) -> bool {
         self.admission.job_uid.is_none()
+    }
+
+    /// Whether it is a task that waits or runs.
+    pub fn is_unfinished_task(&self) -> bool {
+        self.is_task() && self.task.ending.is_none() && !self.deleting
     }
 
     /// Whether it is a workload, or a Spark driver that has declared its executors.

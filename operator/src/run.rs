@@ -13,9 +13,10 @@ use thorq_runtime::watch::Feed;
 use thorq_runtime::{observe, process};
 use thorq_workloads::Kinds;
 
-use crate::cache::{self, Cache};
+use crate::cache::{self, Cache, Subject};
 use crate::certificate::{Certificate, Keeper};
 use crate::metrics::{self, Leading};
+use crate::progress;
 use crate::reconcile::WorkQueue;
 use crate::sampling::Sampler;
 use crate::webhook::{self, Webhook};
@@ -85,6 +86,7 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
     let listener = process::listen(args.webhook_address, "the webhook")?;
     let client = process::client().await?;
     let cache = Arc::new(RwLock::new(Cache::default()));
+    cache.write().dependents.kinds = args.kinds;
 
     let mut updates = cache::updates(&client, args.kinds);
     let sync = async {
@@ -179,5 +181,11 @@ async fn lead(
         let queue = queue.insert(fresh);
         cache.read().subjects().for_each(|subject| queue.add(subject));
     }
-    tokio::join!(workers, crate::expiry::run(client, expiry));
+    let wake =
+        |subject| queue.lock().iter().for_each(|queue: &WorkQueue| queue.add(Subject::clone(&subject)));
+    tokio::join!(
+        workers,
+        progress::read_unqueued(client.clone(), cache, wake),
+        crate::expiry::run(client, expiry)
+    );
 }

@@ -95,7 +95,7 @@ thorq-webhook{{ if .Values.certificate.certManager.enabled }}-issued{{ end }}
 {{- $path := index . 1 -}}
 {{- with index . 0 -}}
 admissionReviewVersions: [v1]
-sideEffects: None
+sideEffects: NoneOnDryRun
 clientConfig:
   {{- if .Values.operator.externalHost }}
   url: https://{{ .Values.operator.externalHost }}:{{ .Values.operator.webhookPort }}{{ $path }}
@@ -145,6 +145,26 @@ kind: ValidatingAdmissionPolicy
 {{/* CEL: the webhook's stamp of this name on the object, which is JSON; or nothing. */}}
 {{- define "thorq.stamp" -}}
 object.metadata.?annotations[?'thorq.dev/{{ . }}'].orValue('')
+{{- end }}
+
+{{/* CEL, from a list of names: whether an edit changes any of thorq's annotations of those names. */}}
+{{- define "thorq.annotationsChange" -}}
+{{ toJson . | replace "\"" "'" }}.map(name, 'thorq.dev/' + name).exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+{{- end }}
+
+{{/* CEL: whether an edit changes what only the operator can judge. */}}
+{{- define "thorq.termsChange" -}}
+({{ include "thorq.annotationsChange" (list "after" "not-before") }})
+{{- end }}
+
+{{/* CEL: the queue that the object was admitted to. */}}
+{{- define "thorq.queue" -}}
+{{ include "thorq.stamp" "admission" }}.find('"queue":[{]"name":"[^"]*').replace('"queue":{"name":"', '')
+{{- end }}
+
+{{/* CEL, from that for a queue's name: a question about that queue. With the namespace, a RoleBinding there is enough. */}}
+{{- define "thorq.onQueue" -}}
+authorizer.group('thorq.dev').resource('thorqueues').namespace(request.namespace).name({{ . }})
 {{- end }}
 
 {{/* The constraints of a policy on edits of what thorq has admitted. A status update can change labels too. */}}

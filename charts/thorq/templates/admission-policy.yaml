@@ -45,6 +45,15 @@ spec:
         || oldObject.?status.?conditions.orValue([]).exists(each, each.?type.orValue('') in ['Complete', 'Completed', 'Succeeded', 'Failed']
         && each.?status.orValue('') == 'True'))
       message: the task has finished, so its priority can no longer be changed
+    # No webhook sees a status update.
+    - expression: >-
+        request.?subResource.orValue('') == '' || !({{ include "thorq.termsChange" . }}
+        || {{ include "thorq.annotationsChange" (list "hold" "requeue" "controls") }})
+      message: thorq's labels and annotations cannot be changed through the status
+    - expression: >-
+        request.kind.kind != 'Pod' || !{{ include "thorq.stamp" "admission" }}.contains('"jobUid":')
+        || !({{ include "thorq.termsChange" . }} || {{ include "thorq.annotationsChange" (list "hold" "requeue") }})
+      message: this pod has the terms of its Job or its workload; make the change there
     # A suspended Job's template can be edited, and this label is how its pods reach the webhook.
     - expression: >-
         request.kind.group != 'batch' || object.spec.template.?metadata.?labels[?'thorq.dev/managed'].hasValue()

@@ -1,7 +1,6 @@
 {{- /* Each question to the authorizer has a variable of its own, because of the limit on an expression's cost. */ -}}
-{{- $queue := printf `%s.find('"queue":[{]"name":"[^"]*').replace('"queue":{"name":"', '')` (include "thorq.stamp" "admission") -}}
-{{- /* With the namespace, a RoleBinding there is enough, though queues are cluster-scoped. */ -}}
-{{- $onQueue := "authorizer.group('thorq.dev').resource('thorqueues').namespace(request.namespace).name(variables.queue)" -}}
+{{- $queue := include "thorq.queue" . -}}
+{{- $onQueue := include "thorq.onQueue" "variables.queue" -}}
 {{- $onObject := "authorizer.group(request.resource.group).resource(request.resource.resource).namespace(request.namespace).name(object.metadata.name)" -}}
 {{- $levels := include "thorq.levels" . -}}
 {{- $aboveMedium := "['high', 'very-high', 'highest']" -}}

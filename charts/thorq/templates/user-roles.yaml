@@ -32,6 +32,7 @@ rules:
 {{- end }}
 {{- range $name, $verbs := dict
   "change-priority" "change-priority"
+  "hold" "hold"
   "create-at-high" "create-at-high"
   "create-at-very-high" "create-at-high, create-at-very-high"
   "create-at-highest" "create-at-high, create-at-very-high, create-at-highest" }}

@@ -1,4 +1,5 @@
 {{- $priorityChanged := "object.metadata.?labels[?'thorq.dev/priority'] != oldObject.metadata.?labels[?'thorq.dev/priority']" -}}
+{{- $switched := include "thorq.annotationsChange" (list "hold" "requeue") -}}
 {{- $workloads := list }}
 {{- $describedByChild := list }}
 {{- $suspendFields := list }}
@@ -97,13 +98,27 @@ webhooks:
       - &by-others
         name: by-others
         expression: {{ include "thorq.byOthers" . | quote }}
-  # The same for a workload. An edit of its spec may also change its pods, or drop their labels.
+  # These edits are judged, and change stamps. It too must come before the hooks that write those.
+  - name: terms.thorq.dev
+    {{- include "thorq.webhook" . | nindent 4 }}
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+      {{- include "thorq.kindRules" (list . "UPDATE") | indent 6 }}
+    objectSelector: &managed
+      matchExpressions: [{key: thorq.dev/managed, operator: Exists}]
+    matchConditions:
+      - *by-others
+      - name: terms-or-their-stamp
+        expression: >-
+          {{ include "thorq.termsChange" . }} || {{ include "thorq.annotationsChange" (list "controls") }}
+  # A workload's stamps are kept in the same way. An edit of its spec may also change its pods, or drop their labels.
   - name: workload-pods.thorq.dev
     {{- include "thorq.webhook" . | nindent 4 }}
     failurePolicy: Fail
     rules: {{- include "thorq.kindRules" (list . "UPDATE") | indent 6 }}
-    objectSelector: &managed
-      matchExpressions: [{key: thorq.dev/managed, operator: Exists}]
+    objectSelector: *managed
     matchConditions:
       - *by-others
       - name: pods-or-stamps
@@ -136,9 +151,9 @@ webhooks:
     objectSelector: *managed
     matchConditions:
       - *by-others
-      - name: priority-or-spec
+      - name: priority-hold-or-spec
         expression: >-
-          {{ $priorityChanged }} || object.?spec != oldObject.?spec
+          {{ $priorityChanged }} || {{ $switched }} || object.?spec != oldObject.?spec
   - name: job-edits.thorq.dev
     {{- include "thorq.webhook" . | nindent 4 }}
     failurePolicy: Ignore
@@ -148,9 +163,9 @@ webhooks:
     objectSelector: *managed
     matchConditions:
       - *by-others
-      - name: priority-size-or-suspension
+      - name: priority-hold-size-or-suspension
         expression: >-
-          {{ $priorityChanged }}
+          {{ $priorityChanged }} || {{ $switched }}
           || object.spec.?suspend != oldObject.spec.?suspend
           || object.spec.?parallelism != oldObject.spec.?parallelism
           || object.spec.?completions != oldObject.spec.?completions
@@ -163,9 +178,25 @@ webhooks:
     objectSelector: *managed
     matchConditions:
       - *by-others
-      - name: priority-or-spec
+      - name: priority-hold-or-spec
         expression: >-
-          {{ $priorityChanged }} || object.spec != oldObject.spec
+          {{ $priorityChanged }} || {{ $switched }} || object.spec != oldObject.spec
+  # It leaves an event that says who has cancelled a job.
+  - name: deletions.thorq.dev
+    {{- include "thorq.webhook" . | nindent 4 }}
+    failurePolicy: Ignore
+    timeoutSeconds: 1
+    rules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [DELETE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+      {{- include "thorq.kindRules" (list . "DELETE") | indent 6 }}
+    objectSelector: *managed
+    matchConditions:
+      - *by-others
+      - name: of-an-unfinished-task
+        expression: >-
+          !has(oldObject.metadata.deletionTimestamp) && !oldObject.metadata.?annotations[?'thorq.dev/advised-on'].hasValue()
+          && !oldObject.metadata.?annotations[?'thorq.dev/admission'].orValue('').contains('"jobUid":')
   - name: group-edits.thorq.dev
     {{- include "thorq.webhook" . | nindent 4 }}
     failurePolicy: Ignore

@@ -7,7 +7,7 @@ use thorq_policy::Timestamp;
 
 use super::action::{Action, Assignment, Role, Start};
 use super::booking::place;
-use crate::job::{Backoff, Job, JobId, Order, PodsInSlots};
+use crate::job::{Backoff, Job, JobId, Order, PodsInSlots, StopCause};
 use crate::state::State;
 
 impl State {
@@ -34,8 +34,11 @@ impl State {
                     let run = *job.current_run().expect("only a run is stopped");
                     let until = job.orders.note_stop(&run, &cause, now);
                     give_up_slots(job);
-                    // The driver gives the words, and the nodes to keep off.
-                    job.backoff = Some(Box::new(Backoff::after_stop("".into(), BTreeSet::new(), until, now)));
+                    if cause != StopCause::Requeued {
+                        // The driver gives the words, and the nodes to keep off.
+                        job.backoff =
+                            Some(Box::new(Backoff::after_stop("".into(), BTreeSet::new(), until, now)));
+                    }
                     actions.push(Action::Stop { job: id, cause, until });
                 }
                 Order::Resume => {

@@ -1,12 +1,14 @@
 //! Expected starts: what will become of a cluster's present jobs, if each takes its walltime and no
 //! other arrives. The cycle is run forward on a copy of the state.
 
+mod dependents;
 mod hints;
 
 pub use hints::{Change, Hint, hints};
 use smallvec::SmallVec;
 use thorq_policy::{EstimateSource, NEVER_TS, Timestamp};
 
+use self::dependents::Dependents;
 use crate::cycle::{Action, Start};
 use crate::job::{
     Blocker, Job, JobId, Observation, PlacedPods, PodTerms, Preemption, QueueId, WaitingPods, Walltime,
@@ -33,6 +35,8 @@ pub fn expected_starts(
     mut go_on: impl FnMut(Timestamp, &ExpectedStarts) -> bool,
 ) -> ExpectedStarts {
     let (mut cluster, mut expected) = (take_over(state, now), ExpectedStarts::default());
+    let mut dependents = Dependents::of(&cluster.state);
+    dependents.release(&mut cluster, now);
     loop {
         if !go_on(now, &expected) {
             return ExpectedStarts { stopped_at: Some(now), ..expected };
@@ -42,6 +46,9 @@ pub fn expected_starts(
                 Action::Start(start) => {
                     cluster.bind(start.job, None, now);
                     cluster.will_end(start.job, start.timing, start.timing.due());
+                    if let Some(job) = cluster.state.job(start.job) {
+                        dependents.note_start(&job.observed.terms.names);
+                    }
                     expected.starts.push((now, start));
                 }
                 // Nothing says which pods it will have when it comes back.
@@ -55,12 +62,17 @@ pub fn expected_starts(
                 _ => {}
             }
         }
-        let next = [cluster.state.next_cycle(now), cluster.next_end()].into_iter().flatten().min();
-        match next {
-            Some(next) if next == now || has_more_to_start(&cluster.state) => now = next,
+        let next = [cluster.state.next_cycle(now), cluster.next_end(), dependents.next_date()];
+        match next.into_iter().flatten().min() {
+            Some(next) if next == now || dependents.any_is_held() || has_more_to_start(&cluster.state) => {
+                now = next
+            }
             _ => return expected,
         }
-        while cluster.end_next(now).is_some() {}
+        while let Some(ended) = cluster.end_next(now) {
+            ended.finished.iter().for_each(|terms| dependents.note_end(&terms.names));
+        }
+        dependents.release(&mut cluster, now);
     }
 }
 
@@ -114,8 +126,10 @@ fn take_over(mut state: State, now: Timestamp) -> SimulatedCluster {
 fn take_over_job(cluster: &mut SimulatedCluster, id: JobId, now: Timestamp) {
     let Some(job) = cluster.state.job(id) else { return };
     if job.observed.declared.is_some() || job.observed.terms.start_timeout.is_some() {
-        let will_start =
-            matches!(cluster.state.blocker(id), None | Some(Blocker::AwaitsRoom | Blocker::BeingPreempted));
+        let will_start = matches!(
+            cluster.state.blocker(id),
+            None | Some(Blocker::AwaitsRoom | Blocker::BeingPreempted | Blocker::Prerequisites(_))
+        );
         let has_run = job.current_run().is_some();
         cluster.edit(id, now, |observed| create_declared_pods(observed, has_run, will_start));
     }

@@ -1,11 +1,13 @@
 //! Why each job that a plan leaves waiting must wait.
 
+mod cycles;
 mod room;
 mod shortage;
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+pub use cycles::dependency_cycles;
 pub use shortage::Shortage;
 use thorq_policy::{Charge, JobId, LimitId, NEVER_TS, Policy, QueuedJob, Snapshot, Timeline, Timestamp};
 

@@ -6,6 +6,7 @@ mod declared;
 mod orders;
 mod pods;
 mod preemption;
+mod prerequisites;
 mod run;
 mod slot_filling;
 mod terms;
@@ -19,6 +20,7 @@ pub use orders::StopCause;
 pub(crate) use orders::{Order, Orders};
 pub use pods::{LostPod, NodeKey, PendingPod, PlacedPods, PodTerms, Pods, PodsOnNode, SeatId, WaitingPods};
 pub use preemption::{AwaitedRoom, Preempted, Preemption};
+pub use prerequisites::{Milestone, Prerequisites, TaskName};
 pub use run::{Progress, Run};
 pub(crate) use slot_filling::{PodsInSlots, SlotFilling};
 pub use terms::{Blocker, Gang, HistoryId, JobTerms, PoolId, QueueId, Submission, User, Walltime};
@@ -36,7 +38,7 @@ pub struct JobId(pub u64);
 /// Where a job is in its life.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
-    /// Its user has suspended it.
+    /// A person, a dependency or a date keeps it out of the queue.
     Held,
     /// It is in the queue, for its first run or for another.
     Waiting,
@@ -160,6 +162,15 @@ impl Job {
         self.observed.terms.blocker.as_deref() == Some(&Blocker::Suspended)
     }
 
+    /// What must come about before it joins the queue, if that is what holds it.
+    pub fn prerequisites(&self) -> Option<&Prerequisites> {
+        if let Blocker::Prerequisites(all) = self.observed.terms.blocker.as_deref()? {
+            Some(all)
+        } else {
+            None
+        }
+    }
+
     /// The run that is on, if one is. A gang's run lasts while it has a live pod on a node. A
     /// sweep's lasts between its pods too, until the sweep is stopped. So does a workload's, for as
     /// long as its pods end by succeeding.
@@ -178,6 +189,15 @@ impl Job {
 
     /// Where it is in its life.
     pub fn phase(&self) -> Phase {
+        match self.phase_but_for_holds() {
+            Phase::Waiting if self.observed.terms.blocker.as_deref().is_some_and(Blocker::is_hold) => {
+                Phase::Held
+            }
+            phase => phase,
+        }
+    }
+
+    fn phase_but_for_holds(&self) -> Phase {
         let pods = &self.observed.pods;
         if self.is_suspended() {
             return if pods.live() > 0 { Phase::Stopping } else { Phase::Held };

@@ -39,6 +39,8 @@ pub enum StopCause {
     },
     /// It is past its walltime, and nothing is left of the budget that has this limit.
     BudgetSpent(LimitId),
+    /// Somebody has asked for that.
+    Requeued,
 }
 
 #[derive(Clone, Debug)]
@@ -90,8 +92,8 @@ impl Orders {
     /// Returns until when the job is to stay out of the queue.
     pub fn note_stop(&mut self, run: &Run, cause: &StopCause, now: Timestamp) -> Timestamp {
         self.note_order(now);
-        if let StopCause::BudgetSpent(_) = cause {
-            // The budget keeps it waiting.
+        if let StopCause::BudgetSpent(_) | StopCause::Requeued = cause {
+            // Its start was not at fault.
             return now;
         }
         if self.stops == 0 || self.last_stopped != run.timing.started {
@@ -107,8 +109,20 @@ impl Job {
         if self.is_being_preempted(now) {
             return self.order_for_victim(now);
         }
+        if self.is_to_be_requeued() {
+            return Some((self.orders.quiet_until, Order::Stop(StopCause::Requeued)));
+        }
         let overrun = self.overruns_at().map(|at| (at, Order::StopOverrun));
         overrun.into_iter().chain(self.order_for_start(filling, now)).min_by_key(|&(due, _)| due)
+    }
+
+    fn is_to_be_requeued(&self) -> bool {
+        let Observation { terms, is_suspended_by_thorq, .. } = &self.observed;
+        let is_named = |run: &Run| Some(run.number) == terms.requeue && run.progress != Progress::Booked;
+        terms.requeue.is_some()
+            && terms.returns_as.is_some()
+            && self.current_run().is_some_and(is_named)
+            && !(*is_suspended_by_thorq || self.is_suspended())
     }
 
     /// An order that gets a run going, or gives up on one that does not get going.

@@ -2,9 +2,11 @@
 
 use std::sync::Arc;
 
+use smallvec::SmallVec;
 use thorq_policy::{EstimateSource, LimitId, Priority, ProjectId, Seconds, Timestamp, UserId};
 
 use super::declared::QuotaNeed;
+use super::prerequisites::{Prerequisites, TaskName};
 use crate::preemption::Preemptible;
 use crate::shares::{Prices, UserKey};
 
@@ -60,6 +62,10 @@ pub struct JobTerms {
     pub start_timeout: Option<Seconds>,
     /// What it needs of its namespace's ResourceQuotas, if it has declared its pods.
     pub quota: Vec<QuotaNeed>,
+    /// The names by which other jobs can wait for it, its own first.
+    pub names: SmallVec<[TaskName; 2]>,
+    /// The number of a run that is to be stopped, after which the job is queued again.
+    pub requeue: Option<u32>,
     /// What its user or an administrator has done that keeps it from starting.
     pub blocker: Option<Box<Blocker>>,
 }
@@ -116,6 +122,15 @@ impl Walltime {
 pub enum Blocker {
     /// Its user has suspended it.
     Suspended,
+    /// Somebody has put it on hold.
+    OnHold {
+        /// Its user cannot lift that.
+        by_admin: bool,
+    },
+    /// It waits for other jobs, or for a date.
+    Prerequisites(Arc<Prerequisites>),
+    /// What it waits for can never come about, for this reason.
+    NeverSatisfied(Arc<str>),
     /// The pool of this name is missing or malformed.
     PoolMissing(Arc<str>),
     /// Its pool excludes its project.
@@ -150,4 +165,11 @@ pub enum Blocker {
     AwaitsRoom,
     /// It has been preempted, and pods of that run are still on nodes.
     BeingPreempted,
+}
+
+impl Blocker {
+    /// Whether a job that it keeps from starting is [held](super::Phase::Held), though not suspended by its user.
+    pub fn is_hold(&self) -> bool {
+        matches!(self, Self::OnHold { .. } | Self::Prerequisites(_) | Self::NeverSatisfied(_))
+    }
 }

@@ -101,6 +101,8 @@ impl<'a> Setup<'a> {
             most_pods: at_once,
             start_timeout: None,
             quota: Vec::new(),
+            names: Default::default(),
+            requeue: None,
             blocker: None,
         };
         let source = match job.stated {

@@ -279,6 +279,7 @@ fn describe(copy: &StateCopy, finding: &mut Finding, position: Option<u32>) -> J
     let starting = || is_starting.then(|| "It is starting".to_owned());
     let awaiting_pods = || (is_starting && details.awaits_first_stage).then(|| AWAITS_PODS.to_owned());
     let will_get_more_pods = finding.rank.is_some()
+        || finding.next_start.is_some()
         || matches!(
             finding.job.blocked,
             None | Some(Reason::Throttled { .. } | Reason::AwaitsRoom | Reason::BeingPreempted)
@@ -295,8 +296,12 @@ fn describe(copy: &StateCopy, finding: &mut Finding, position: Option<u32>) -> J
         pool,
         project: copy.projects[terms.project.0 as usize].clone(),
         priority: terms.priority.to_string(),
-        submitted: finding.submitted,
-        pods: if phase == Phase::Held { job.observed.pods.wanted } else { details.pod_count },
+        submitted: if details.controls.is_empty() { finding.submitted } else { details.admission.submitted },
+        pods: if job.is_suspended() && phase == Phase::Held {
+            job.observed.pods.wanted
+        } else {
+            details.pod_count
+        },
         phase: format!("{phase:?}"),
         runs: job.observed.runs,
         position,

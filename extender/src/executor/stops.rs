@@ -92,6 +92,11 @@ impl Executor {
         let why = in_words(cause, details, &nodes, index, state);
         let has_pods_on_nodes = !matches!(cause, StopCause::PodsMissing { .. });
         let is_for_budget = matches!(cause, StopCause::BudgetSpent(_));
+        if *cause == StopCause::Requeued {
+            let halt = Halt { why: &why, until: None, has_pods_on_nodes, preempted: None };
+            // The operator's event says who has asked for it.
+            return drop(self.take_off_nodes(details, &halt, index, now));
+        }
 
         let suspended = self.take_off_nodes(
             details,
@@ -122,7 +127,7 @@ fn stuck_nodes(cause: &StopCause, index: &Index) -> Vec<Arc<str>> {
         StopCause::NotRunning { nodes, .. } => {
             nodes.iter().map(|&node| index.ids.node_name(node).clone()).collect()
         }
-        StopCause::PodsMissing { .. } | StopCause::BudgetSpent(_) => Vec::new(),
+        StopCause::PodsMissing { .. } | StopCause::BudgetSpent(_) | StopCause::Requeued => Vec::new(),
     }
 }
 
@@ -135,6 +140,7 @@ fn in_words(
     state: &State,
 ) -> String {
     match *cause {
+        StopCause::Requeued => "it was requeued".into(),
         StopCause::BudgetSpent(limit) => {
             format!("it was past its walltime, and nothing was left of {}", state.limit_name(limit))
         }

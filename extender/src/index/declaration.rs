@@ -6,7 +6,7 @@ use thorq_engine::job::{Declaration, DeclaredSet, JobId, PodsOnNode, Progress, R
 use thorq_engine::overrun::Timing;
 
 use super::ids::{Ids, instant};
-use super::member::{Member, pod_terms};
+use super::member::{Member, TaskRef};
 use super::rosters::{BookedSlots, Roster};
 use super::runs::RunPods;
 use crate::records::{DeclaredPods, JobRecord, JobStanding, PodRecord};
@@ -74,7 +74,7 @@ impl<'a> DeclaredJob<'a> {
     ) -> Declaration {
         let admission = &self.job.admission;
         let sets = self.sets.iter().zip(templates).map(|(set, (_, template))| DeclaredSet {
-            terms: pod_terms(admission, ids.shape(template), id, admission),
+            terms: TaskRef::of_job(self.job).pod_terms(admission, ids.shape(template), id, admission),
             count: self.count(set, wanted),
             stage: if set.is_later { Stage::Later } else { Stage::First },
         });

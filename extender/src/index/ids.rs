@@ -92,7 +92,14 @@ pub fn submission(time: Timestamp, job: JobId) -> Submission {
     Submission { at: instant(time), order }
 }
 
-/// The reverse.
+/// Jobs that a date or a dependency lets go in one second keep the order of their submissions. There is room for
+/// that to a hundredth of a second, and for some hours.
+pub fn order_among_the_released(submitted: Timestamp, job: JobId) -> Submission {
+    let hundredths = (submitted.as_millisecond() / 10).rem_euclid(1_000_000);
+    submission(Timestamp::UNIX_EPOCH + SignedDuration::from_micros(hundredths), job)
+}
+
+/// The reverse of [`submission`].
 pub fn submission_time(submission: Submission) -> Timestamp {
     let microsecond = submission.order >> (JOB_BITS + CANDIDATE_BITS);
     time(submission.at).unwrap_or_default() + SignedDuration::from_micros(microsecond as i64)

@@ -4,13 +4,14 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use thorq_crds::admission::Admission;
+use thorq_crds::controls::Controls;
 use thorq_crds::plan::{AttemptStamp, Joining};
 use thorq_crds::task::Task;
-use thorq_engine::job::{JobId, Membership, PodTerms, QueueId, SeatId, Walltime};
+use thorq_engine::job::{JobId, Membership, PodTerms, QueueId, SeatId, Submission, Walltime};
 use thorq_policy::{EstimateSource, Seconds, ShapeId};
 use thorq_runtime::write::Target;
 
-use super::ids::{stable_hash, submission};
+use super::ids::{instant, order_among_the_released, stable_hash, submission};
 use super::rosters::Roster;
 use crate::records::{Admitted, JobRecord, PodRecord};
 
@@ -28,12 +29,37 @@ pub struct TaskRef<'a> {
     pub target: &'a Target,
     pub admission: &'a Arc<Admission>,
     pub task: &'a Task,
+    pub controls: Option<&'a Arc<Controls>>,
     pub job: Option<&'a JobRecord>,
 }
 
 impl<'a> TaskRef<'a> {
     pub fn of_job(job: &'a JobRecord) -> Self {
-        Self { target: &job.target, admission: &job.admission, task: &job.task, job: Some(job) }
+        let JobRecord { target, admission, task, controls, .. } = job;
+        Self { target, admission, task, controls: controls.as_ref(), job: Some(job) }
+    }
+
+    /// The place in the queue of those of its pods that were `submitted` then, in the job `id`.
+    pub fn place(&self, submitted: Timestamp, id: JobId) -> Submission {
+        let Some(controls) = self.controls else { return submission(submitted, id) };
+        let ranked = controls.rank_time(self.admission.submitted).max(submitted);
+        if controls.after.is_empty() && controls.not_before.is_none() {
+            return submission(ranked, id);
+        }
+        Submission { at: instant(ranked), ..order_among_the_released(submitted, id) }
+    }
+
+    /// The terms of one of its pods, which has this shape and was admitted with `own`. The job `id` has the
+    /// terms `earliest` from its earliest task.
+    pub fn pod_terms(&self, own: &Admission, shape: ShapeId, id: JobId, earliest: &Admission) -> PodTerms {
+        let walltime = Walltime {
+            length: own.walltime_sec,
+            source: if own.walltime_stated { EstimateSource::Stated } else { EstimateSource::Default },
+            // The job is predicted from its earliest task's workload.
+            is_learned: own.workload.is_some() && own.workload == earliest.workload,
+        };
+        let queue = QueueId(stable_hash(&own.queue.name));
+        PodTerms { shape, queue, walltime, submitted: self.place(own.submitted, id) }
     }
 }
 
@@ -84,8 +110,10 @@ impl<'a> Member<'a> {
     }
 
     pub fn task(&self) -> TaskRef<'a> {
-        let Admitted { admission, task, .. } = self.admitted;
-        self.job.map_or(TaskRef { target: &self.pod.target, admission, task, job: None }, TaskRef::of_job)
+        let Admitted { admission, task, controls, .. } = self.admitted;
+        let own =
+            TaskRef { target: &self.pod.target, admission, task, controls: controls.as_ref(), job: None };
+        self.job.map_or(own, TaskRef::of_job)
     }
 
     /// Whether it has a node or a booking, and has not given that room back.
@@ -125,18 +153,6 @@ impl<'a> Member<'a> {
     /// What it was admitted with, as a pod of this shape of the job `id`, whose earliest task has
     /// the terms `earliest`.
     pub fn terms(&self, shape: ShapeId, id: JobId, earliest: &Admission) -> PodTerms {
-        pod_terms(self.admission(), shape, id, earliest)
+        self.task().pod_terms(self.admission(), shape, id, earliest)
     }
-}
-
-/// As [`Member::terms`], for a pod that is admitted with `own`.
-pub fn pod_terms(own: &Admission, shape: ShapeId, id: JobId, earliest: &Admission) -> PodTerms {
-    let walltime = Walltime {
-        length: own.walltime_sec,
-        source: if own.walltime_stated { EstimateSource::Stated } else { EstimateSource::Default },
-        // The job is predicted from its earliest task's workload.
-        is_learned: own.workload.is_some() && own.workload == earliest.workload,
-    };
-    let queue = QueueId(stable_hash(&own.queue.name));
-    PodTerms { shape, queue, walltime, submitted: submission(own.submitted, id) }
 }

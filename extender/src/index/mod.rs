@@ -4,6 +4,7 @@
 
 mod catching_up;
 mod changes;
+mod controls;
 mod declaration;
 mod events;
 mod exclusions;

@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use smallvec::SmallVec;
 use thorq_crds::admission::Admission;
+use thorq_crds::controls::Controls;
 use thorq_crds::projects::user_key;
 use thorq_engine::job::{
     Blocker, Gang, JobId, JobTerms, Membership, Observation, PendingPod, PlacedPods, Pods, PodsOnNode,
@@ -15,11 +16,12 @@ use thorq_engine::job::{
 use thorq_engine::overrun::Timing;
 use thorq_runtime::catalog::Declared;
 
+use super::controls::{controls_of, hold_on, is_on_a_group, names};
 use super::declaration::DeclaredJob;
 use super::histories::user_of;
-use super::ids::{Ids, instant, submission};
+use super::ids::{Ids, instant};
 use super::layout::ClusterLayout;
-use super::member::{Member, TaskRef, booking_time, pod_terms, start_of, walltime_of};
+use super::member::{Member, TaskRef, booking_time, start_of, walltime_of};
 use super::preemption::{as_observed, last_preemption, preemptible};
 use super::prices::prices_of;
 use super::quotas::QuotaLimits;
@@ -70,7 +72,7 @@ impl Observer<'_> {
         let mut terms = self.terms(&tasks, &waiting, gang_of(roster, earliest, returning));
         terms.preemptible = preemptible(&tasks, &members);
         let can_be_suspended = tasks.iter().all(|task| task.target.kind.suspend_field().is_some());
-        terms.returns_as = can_be_suspended.then(|| submission(earliest.submitted, id));
+        terms.returns_as = can_be_suspended.then(|| tasks[0].place(earliest.submitted, id));
         if self.layout.projects.is_budgeted(terms.project) {
             terms.prices = Some(Arc::new(prices_of(roster, &members, earliest, self.ids)));
         }
@@ -232,7 +234,8 @@ impl Observer<'_> {
                 _ => declared.map(|set| &set.template).or(own.map(|(member, ..)| member.pod)),
             };
             if let (Some(template), true) = (template, count > 0 || to_come > 0) {
-                let terms = pod_terms(&job.admission, self.ids.shape(template), id, earliest);
+                let terms =
+                    TaskRef::of_job(job).pod_terms(&job.admission, self.ids.shape(template), id, earliest);
                 let membership = declared.map(|_| Membership { set: Some(0), is_guest: false });
                 pods.waiting.push(WaitingPods { terms, count, exist: false, membership });
                 pods.to_come = to_come;
@@ -263,17 +266,24 @@ impl Observer<'_> {
                 + pod_sets(tasks).filter(|set| set.is_helper).count() as u32,
             start_timeout: admission.start_timeout_sec,
             quota: Vec::new(),
+            names: names(tasks),
+            requeue: controls_of(tasks).filter_map(|controls| controls.switches.requeue).max(),
             blocker: self.blocker(tasks, waiting).map(Box::new),
         }
     }
 
     /// What a user or an administrator has done that keeps the job from starting.
     fn blocker(&self, tasks: &[TaskRef], waiting: &[Member]) -> Option<Blocker> {
-        let TaskRef { target, admission, .. } = tasks[0];
-        let (catalog, pool) = (&self.declared.catalog, admission.pool.as_str());
         if tasks.iter().all(|task| task.job.is_some_and(|job| job.standing == JobStanding::Suspended)) {
             return Some(Blocker::Suspended);
         }
+        let other = self.blocker_but_for_holds(tasks, waiting);
+        hold_on(tasks, other.is_some(), self.declared, self.now).or(other)
+    }
+
+    fn blocker_but_for_holds(&self, tasks: &[TaskRef], waiting: &[Member]) -> Option<Blocker> {
+        let TaskRef { target, admission, .. } = tasks[0];
+        let (catalog, pool) = (&self.declared.catalog, admission.pool.as_str());
         if let Some((why, _)) = stops(tasks).find(|(_, until)| self.now < *until) {
             return Some(Blocker::Stopped(why.clone()));
         }
@@ -303,6 +313,8 @@ impl Observer<'_> {
         let deadlines =
             grouped.clone().filter_map(|(task, group)| Some([task.deadline, group?.spec.deadline]));
         let deadlines = deadlines.flatten().flatten().chain(stops(tasks).map(|(_, until)| *until));
+        let deadlines = deadlines.chain(controls_of(tasks).filter_map(|controls| controls.not_before));
+        let awaits_a_group = controls_of(tasks).flat_map(Controls::undecided).any(is_on_a_group);
         let mut targets: Vec<_> = tasks.iter().map(|task| task.target.clone()).collect();
         for job in roster.jobs.iter().filter(|job| job.standing == JobStanding::Suspended) {
             if !targets.contains(&job.target) {
@@ -321,7 +333,8 @@ impl Observer<'_> {
             run: None,
             preempted: None,
             is_settled: grouped.clone().any(|(task, group)| task.is_settled(group, self.now)),
-            has_group: tasks.iter().any(|task| task.task.group.is_some()),
+            controls: tasks.iter().filter_map(|task| task.controls.cloned()).collect(),
+            has_group: awaits_a_group || tasks.iter().any(|task| task.task.group.is_some()),
             next_deadline: deadlines.filter(|&deadline| deadline > self.now).min(),
         }
     }

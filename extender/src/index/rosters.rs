@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use jiff::Timestamp;
 use slab::Slab;
 use thorq_crds::admission::Admission;
+use thorq_crds::controls::Controls;
 use thorq_crds::plan::{RunStamp, SlotsStamp};
 use thorq_crds::preemption::PreemptedStamp;
 use thorq_engine::job::{JobId, SeatId};
@@ -59,9 +60,11 @@ pub struct JobDetails {
     pub preempted: Option<Arc<PreemptedStamp>>,
     /// One of its tasks is past a deadline, so its priority can no longer be changed.
     pub is_settled: bool,
-    /// One of its tasks names a group.
+    /// Those of its tasks that have any.
+    pub controls: Vec<Arc<Controls>>,
+    /// One of its tasks is in a group, or waits for one.
     pub has_group: bool,
-    /// When a deadline may next change its priority, or its pause after a stop ends.
+    /// When a deadline may next change its priority, its pause after a stop ends, or its date comes.
     pub next_deadline: Option<Timestamp>,
 }
 

@@ -8,6 +8,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::{DynamicObject, ObjectMeta};
 use thorq_crds::admission::Admission;
+use thorq_crds::controls::Controls;
 use thorq_crds::names::{Meta, annotation};
 use thorq_crds::plan::{RunsStamp, SlotsStamp, SuspendedStamp};
 use thorq_crds::pod_sets::PodSet;
@@ -29,6 +30,7 @@ pub struct JobRecord {
     pub generation: Option<i64>,
     pub admission: Arc<Admission>,
     pub task: Task,
+    pub controls: Option<Arc<Controls>>,
     pub standing: JobStanding,
     /// For a workload, all its declared pods.
     pub parallelism: u32,
@@ -141,6 +143,7 @@ impl PodReader {
             completions: None,
             succeeded: 0,
             failed_indexes: 0,
+            controls: Controls::in_force(meta).map(Arc::new),
             runs: meta.stamp(annotation::RUNS).unwrap_or_default(),
             recorded_slots: meta.stamp(annotation::SLOTS),
             preempted: meta.stamp(annotation::PREEMPTED),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
 use thorq_crds::admission::Admission;
+use thorq_crds::controls::Controls;
 use thorq_crds::names::{GATE, Meta, annotation, label};
 use thorq_crds::placement::{self, AntiAffinity, HostPort, NodeRules};
 use thorq_crds::plan::AttemptStamp;
@@ -74,6 +75,8 @@ pub struct Departure {
 pub struct Admitted {
     pub admission: Arc<Admission>,
     pub task: Task,
+    /// Only a pod that belongs to no Job or workload has its own.
+    pub controls: Option<Arc<Controls>>,
     pub job: JobKey,
     /// What made it no longer owns it.
     pub is_released: bool,
@@ -219,6 +222,11 @@ impl Admitted {
                 .as_ref()
                 .map_or_else(|| JobKey::of_pod(&pod.metadata, &admission), |job| job.key.clone()),
             heads: heads.map(Arc::new),
+            controls: if admission.job_uid.is_none() {
+                Controls::in_force(&pod.metadata).map(Arc::new)
+            } else {
+                None
+            },
             pending: admission.start_timeout_sec.and_then(|_| why_pending(pod)),
             is_gated: gates.clone().any(|gate| gate.name == GATE),
             foreign_gate: gates.find(|gate| gate.name != GATE).map(|gate| gate.name.clone()),

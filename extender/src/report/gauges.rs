@@ -12,13 +12,14 @@ use thorq_policy::ProjectId;
 use crate::index::Index;
 use crate::metrics::METRICS;
 
-/// By the queue's name, and then by project. Jobs that are suspended do not count.
+/// By the queue's name, and then by project. Jobs that are held count as neither waiting nor running.
 pub struct JobCounts<'a>(HashMap<&'a str, HashMap<ProjectId, Count>>);
 
 #[derive(Clone, Copy, Default)]
 pub struct Count {
     pub waiting: u32,
     pub running: u32,
+    held: u32,
     oldest_waiting: Option<Timestamp>,
 }
 
@@ -28,7 +29,7 @@ impl<'a> JobCounts<'a> {
         for (id, job) in state.jobs() {
             let Some(details) = index.details(id) else { continue };
             let (admission, phase) = (&details.admission, job.phase());
-            if matches!(phase, Phase::Held | Phase::Finished) {
+            if phase == Phase::Finished {
                 continue;
             }
             let count = counts
@@ -38,8 +39,13 @@ impl<'a> JobCounts<'a> {
                 .or_default();
             if phase == Phase::Running || job.is_on_nodes() {
                 count.running += 1;
+            } else if phase == Phase::Held {
+                count.held += 1;
             } else {
-                count.add(Count { waiting: 1, running: 0, oldest_waiting: Some(admission.submitted) });
+                let ranked =
+                    details.controls.iter().map(|controls| controls.rank_time(admission.submitted)).max();
+                let since = ranked.unwrap_or(admission.submitted);
+                count.add(Count { waiting: 1, oldest_waiting: Some(since), ..Count::default() });
             }
         }
         Self(counts)
@@ -60,6 +66,7 @@ impl Count {
     fn add(&mut self, more: Self) {
         self.waiting += more.waiting;
         self.running += more.running;
+        self.held += more.held;
         self.oldest_waiting = self.oldest_waiting.into_iter().chain(more.oldest_waiting).min();
     }
 }
@@ -83,7 +90,9 @@ pub fn show(index: &Index, counts: &JobCounts) {
                 }
             }
         }
-        if let Some(oldest) = counts.of_queue(queue).oldest_waiting {
+        let of_queue = counts.of_queue(queue);
+        METRICS.held.get_or_create(&[("queue", queue.into())]).set(of_queue.held.into());
+        if let Some(oldest) = of_queue.oldest_waiting {
             METRICS.oldest.get_or_create(&[("queue", queue.into())]).set(oldest.as_second() as f64);
         }
     }

@@ -2,6 +2,7 @@
 //! jobs that an autoscaler is to see, since that follows from their reasons.
 
 mod gauges;
+mod held;
 mod misfit;
 mod notices;
 mod project_status;
@@ -9,6 +10,7 @@ mod reason;
 mod status;
 
 use foldhash::{HashMap, HashSet};
+pub use held::Cycles;
 use jiff::{SignedDuration, Timestamp};
 pub use reason::Reason;
 use thorq_engine::cycle::Exposure;

@@ -10,6 +10,7 @@ use thorq_engine::state::State;
 use thorq_policy::{NEVER_TS, Seconds};
 use thorq_runtime::event::Notice;
 
+use super::held::Cycles;
 use super::reason::{Reason, ReasonKind};
 use crate::index::{Index, JobDetails, instant};
 use crate::records::JobKey;
@@ -57,10 +58,10 @@ impl Notices {
     ) -> Vec<Notice> {
         let (mut notices, were_endless) = (Vec::new(), std::mem::take(&mut self.endless));
         self.round += 1;
+        let cycles = Cycles::of(state, index);
         for (id, job) in state.jobs() {
             let Some(details) = index.details(id) else { continue };
-            let blocked =
-                state.blocker(id).map(|blocker| Reason::of_blocker(blocker, details, &index.declared));
+            let blocked = Reason::of_blocked(id, state, index, &cycles);
             // Its user has done that, and knows.
             let reason = blocked.or(reasons.remove(&id)).filter(|reason| *reason != Reason::Suspended);
             match (self.waits.get_mut(&details.key), reason) {

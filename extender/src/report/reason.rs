@@ -8,15 +8,15 @@ use jiff::Timestamp;
 use thorq_crds::admission::ONE_POOL;
 use thorq_engine::cycle::Wait;
 use thorq_engine::explain::{Obstacle, Shortage};
-use thorq_engine::job::{Blocker, Gang};
+use thorq_engine::job::{Blocker, Gang, JobId};
 use thorq_engine::shares::Cost;
 use thorq_engine::state::{BudgetStanding, Pool, State};
 use thorq_policy::{self as policy, Limit, LimitId};
-use thorq_runtime::catalog::Declared;
 use thorq_runtime::watch::Outage;
 
+use super::held::{Cycles, Held};
 use super::misfit::Misfit;
-use crate::index::{JobDetails, Lacking};
+use crate::index::{Index, Lacking};
 
 const AUTOSCALING: &str = ". An autoscaler sees it only if the pool's autoscaling.exposedJobs allows";
 
@@ -24,6 +24,7 @@ const AUTOSCALING: &str = ". An autoscaler sees it only if the pool's autoscalin
 pub enum Reason {
     WatchDown(Outage),
     Suspended,
+    Held(Held),
     Paused { queue: String },
     PoolMissing { pool: String },
     Excluded { pool: String, keyword: String },
@@ -69,9 +70,13 @@ impl fmt::Display for LimitName {
 pub type ReasonKind = (Discriminant<Reason>, u32);
 
 impl Reason {
-    /// For a job that is not put to the policy.
-    pub fn of_blocker(blocker: &Blocker, job: &JobDetails, declared: &Declared) -> Self {
-        match blocker {
+    /// For the job `id`, if it is not put to the policy.
+    pub fn of_blocked(id: JobId, state: &State, index: &Index, cycles: &Cycles) -> Option<Self> {
+        let (blocker, job, declared) = (state.blocker(id)?, index.details(id)?, &index.declared);
+        Some(match blocker {
+            &Blocker::OnHold { by_admin } => Self::Held(Held::ByPerson { is_admin: by_admin }),
+            Blocker::Prerequisites(needs) => Self::Held(Held::by_prerequisites(needs, id, job, cycles)),
+            Blocker::NeverSatisfied(why) => Self::Held(Held::NeverSatisfied(why.clone())),
             Blocker::Suspended => Self::Suspended,
             Blocker::PoolMissing(pool) => Self::PoolMissing { pool: pool.to_string() },
             Blocker::Excluded { pool, keyword } => {
@@ -90,7 +95,7 @@ impl Reason {
             Blocker::PodSetsUnknown => Self::PodSetsUnknown,
             Blocker::AwaitsRoom => Self::AwaitsRoom,
             Blocker::BeingPreempted => Self::BeingPreempted,
-        }
+        })
     }
 
     /// For a candidate that the policy of `pool` leaves waiting. None if the policy starts it.
@@ -143,6 +148,7 @@ impl Reason {
             Self::Short(_) | Self::WouldDelay(_) => Self::Turn.kind(),
             Self::LimitKept(_) => Self::Limit(LimitName::default()).kind(),
             Self::GangIncomplete { has, .. } => (discriminant(self), *has),
+            Self::Held(held) => (discriminant(self), held.is_hopeless().into()),
             Self::NoNodeFits(misfit) => (discriminant(self), misfit.kept_out_by.is_some().into()),
             _ => (discriminant(self), 0),
         }
@@ -153,6 +159,9 @@ impl Reason {
         use Reason::*;
         if let Budget { cost, standing, .. } = self {
             return *cost > standing.amount;
+        }
+        if let Self::Held(held) = self {
+            return held.is_hopeless();
         }
         matches!(
             self,
@@ -170,6 +179,7 @@ impl Reason {
     pub fn for_anyone(&self) -> String {
         match self {
             Self::GangIncomplete { quota: Some(_), .. }
+            | Self::Held(Held::After { .. } | Held::Cycle(_) | Held::NeverSatisfied(_))
             | Self::ForeignGate(_)
             | Self::PlacementFailed(_)
             | Self::Stopped(_) => self.summary(),
@@ -199,6 +209,7 @@ impl Reason {
             Self::BeingPreempted => "It was preempted, and its pods are stopping".into(),
             Self::WatchDown(outage) => format!("Nothing starts: thorq cannot watch {}", outage.resource),
             Self::Suspended => "It is suspended".into(),
+            Self::Held(held) => held.summary(),
             Self::LimitTooLow(limit) => format!("It is too large for {}", limit.words),
             Self::LimitKept(limit) => format!("A job ahead waits for {}", limit.words),
             Self::Excluded { pool, .. } => format!("Pool {pool} excludes its project"),
@@ -255,6 +266,7 @@ impl fmt::Display for Reason {
             Self::Suspended => {
                 write!(f, "It is suspended, and joins the queue again when spec.suspend is false")
             }
+            Self::Held(held) => held.fmt(f),
             Self::Paused { queue } => write!(f, "Queue {queue} is paused"),
             Self::PoolMissing { pool } => write!(f, "WorkerPool {pool} is missing or malformed"),
             Self::Excluded { pool, keyword } => {

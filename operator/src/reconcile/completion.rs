@@ -38,7 +38,12 @@ pub fn reconcile(cache: &Cache, task: &Record, now: Timestamp, actions: &mut Act
             Standing::Settled => {}
         }
     }
-    if (finished || task.deleting) && task.finalizers.iter().any(|each| each == FINALIZER) {
+    // Each job that waits for it records its outcome first, and so brings it back here.
+    let is_awaited =
+        || cache.dependents.waiting_for(&(task.target.kind, task.target.key.clone())).next().is_some();
+    if (if finished { !is_awaited() } else { task.deleting })
+        && task.finalizers.iter().any(|each| each == FINALIZER)
+    {
         let removal = task.target.without_finalizer(&task.finalizers, &task.resource_version);
         json_patch::merge(&mut actions.patch(&task.target)["metadata"], &removal);
     }

@@ -5,6 +5,7 @@
 mod advice;
 mod advice_by_set;
 mod completion;
+mod controls;
 mod group;
 mod pod_sets;
 mod pool;
@@ -82,6 +83,7 @@ fn decide(cache: &Cache, subject: &Subject, now: Timestamp) -> Actions {
         cache.record(subject).filter(|record| !record.superseded.load(Ordering::Relaxed))
     {
         priority::reconcile(cache, record, now, &mut actions);
+        controls::reconcile(cache, record, now, &mut actions);
         pool::reconcile(cache, record, &mut actions);
         walltime::reconcile(cache, record, now, &mut actions);
         runs::reconcile(cache, record, &mut actions);

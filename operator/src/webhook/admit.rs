@@ -128,7 +128,9 @@ fn admit_pods(
         container: demand.container.name.clone(),
         sized: demand.is_sized(),
         // The other members of a labelled gang are known only by their pods.
-        waits_suspended: job.can_be_suspended && wait_as == WaitAs::Suspended && gang.is_none(),
+        waits_suspended: job.can_be_suspended
+            && (wait_as == WaitAs::Suspended || review.must_wait_suspended)
+            && gang.is_none(),
         gang,
         ..admission
     };

@@ -48,7 +48,7 @@ impl Webhook {
         if stamps.admission.elastic {
             stretch(spec, stamps.admission.queue.max_pods() as i32);
         }
-        if stamps.admission.waits_suspended {
+        if stamps.admission.waits_suspended || review.must_wait_suspended {
             spec.suspend = Some(true);
             suspend_new(Kind::Job, &mut job.metadata, is_held);
         } else if spec.suspend == Some(true) && !is_held {

@@ -2,7 +2,7 @@
 
 use kube::core::ObjectMeta;
 use thorq_crds::catalog::{Catalog, Entry};
-use thorq_crds::names::{AUTO, label};
+use thorq_crds::names::{AUTO, annotation, label};
 use thorq_crds::task::PriorityEdit;
 use thorq_crds::{QueueTerms, TaskGroup, ThorQueue, ThorQueueSpec, WaitAs, WorkerPool};
 use thorq_policy::Priority;
@@ -31,6 +31,9 @@ impl Webhook {
         {
             review.profiled_queue = self.profiled_queue(review, &workload).await?;
         }
+        let controls = self.controls_of(job, review)?;
+        review.must_wait_suspended =
+            controls.switches.hold.is_some() || controls.has_prerequisites(review.now);
         let is_implied =
             review.default_queue.is_some() && job.label(label::QUEUE) == review.default_queue.as_deref();
         let (Terms { admission, pod_sets }, pool) = match self.terms(job, review).await {
@@ -80,7 +83,10 @@ impl Webhook {
         self.warn(job, &admission, pool.as_ref(), review);
         self.warn_of_two_pools(&admission, review).await;
         review.pool = pool;
-        Ok(Stamps { admission, pod_sets, labels, edit })
+        let editable = [annotation::HOLD, annotation::AFTER, annotation::NOT_BEFORE].into_iter();
+        let annotations =
+            editable.filter_map(|key| Some((key.into(), job.annotation(key)?.into()))).collect();
+        Ok(Stamps { admission, pod_sets, labels, edit, controls, annotations })
     }
 
     async fn terms(

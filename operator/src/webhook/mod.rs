@@ -6,6 +6,7 @@
 
 mod admit;
 mod belonging;
+mod controls;
 mod create;
 mod demand;
 mod inherit;
@@ -40,6 +41,7 @@ use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::{JobProfile, TaskGroup, WorkerPool};
 use thorq_runtime::catalog::{list, profile_key};
 use thorq_runtime::watch::Key;
+use thorq_runtime::write::Kind;
 use thorq_workloads::{Kinds, Unqueueable};
 
 use crate::cache::Cache;
@@ -99,6 +101,8 @@ pub struct Review {
     default_queue: Option<String>,
     /// The pool of a job that has been judged. It may be newer than the cache.
     pool: Option<WorkerPool>,
+    /// The job is to have no pods while it waits, whatever its queue says.
+    must_wait_suspended: bool,
 }
 
 /// Why the API server calls the webhook. Each has a path of its own.
@@ -136,6 +140,7 @@ impl Webhook {
             ranges,
             default_queue,
             pool: None,
+            must_wait_suspended: false,
         };
         let allowed = AdmissionResponse::from(request);
         let mut response = match self.route(request, occasion, &mut review).await {
@@ -162,7 +167,13 @@ impl Webhook {
             review.default_queue = namespace.metadata.label(label::QUEUE).map(str::to_owned);
         }
         let (new, old) = (&request.object, &request.old_object);
-        if let Some(kind) = self.kinds.find(&request.kind.api_version(), &request.kind.kind) {
+        let workload = self.kinds.find(&request.kind.api_version(), &request.kind.kind);
+        if let (Operation::Delete, Some(old)) = (&request.operation, old) {
+            let plain = if request.kind.kind == "Pod" { Kind::Pod } else { Kind::Job };
+            self.announce_deletion(workload.map_or(plain, Kind::Workload), &old.metadata, review).await;
+            return Ok(json_patch::Patch::default());
+        }
+        if let Some(kind) = workload {
             return match old {
                 None => diff(new, self.create_workload(kind, typed(new)?, review).await?),
                 Some(old) => diff(new, self.update_workload(kind, typed(new)?, old, review).await?),

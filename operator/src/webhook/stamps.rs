@@ -2,6 +2,7 @@
 
 use kube::core::ObjectMeta;
 use thorq_crds::admission::Admission;
+use thorq_crds::controls::Controls;
 use thorq_crds::names::{FINALIZER, Meta, annotation, label, to_stamp};
 use thorq_crds::pod_sets::PodSet;
 use thorq_crds::selector::Labels;
@@ -13,12 +14,21 @@ pub struct Stamps {
     pub pod_sets: Option<Vec<PodSet>>,
     pub labels: Labels,
     pub edit: PriorityEdit,
+    pub controls: Controls,
+    /// Those of users' annotations that are lifted from a pod template, since they can be edited later.
+    pub annotations: Labels,
 }
 
 impl Stamps {
     pub fn write(&self, meta: &mut ObjectMeta) {
         meta.labels.get_or_insert_default().extend(self.labels.clone());
         meta.set_annotation(annotation::PRIORITY_EDIT, to_stamp(&self.edit));
+        meta.annotations.get_or_insert_default().extend(self.annotations.clone());
+        if self.controls != Controls::default() {
+            meta.set_annotation(annotation::CONTROLS, to_stamp(&self.controls));
+        }
+        // It was copied from a job that has run.
+        meta.remove_annotation(annotation::REQUEUE);
         if let Some(sets) = &self.pod_sets {
             meta.set_annotation(annotation::POD_SETS, to_stamp(sets));
         }

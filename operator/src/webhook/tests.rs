@@ -47,6 +47,7 @@ fn judge(submission: Option<Submission>) -> Result<Admission, Refusal> {
         ranges: vec![],
         default_queue: None,
         pool: None,
+        must_wait_suspended: false,
     };
     admit(&submission.unwrap(), &catalog, &review).map(|terms| terms.admission)
 }

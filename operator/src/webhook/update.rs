@@ -13,6 +13,7 @@ use thorq_crds::task::{PriorityEdit, Revision, Task};
 use thorq_policy::Priority;
 use thorq_runtime::write::Kind;
 
+use super::controls::Edited;
 use super::mutate::tolerate;
 use super::{Refusal, Review, Webhook, suspension};
 
@@ -28,7 +29,14 @@ impl Webhook {
         else {
             return Ok(job);
         };
-        self.stamp_edit(&mut job.metadata, Task::of_job(old), review).await?;
+        let task = Task::of_job(old);
+        let edited = Edited {
+            kind: Kind::Job,
+            old: &old.metadata,
+            admission: &admission,
+            has_ended: task.ending.is_some(),
+        };
+        self.stamp_edit(&mut job.metadata, task, review).await?;
         let (old_meta, Some(spec), Some(old)) = (&old.metadata, &mut job.spec, &old.spec) else {
             return Ok(job);
         };
@@ -43,16 +51,30 @@ impl Webhook {
             );
             (spec.parallelism, spec.completions) = (old.parallelism, old.completions);
         }
+        self.edit_controls(&edited, &mut job.metadata, Vec::new(), review)?;
         Ok(job)
     }
 
-    pub(super) async fn update_pod(&self, mut pod: Pod, old: &Pod, review: &Review) -> Result<Pod, Refusal> {
+    pub(super) async fn update_pod(
+        &self,
+        mut pod: Pod,
+        old: &Pod,
+        review: &mut Review,
+    ) -> Result<Pod, Refusal> {
         keep_annotation(annotation::PRIORITY_EDIT, &mut pod.metadata, &old.metadata);
         let Some(admission) = Admission::of(&old.metadata).filter(|admission| admission.job_uid.is_none())
         else {
             return Ok(pod);
         };
-        self.stamp_edit(&mut pod.metadata, Task::of_pod(old), review).await?;
+        let task = Task::of_pod(old);
+        let edited = Edited {
+            kind: Kind::Pod,
+            old: &old.metadata,
+            admission: &admission,
+            has_ended: task.ending.is_some(),
+        };
+        self.stamp_edit(&mut pod.metadata, task, review).await?;
+        self.edit_controls(&edited, &mut pod.metadata, Vec::new(), review)?;
         if let (Some(spec), Some(old)) = (&mut pod.spec, &old.spec) {
             keep_mutations(spec, old, &admission);
         }

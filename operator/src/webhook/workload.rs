@@ -10,6 +10,7 @@ use thorq_runtime::write::Kind;
 use thorq_workloads::{Template, WorkloadKind};
 
 use super::belonging::{Belonging, new_part_of};
+use super::controls::Edited;
 use super::pod_sets::{self, ElasticReplicas};
 use super::stamps::{add_finalizer, clean};
 use super::submission::Submission;
@@ -88,11 +89,19 @@ impl Webhook {
         if admission.job_uid.is_some() {
             return Ok(object);
         }
-        self.stamp_edit(&mut object.metadata, kind.task(&old.metadata, &old.data), review).await?;
+        let task = kind.task(&old.metadata, &old.data);
+        let edited = Edited {
+            kind: Kind::Workload(kind),
+            old: &old.metadata,
+            admission: &admission,
+            has_ended: task.ending.is_some(),
+        };
+        self.stamp_edit(&mut object.metadata, task, review).await?;
         let [was, is] = [&old.data, &object.data].map(|data| kind.is_suspended(data));
         if suspension::after_edit(Kind::Workload(kind), &mut object.metadata, &old.metadata, was, is) {
             kind.suspend_in(&mut object.data);
         }
+        self.edit_controls(&edited, &mut object.metadata, Vec::new(), review)?;
         Ok(object)
     }
 

@@ -1,0 +1,32 @@
+{{- $hold := include "thorq.stamp" "hold" -}}
+{{- $holdBefore := "(oldObject == null ? '' : oldObject.metadata.?annotations[?'thorq.dev/hold'].orValue(''))" -}}
+# A hold can be placed and lifted while the operator is down, so it is judged here.
+{{ include "thorq.admissionPolicy" (list . "thorq-hold") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: thorq.dev/managed, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
+      {{- include "thorq.kindRules" (list . "CREATE, UPDATE") | indent 6 }}
+  matchConditions:
+    - name: hold-changes
+      expression: {{ printf "%s != %s" $hold $holdBefore | quote }}
+    - name: of-a-task
+      expression: >-
+        !{{ include "thorq.stamp" "admission" }}.contains('"jobUid":')
+  variables:
+    - name: queue
+      expression: {{ include "thorq.queue" . | quote }}
+  validations:
+    - expression: >-
+        {{ $hold }} in ['', 'true', 'admin', 'false']
+      message: 'thorq.dev/hold: use "true", "admin" or "false"'
+    - expression: >-
+        !('admin' in [{{ $hold }}, {{ $holdBefore }}]) || {{ include "thorq.onQueue" "variables.queue" }}.check('hold').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.userInfo.username + ' lacks the verb hold on thorqueues/' + variables.queue
+        + ", which it takes to place or to lift an administrator's hold"
