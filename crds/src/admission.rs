@@ -37,6 +37,12 @@ pub struct Admission {
     pub walltime_stated: bool,
     /// Whether it is ended at its walltime.
     pub enforce: Enforce,
+    /// If so, a running job's walltime can be raised all the same: its pods get their deadline only when it is due.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub extendable: bool,
+    /// The last change of the walltime.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub walltime_edit: Option<WalltimeEdit>,
     /// How many pods must start together.
     pub gang_size: u32,
     /// The gang is all the pods that the Job has at once, however many that becomes.
@@ -75,6 +81,16 @@ pub struct Admission {
     /// What it is to its workload, if it is part of one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
+}
+
+/// A change of a task's walltime. Pods that exist keep their stamp, and go by their task's from then on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WalltimeEdit {
+    /// When it was made.
+    pub at: jiff::Timestamp,
+    /// It was last raised while the task ran. The chart's admission policy asks for the verb if this is set.
+    pub extends_run: bool,
 }
 
 /// A pod, a Job or a further workload that belongs to a workload.
@@ -118,6 +134,19 @@ impl Admission {
     /// Its walltime, if it stated one.
     pub fn stated_walltime(&self) -> Option<Seconds> {
         self.walltime_stated.then_some(self.walltime_sec)
+    }
+
+    /// If its walltime has been edited, what that now is for a run that was admitted for `admitted`. A job may
+    /// start in the instant in which it is raised as a waiting one, and that run gains nothing.
+    pub fn edited_walltime(&self, admitted: Option<Seconds>) -> Option<Seconds> {
+        let ceiling = admitted.filter(|_| self.walltime_edit.is_some_and(|edit| !edit.extends_run));
+        self.walltime_edit
+            .map(|_| ceiling.map_or(self.walltime_sec, |ceiling| ceiling.min(self.walltime_sec)))
+    }
+
+    /// Whether its walltime has been edited after `time`.
+    pub fn is_walltime_edited_since(&self, time: jiff::Timestamp) -> bool {
+        self.walltime_edit.is_some_and(|edit| edit.at > time)
     }
 
     /// Whether it may be stopped for another job.

@@ -66,6 +66,9 @@ pub struct RunStamp {
     pub gang: u32,
     /// The walltime that it was started with.
     pub walltime: Seconds,
+    /// If that was predicted: the one that the job had then.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub admitted: Option<Seconds>,
     /// Its gang went around a job that had to wait.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub backfilled: bool,
@@ -76,6 +79,13 @@ pub struct RunStamp {
     /// is what tells the size of a member that has been deleted.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sets: Vec<(Amounts, u32)>,
+}
+
+impl RunStamp {
+    /// The walltime that the job had when the run began.
+    pub fn admitted_for(&self) -> Seconds {
+        self.admitted.unwrap_or(self.walltime)
+    }
 }
 
 /// How a pod joins a run that is on.

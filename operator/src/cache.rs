@@ -206,8 +206,10 @@ impl Cache {
         {
             touched.push((job.target.kind, job.target.key.clone()));
         }
+        let concerns_pods =
+            |old: &Record, new: &Record| old.task != new.task || old.admission != new.admission;
         if let Some(job) =
-            record.filter(|new| heads_family(new) && old.is_none_or(|old| old.task != new.task))
+            record.filter(|new| heads_family(new) && old.is_none_or(|old| concerns_pods(&old, new)))
         {
             touched.extend(self.families[&job.target.uid].pods.iter().map(|pod| (Kind::Pod, pod.clone())));
         }

@@ -17,6 +17,7 @@ use thorq_crds::plan::{AttemptStamp, EndedStamp, RunsStamp};
 use thorq_crds::pod_sets::PodSet;
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::task::{self, Counted, Task};
+use thorq_policy::Seconds;
 use thorq_runtime::write::{Kind, Target};
 use thorq_workloads::WorkloadKind;
 
@@ -78,7 +79,8 @@ pub struct PodDetail {
     pub run: Option<Arc<PodRun>>,
     /// Until it has a node.
     pub tolerations: Option<Vec<Toleration>>,
-    pub backfilled: bool,
+    /// When its run was planned, and for which walltime that was admitted.
+    pub run_terms: Option<(Timestamp, Seconds)>,
     /// If it has only the rest of its run's walltime, when that ends.
     pub ends_by: Option<Timestamp>,
     pub active_deadline_sec: Option<i64>,
@@ -92,6 +94,7 @@ pub struct PodRun {
     pub node: String,
     /// Which of its job's runs it is part of.
     pub run_number: u32,
+    pub is_backfilled: bool,
     /// Its pod set, if it is part of a workload.
     pub pod_set: Option<String>,
     /// When the kubelet took it, which is when its walltime began; until then, when it was planned.
@@ -148,7 +151,7 @@ impl Record {
             run: bound
                 .then(|| Arc::new(PodRun::of(&pod, &admission, attempt.as_ref(), task.ending.is_some()))),
             tolerations: (!bound).then(|| spec.tolerations.clone().unwrap_or_default()),
-            backfilled: attempt.is_some_and(|attempt| attempt.backfilled),
+            run_terms: attempt.and_then(|attempt| attempt.run).map(|run| (run.planned, run.admitted_for())),
             ends_by,
             active_deadline_sec: spec.active_deadline_seconds,
             ended_by_deadline: pod
@@ -275,6 +278,7 @@ impl PodRun {
             uid: pod.metadata.uid.as_deref().unwrap_or_default().into(),
             node: pod.spec.as_ref().and_then(|spec| spec.node_name.clone()).unwrap_or_default(),
             run_number: attempt.map_or(1, AttemptStamp::run_number),
+            is_backfilled: attempt.is_some_and(|attempt| attempt.backfilled),
             pod_set: admission.part.as_ref().and_then(|part| part.pod_set.clone()),
             started,
             is_untaken: status.is_none_or(|status| {

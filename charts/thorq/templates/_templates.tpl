@@ -154,7 +154,12 @@ object.metadata.?annotations[?'thorq.dev/{{ . }}'].orValue('')
 
 {{/* CEL: whether an edit changes what only the operator can judge. */}}
 {{- define "thorq.termsChange" -}}
-({{ include "thorq.annotationsChange" (list "after" "not-before") }})
+({{ include "thorq.annotationsChange" (list "after" "not-before") }} || {{ include "thorq.admissionChanges" . }})
+{{- end }}
+
+{{/* CEL: whether it is one of those edits for which the operator writes the job's terms anew. */}}
+{{- define "thorq.admissionChanges" -}}
+({{ include "thorq.annotationsChange" (list "walltime") }})
 {{- end }}
 
 {{/* CEL: the queue that the object was admitted to. */}}

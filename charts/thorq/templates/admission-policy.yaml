@@ -1,4 +1,4 @@
-# What must hold even while the operator is down: an admitted job's terms cannot be rewritten.
+# What must hold even while the operator is down: only the operator can rewrite an admitted job's terms.
 {{ include "thorq.admissionPolicy" (list . "thorq-admitted") }}
 spec:
   failurePolicy: Fail
@@ -15,20 +15,29 @@ spec:
       expression: {{ include "thorq.level" "object" }}
     - name: priorityChanged
       expression: variables.priority != {{ include "thorq.level" "oldObject" }}
+    - name: isPart
+      expression: >-
+        oldObject.metadata.?annotations[?'thorq.dev/admission'].orValue('').contains('"jobUid":')
+    # The webhook cannot be passed by on such an edit, and writes the stamps of the terms itself.
+    - name: isJudgedAnew
+      expression: >-
+        oldObject.metadata.?annotations[?'thorq.dev/admission'].hasValue() && !variables.isPart
+        && {{ include "thorq.admissionChanges" . }}
     - name: labels
       expression: >-
         ['queue', 'task-group', 'workload', 'gang', 'managed', 'part-of', 'pod-set'].map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key])
     - name: terms
       expression: >-
-        ['walltime', 'gang-size', 'container', 'resize', 'elastic', 'max-slowdown', 'executors', 'preemptible',
-        'checkpoint-interval'].map(name, 'thorq.dev/' + name)
+        (['gang-size', 'container', 'resize', 'elastic', 'max-slowdown', 'executors', 'preemptible',
+        'checkpoint-interval'] + (variables.isPart ? ['walltime'] : [])).map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
     # A workload's pod sets follow its spec, so there it is the webhook that keeps them.
     - name: stamps
       expression: >-
-        (['admission', 'user', 'node', 'attempt', 'runs', 'slots', 'ended', 'recommendation', 'recommended-queue', 'cost',
+        (['user', 'node', 'attempt', 'runs', 'slots', 'ended', 'recommendation', 'recommended-queue', 'cost',
         'recommended-cost', 'advised-on', 'counted', 'preempted'] + (request.kind.group in ['', 'batch'] ? ['pod-sets'] : [])
+        + (variables.isJudgedAnew ? [] : ['admission'])
         + (variables.priorityChanged && request.?subResource.orValue('') == '' ? [] : ['priority-edit']))
         .map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
@@ -51,7 +60,7 @@ spec:
         || {{ include "thorq.annotationsChange" (list "hold" "requeue" "controls") }})
       message: thorq's labels and annotations cannot be changed through the status
     - expression: >-
-        request.kind.kind != 'Pod' || !{{ include "thorq.stamp" "admission" }}.contains('"jobUid":')
+        request.kind.kind != 'Pod' || !variables.isPart
         || !({{ include "thorq.termsChange" . }} || {{ include "thorq.annotationsChange" (list "hold" "requeue") }})
       message: this pod has the terms of its Job or its workload; make the change there
     # A suspended Job's template can be edited, and this label is how its pods reach the webhook.

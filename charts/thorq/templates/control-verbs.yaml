@@ -30,3 +30,30 @@ spec:
       messageExpression: >-
         request.userInfo.username + ' lacks the verb hold on thorqueues/' + variables.queue
         + ", which it takes to place or to lift an administrator's hold"
+---
+{{ include "thorq.admissionPolicy" (list . "thorq-extend-walltime") }}
+spec:
+  failurePolicy: Fail
+  matchConstraints: {{- include "thorq.editsOfAdmitted" . | nindent 4 }}
+  matchConditions:
+    - name: by-others
+      expression: {{ include "thorq.byOthers" . | quote }}
+    # The webhook knows whether the job runs, and has said so in the stamp.
+    - name: of-a-run
+      expression: >-
+        {{ include "thorq.stamp" "admission" }}.contains('"extendsRun":true')
+  variables:
+    - name: queue
+      expression: {{ include "thorq.queue" . | quote }}
+    {{- range $name, $object := dict "after" "object" "before" "oldObject" }}
+    - name: {{ $name }}
+      expression: >-
+        int({{ $object }}.metadata.annotations['thorq.dev/admission'].find('"walltimeSec":[0-9]+').split(':')[1])
+    {{- end }}
+  validations:
+    - expression: >-
+        variables.after <= variables.before || {{ include "thorq.onQueue" "variables.queue" }}.check('extend-walltime').allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.userInfo.username + ' lacks the verb extend-walltime on thorqueues/' + variables.queue
+        + ', which it takes to raise the walltime of a running job; it may be lowered, and raised while the job waits'

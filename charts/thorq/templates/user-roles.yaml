@@ -33,6 +33,7 @@ rules:
 {{- range $name, $verbs := dict
   "change-priority" "change-priority"
   "hold" "hold"
+  "extend-walltime" "extend-walltime"
   "create-at-high" "create-at-high"
   "create-at-very-high" "create-at-high, create-at-very-high"
   "create-at-highest" "create-at-high, create-at-very-high, create-at-highest" }}

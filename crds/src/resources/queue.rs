@@ -169,6 +169,9 @@ pub struct WalltimeRules {
     /// Which jobs are ended at their walltime: Never, Backfilled or Always.
     #[serde(default)]
     pub enforce: Enforce,
+    /// A running job that is to be ended so can be given more time. It is then ended only while the operator is up.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub extendable: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -227,6 +230,7 @@ pub struct QueueTerms {
     pub queue: Queue,
     pub default_walltime: Seconds,
     pub enforce: Enforce,
+    pub extendable: bool,
     pub wait_as: WaitAs,
     pub start_timeout: Option<Seconds>,
 }
@@ -285,7 +289,14 @@ impl ThorQueue {
         };
         let start_timeout = time("startTimeout", spec.start_timeout.clone())?;
         let wait_as = spec.wait_as.unwrap_or_default();
-        Ok(QueueTerms { queue, default_walltime, enforce: rules.enforce, wait_as, start_timeout })
+        Ok(QueueTerms {
+            queue,
+            default_walltime,
+            enforce: rules.enforce,
+            extendable: rules.extendable,
+            wait_as,
+            start_timeout,
+        })
     }
 }
 

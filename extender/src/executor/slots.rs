@@ -34,7 +34,7 @@ impl Executor {
                 .or_default() += pods.count;
         }
         let nodes = nodes.into_iter().map(|(name, nodes)| (name, nodes.into_iter().collect())).collect();
-        let stamp = Arc::new(SlotsStamp { run: run_stamp(start, now), nodes });
+        let stamp = Arc::new(SlotsStamp { run: run_stamp(start, details, now), nodes });
         index.book_slots(
             &details.key,
             BookedSlots { stamp: stamp.clone(), templates: details.templates.clone(), is_recorded: false },

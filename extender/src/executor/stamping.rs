@@ -54,7 +54,10 @@ impl Stamper {
             }
         };
         if joins.is_none() && !details.awaits_first_stage {
-            self.begun.insert(start.job, RunStamp { sets: distinct_requests(pods), ..run_stamp(start, now) });
+            self.begun.insert(
+                start.job,
+                RunStamp { sets: distinct_requests(pods), ..run_stamp(start, details, now) },
+            );
         }
         AttemptStamp {
             id: uuid::Uuid::new_v4().simple().to_string(),
@@ -69,12 +72,13 @@ impl Stamper {
 }
 
 /// That of the run which `start` begins.
-pub fn run_stamp(start: &Start, now: Timestamp) -> RunStamp {
+pub fn run_stamp(start: &Start, details: &JobDetails, now: Timestamp) -> RunStamp {
     RunStamp {
         number: start.run.number,
         planned: now,
         gang: start.run.gang,
         walltime: start.run.timing.walltime,
+        admitted: start.predicted.map(|_| details.admission.walltime_sec),
         backfilled: start.run.is_backfilled,
         held_to: start.run.held_to,
         sets: Vec::new(),

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use thorq_crds::admission::Admission;
 use thorq_crds::controls::Controls;
-use thorq_crds::plan::{AttemptStamp, Joining};
+use thorq_crds::plan::{AttemptStamp, Joining, RunStamp};
 use thorq_crds::task::Task;
 use thorq_engine::job::{JobId, Membership, PodTerms, QueueId, SeatId, Submission, Walltime};
 use thorq_policy::{EstimateSource, Seconds, ShapeId};
@@ -52,9 +52,10 @@ impl<'a> TaskRef<'a> {
     /// The terms of one of its pods, which has this shape and was admitted with `own`. The job `id` has the
     /// terms `earliest` from its earliest task.
     pub fn pod_terms(&self, own: &Admission, shape: ShapeId, id: JobId, earliest: &Admission) -> PodTerms {
+        let latest = if self.admission.walltime_edit.is_some() { self.admission } else { own };
         let walltime = Walltime {
-            length: own.walltime_sec,
-            source: if own.walltime_stated { EstimateSource::Stated } else { EstimateSource::Default },
+            length: latest.walltime_sec,
+            source: if latest.walltime_stated { EstimateSource::Stated } else { EstimateSource::Default },
             // The job is predicted from its earliest task's workload.
             is_learned: own.workload.is_some() && own.workload == earliest.workload,
         };
@@ -128,6 +129,16 @@ impl<'a> Member<'a> {
 
     pub fn has_succeeded(&self) -> bool {
         self.pod.departure.is_some_and(|departure| departure.has_succeeded)
+    }
+
+    /// The walltime that it is planned with: the one that it was started with, unless that has been edited since.
+    pub fn walltime(&self) -> Seconds {
+        let (task, attempt) = (self.task().admission, self.pod.attempt());
+        let run = attempt.and_then(|attempt| attempt.run.as_ref());
+        let is_edited = attempt.is_none_or(|attempt| task.is_walltime_edited_since(attempt.planned));
+        let predicted = attempt.and_then(|attempt| attempt.predicted).filter(|_| !is_edited);
+        let edited = task.edited_walltime(run.map(RunStamp::admitted_for));
+        predicted.or(edited).unwrap_or(self.admission().walltime_sec)
     }
 
     pub fn is_repair(&self) -> bool {

@@ -21,12 +21,12 @@ use super::declaration::DeclaredJob;
 use super::histories::user_of;
 use super::ids::{Ids, instant};
 use super::layout::ClusterLayout;
-use super::member::{Member, TaskRef, booking_time, start_of, walltime_of};
+use super::member::{Member, TaskRef, booking_time, start_of};
 use super::preemption::{as_observed, last_preemption, preemptible};
 use super::prices::prices_of;
 use super::quotas::QuotaLimits;
-use super::rosters::{BookedSlots, JobDetails, Roster};
-use super::runs::RunPods;
+use super::rosters::{JobDetails, Roster};
+use super::runs::{RunPods, after_edits};
 use crate::records::{DeclaredPods, JobRecord, JobStanding, PodRecord};
 
 /// What a job is observed with, besides its own objects.
@@ -48,7 +48,7 @@ impl Observer<'_> {
         let tasks = present_tasks(roster, &members);
         let earliest = tasks.first()?.admission;
         let run_pods = RunPods::latest(&members, earliest);
-        let run = run_pods.as_ref().map(RunPods::run);
+        let run = run_pods.as_ref().map(|pods| after_edits(pods.run(), &pods.stamp, &tasks));
         let declared_job = DeclaredJob::of(roster, run_pods.as_ref());
         let awaited = declared_job.as_ref().and_then(DeclaredJob::awaited);
 
@@ -86,7 +86,7 @@ impl Observer<'_> {
             }
         }
 
-        let run = awaited.map(BookedSlots::run).or(run);
+        let run = awaited.map(|booked| after_edits(booked.run(), &booked.stamp.run, &tasks)).or(run);
         let begun = run.map_or(0, |run| run.number - u32::from(run.progress == Progress::Booked));
         let stamped = roster.jobs.iter().map(|job| job.runs.begun.max(job.succeeded.min(1)));
         let holding = members.iter().filter(|member| member.holds_room()).count() as u32;
@@ -144,7 +144,7 @@ impl Observer<'_> {
             let (Some(node), true) = (pod.given_node(), member.holds_room()) else { continue };
             let timing = match run {
                 Some(run) if member.keeps_to_its_run() => run.timing,
-                _ => Timing::new(instant(start_of(pod, admitted)), walltime_of(pod, admitted)),
+                _ => Timing::new(instant(start_of(pod, admitted)), member.walltime()),
             };
             let timing = Timing { deleted_by: pod.deleted_by.map(instant), ..timing };
             let is_backfilled = pod.attempt().is_some_and(|attempt| attempt.backfilled);

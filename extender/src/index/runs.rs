@@ -12,7 +12,7 @@ use thorq_engine::job::{JobId, LostPod, Progress, Run, SeatId};
 use thorq_engine::overrun::Timing;
 
 use super::ids::{Ids, instant, stable_hash};
-use super::member::{Member, seat_of, start_of, walltime_of};
+use super::member::{Member, TaskRef, seat_of, start_of, walltime_of};
 use crate::records::{JobRecord, JobStanding, Needs, PodRecord};
 
 /// Pods that bring a gang's label longer than this after it was lost are a new gang.
@@ -190,6 +190,18 @@ impl<'a> RunPods<'a> {
     }
 }
 
+/// `run`, with the walltime that it has if one of the job's `tasks` has been given another since it began.
+pub fn after_edits(mut run: Run, stamp: &RunStamp, tasks: &[TaskRef]) -> Run {
+    if tasks.iter().any(|task| task.admission.is_walltime_edited_since(stamp.planned)) {
+        let walltime = |task: &TaskRef| {
+            task.admission.edited_walltime(Some(stamp.admitted_for())).unwrap_or(task.admission.walltime_sec)
+        };
+        run.timing.walltime = tasks.iter().map(walltime).max().unwrap_or(run.timing.walltime);
+        run.held_to = run.held_to.and(Some(run.timing.walltime));
+    }
+    run
+}
+
 fn planned(member: &Member) -> Timestamp {
     member.pod.attempt().map_or_else(|| start_of(member.pod, member.admitted), |attempt| attempt.planned)
 }
@@ -227,6 +239,7 @@ fn unstamped(members: &[Member]) -> RunStamp {
             .map(|member| walltime_of(member.pod, member.admitted))
             .max()
             .unwrap_or_default(),
+        admitted: None,
         backfilled: members[0].pod.attempt().is_some_and(|attempt| attempt.backfilled),
         held_to: None,
         sets: Vec::new(),

@@ -75,6 +75,8 @@ fn admit_to(
         walltime_sec: walltime.unwrap_or(terms.default_walltime),
         walltime_stated: walltime.is_some(),
         enforce: terms.enforce,
+        extendable: terms.extendable,
+        walltime_edit: None,
         gang_size: 1,
         gang_is_whole_job: false,
         container: String::new(),
@@ -209,7 +211,7 @@ fn volunteer(job: &Submission) -> Result<Option<Volunteer>, Refusal> {
     }
 }
 
-fn stated_walltime(job: &Submission) -> Result<Option<Seconds>, Refusal> {
+pub fn stated_walltime(job: &Submission) -> Result<Option<Seconds>, Refusal> {
     let parsed = job.annotation(annotation::WALLTIME).map(walltime::parse).transpose();
     let annotated = parsed.map_err(|problem| Refusal(format!("{}: {problem}", annotation::WALLTIME)))?;
     Ok(annotated.or(job.pod.active_deadline_seconds.map(Seconds)))

@@ -135,6 +135,7 @@ impl Webhook {
                 queue,
                 default_walltime: mate.admission.walltime_sec,
                 enforce,
+                extendable: mate.admission.extendable,
                 wait_as: WaitAs::Pods,
                 start_timeout: mate.admission.start_timeout_sec,
             }),

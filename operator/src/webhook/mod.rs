@@ -12,6 +12,7 @@ mod demand;
 mod inherit;
 mod judge;
 mod mutate;
+mod new_terms;
 mod pod_sets;
 mod server;
 mod stamps;
@@ -21,6 +22,7 @@ mod suspension;
 mod tests;
 mod update;
 mod users;
+mod walltime_edit;
 mod warnings;
 mod workload;
 

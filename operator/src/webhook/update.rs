@@ -15,6 +15,7 @@ use thorq_runtime::write::Kind;
 
 use super::controls::Edited;
 use super::mutate::tolerate;
+use super::submission::Submission;
 use super::{Refusal, Review, Webhook, suspension};
 
 impl Webhook {
@@ -51,7 +52,11 @@ impl Webhook {
             );
             (spec.parallelism, spec.completions) = (old.parallelism, old.completions);
         }
-        self.edit_controls(&edited, &mut job.metadata, Vec::new(), review)?;
+        edited.keep_stamps(&mut job.metadata);
+        let Some(submission) = Submission::of_job(&job.metadata, &job.spec) else { return Ok(job) };
+        let terms = self.new_terms(&edited, &submission, review).await?;
+        let changes = terms.map(|terms| terms.write(&edited, &mut job.metadata));
+        self.edit_controls(&edited, &mut job.metadata, changes.unwrap_or_default(), review)?;
         Ok(job)
     }
 
@@ -74,7 +79,11 @@ impl Webhook {
             has_ended: task.ending.is_some(),
         };
         self.stamp_edit(&mut pod.metadata, task, review).await?;
-        self.edit_controls(&edited, &mut pod.metadata, Vec::new(), review)?;
+        edited.keep_stamps(&mut pod.metadata);
+        let Some(submission) = Submission::of_pod(&pod.metadata, &pod.spec) else { return Ok(pod) };
+        let terms = self.new_terms(&edited, &submission, review).await?;
+        let changes = terms.map(|terms| terms.write(&edited, &mut pod.metadata));
+        self.edit_controls(&edited, &mut pod.metadata, changes.unwrap_or_default(), review)?;
         if let (Some(spec), Some(old)) = (&mut pod.spec, &old.spec) {
             keep_mutations(spec, old, &admission);
         }

@@ -101,7 +101,13 @@ impl Webhook {
         if suspension::after_edit(Kind::Workload(kind), &mut object.metadata, &old.metadata, was, is) {
             kind.suspend_in(&mut object.data);
         }
-        self.edit_controls(&edited, &mut object.metadata, Vec::new(), review)?;
+        edited.keep_stamps(&mut object.metadata);
+        let templates = kind.templates(&object.data)?;
+        let submission = Submission::of_workload(&object.metadata, &templates);
+        let submission = Submission { can_be_suspended: kind.suspend.is_some(), ..submission };
+        let terms = self.new_terms(&edited, &submission, review).await?;
+        let changes = terms.map(|terms| terms.write(&edited, &mut object.metadata));
+        self.edit_controls(&edited, &mut object.metadata, changes.unwrap_or_default(), review)?;
         Ok(object)
     }
 
