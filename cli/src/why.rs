@@ -169,6 +169,7 @@ impl Answer<'_> {
             json!({"times": stamp.times, "at": stamp.at, "reason": stamp.reason, "lostSeconds": stamp.lost_seconds,
                 "project": stamp.project, "by": self.why.preempted_by.as_ref().map(key)})
         };
+        let hint = |hint: &api::Hint| json!({"change": hint.change, "to": hint.to, "start": hint.start, "text": hint.text, "commands": self.commands(hint)});
         let own = self.own;
         json!({
             "namespace": self.namespace, "name": self.name.name, "queue": own.queue, "pool": own.pool, "project": own.project,
@@ -177,7 +178,7 @@ impl Answer<'_> {
             "expectedStart": own.expected_start, "started": own.started, "expectedEnd": own.expected_end,
             "wouldDelay": self.why.delays.as_ref().map(key),
             "ahead": self.why.ahead.iter().map(group).collect::<Vec<_>>(),
-            "hints": self.why.hints,
+            "hints": self.why.hints.iter().map(hint).collect::<Vec<_>>(),
             "victims": self.why.victims.iter().map(victim).collect::<Vec<_>>(),
             "preempted": self.why.preempted.as_ref().map(preempted),
         })
@@ -231,20 +232,24 @@ impl Answer<'_> {
         }
         for hint in &self.why.hints {
             writeln!(text, "  {}", hint.text)?;
-            if hint.change != "priority" {
-                continue;
-            }
-            // A gang ranks at its lowest member's level.
-            for Target { kind, key, .. } in self.names.tasks(self.own) {
-                let task = Named { kind: *kind, name: key.name.to_string() };
-                writeln!(
-                    text,
-                    "    thorq priority -n {} {task} {}   # needs the verb raise-priority",
-                    key.namespace, hint.to
-                )?;
-            }
+            let needs = if hint.change == "priority" { "   # needs the verb raise-priority" } else { "" };
+            self.commands(hint).iter().try_for_each(|command| writeln!(text, "    {command}{needs}"))?;
         }
         Ok(text)
+    }
+
+    /// Those that make the change in place, if any do. A gang has its lowest member's level, and its longest
+    /// member's walltime.
+    fn commands(&self, hint: &api::Hint) -> Vec<String> {
+        let command = |Target { kind, key, .. }: &Target| {
+            let (task, namespace) = (Named { kind: *kind, name: key.name.to_string() }, &key.namespace);
+            match hint.change.as_str() {
+                "priority" => Some(format!("thorq priority -n {namespace} {task} {}", hint.to)),
+                "walltime" => Some(format!("thorq edit -n {namespace} {task} --walltime {}", hint.to)),
+                _ => None,
+            }
+        };
+        self.names.tasks(self.own).filter_map(command).collect()
     }
 
     fn victims(&self) -> String {

@@ -23,7 +23,7 @@ pub struct Hint {
     pub start: Timestamp,
 }
 
-/// Only a priority can be changed in place. The others are tried on a job that is submitted anew,
+/// A priority and a walltime are changed in place. The others are tried on a job that is submitted anew,
 /// at the back of the queue.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Change {
@@ -69,6 +69,15 @@ pub fn hints(
     }
     let at_once = changes.into_iter().map(|change| Hint { change, start: now });
     at_once.chain(trial.priority(expected)).collect()
+}
+
+fn state_walltime(observed: &mut Observation, length: Seconds) {
+    observed.terms.stated_walltime = Some(length);
+    let declared =
+        observed.declared.iter_mut().flat_map(|declared| &mut declared.sets).map(|set| &mut set.terms);
+    for terms in observed.pods.waiting.iter_mut().map(|set| &mut set.terms).chain(declared) {
+        (terms.walltime.length, terms.walltime.source) = (length, EstimateSource::Stated);
+    }
 }
 
 struct Trial<'a> {
@@ -129,11 +138,13 @@ impl<'a> Trial<'a> {
             return None;
         }
         let (mut state, mut job, mut observed) = (self.state.clone(), self.job, self.observed.clone());
-        if let Change::Priority(level) = change {
-            observed.terms.priority = level;
-        } else {
-            state.apply(Event::Removed(job), self.now);
-            (job, observed) = (RESUBMITTED, self.resubmitted(change, &mut state));
+        match change {
+            Change::Priority(level) => observed.terms.priority = level,
+            Change::Walltime(most) => state_walltime(&mut observed, most),
+            _ => {
+                state.apply(Event::Removed(job), self.now);
+                (job, observed) = (RESUBMITTED, self.resubmitted(change, &mut state));
+            }
         }
         state.apply(Event::Observed(job, observed), self.now);
         let start = |expected: &ExpectedStarts| {
@@ -157,15 +168,11 @@ impl<'a> Trial<'a> {
             let mut pods = WaitingPods::existing(terms, set.count);
             pods.terms.shape = set.shape;
             match change {
-                Change::Walltime(most) => {
-                    pods.terms.walltime.length = most;
-                    pods.terms.walltime.source = EstimateSource::Stated;
-                }
                 Change::Pods(count) => pods.count = count,
                 Change::Request(column, amount) => {
                     pods.terms.shape = self.add_shape(state, set.shape, column, amount);
                 }
-                Change::Priority(_) | Change::Preemptible => {}
+                Change::Priority(_) | Change::Walltime(_) | Change::Preemptible => {}
             }
             waiting.push(pods);
         }

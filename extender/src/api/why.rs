@@ -13,7 +13,7 @@ use crate::report::Reason;
 
 /// How many jobs of each group are named.
 const MOST_NAMED: usize = 3;
-/// The gap before a reservation shrinks while its user reads the hint, and submits again.
+/// The gap before a reservation shrinks while its user reads the hint, and acts on it.
 const TIME_TO_ACT: i64 = 30;
 
 const OVERTAKEN: &str = "The order will change before its turn comes, and others are expected to go first. ";
@@ -176,7 +176,7 @@ impl Answers {
                     return None;
                 }
                 let to = walltime::format(Seconds(rounded));
-                ("walltime".into(), to.clone(), again(format!("a walltime under {to}")))
+                ("walltime".into(), to.clone(), format!("With a walltime under {to} it would start now."))
             }
             Change::Pods(most) => {
                 let pods = if most == 1 { "1 pod".into() } else { format!("at most {most} pods") };
