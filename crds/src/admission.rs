@@ -29,6 +29,9 @@ pub struct Admission {
     pub on_behalf_of: Option<String>,
     /// The size and price of its queue.
     pub queue: Queue,
+    /// How often it has moved to another queue. A pod with fewer moves than its task is of an earlier queue.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub moves: u32,
     /// The pool that runs it.
     pub pool: String,
     /// How long a pod is expected to run at most.
@@ -81,6 +84,10 @@ pub struct Admission {
     /// What it is to its workload, if it is part of one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
+}
+
+fn is_zero(count: &u32) -> bool {
+    *count == 0
 }
 
 /// A change of a task's walltime. Pods that exist keep their stamp, and go by their task's from then on.

@@ -25,7 +25,8 @@ spec:
         && {{ include "thorq.admissionChanges" . }}
     - name: labels
       expression: >-
-        ['queue', 'task-group', 'workload', 'gang', 'managed', 'part-of', 'pod-set'].map(name, 'thorq.dev/' + name)
+        (['task-group', 'workload', 'gang', 'managed', 'part-of', 'pod-set'] + (variables.isJudgedAnew ? [] : ['queue']))
+        .map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?labels[?key] != oldObject.metadata.?labels[?key])
     - name: terms
       expression: >-
@@ -36,8 +37,8 @@ spec:
     - name: stamps
       expression: >-
         (['user', 'node', 'attempt', 'runs', 'slots', 'ended', 'recommendation', 'recommended-queue', 'cost',
-        'recommended-cost', 'advised-on', 'counted', 'preempted'] + (request.kind.group in ['', 'batch'] ? ['pod-sets'] : [])
-        + (variables.isJudgedAnew ? [] : ['admission'])
+        'recommended-cost', 'advised-on', 'counted', 'preempted']
+        + (variables.isJudgedAnew ? [] : request.kind.group in ['', 'batch'] ? ['admission', 'pod-sets'] : ['admission'])
         + (variables.priorityChanged && request.?subResource.orValue('') == '' ? [] : ['priority-edit']))
         .map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
@@ -69,7 +70,7 @@ spec:
       message: the label thorq.dev/managed on the pod template is written by thorq alone
     - expression: size(variables.labels) == 0
       messageExpression: >-
-        'the label ' + variables.labels[0] + ' is fixed when a job is created; only thorq.dev/priority may change later'
+        'the label ' + variables.labels[0] + ' is fixed when a job is created; only a job\'s own thorq.dev/priority and thorq.dev/queue may change later'
     - expression: size(variables.terms) == 0
       messageExpression: >-
         'the annotation ' + variables.terms[0] + ' is fixed when a job is created; submit the job again to change it'

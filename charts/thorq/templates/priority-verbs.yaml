@@ -13,11 +13,15 @@ spec:
         - {key: thorq.dev/managed, operator: Exists}
         - {key: thorq.dev/priority, operator: In, values: {{ $aboveMedium }}}
     resourceRules:
-      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE, UPDATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
-      {{- include "thorq.kindRules" (list . "CREATE") | indent 6 }}
+      {{- include "thorq.kindRules" (list . "CREATE, UPDATE") | indent 6 }}
   # A level that comes from a Job, a group or a CronJob was checked when that was written.
   matchConditions:
+    - name: is-new-to-a-queue
+      expression: >-
+        oldObject == null || {{ include "thorq.byOthers" . }}
+        && object.metadata.?labels[?'thorq.dev/queue'] != oldObject.metadata.?labels[?'thorq.dev/queue']
     - name: not-its-jobs
       expression: >-
         !{{ include "thorq.stamp" "admission" }}.contains('"jobUid":')

@@ -159,6 +159,8 @@ pub enum Blocker {
     BackingOff(Arc<str>),
     /// thorq has stopped it for this reason, and it will be tried again.
     Stopped(Arc<str>),
+    /// It has moved to another queue, and still has pods that were made for the last.
+    Moving,
     /// Its pod sets are in an object that its controller has yet to create.
     PodSetsUnknown,
     /// It has room booked, which other pods are leaving.

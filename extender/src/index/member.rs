@@ -141,6 +141,11 @@ impl<'a> Member<'a> {
         predicted.or(edited).unwrap_or(self.admission().walltime_sec)
     }
 
+    /// Whether its task has moved since it was made. It must not start: its size and its pool are out of date.
+    pub fn waits_in_an_earlier_queue(&self) -> bool {
+        self.admission().moves < self.task().admission.moves && self.is_live() && self.pod.node.is_none()
+    }
+
     pub fn is_repair(&self) -> bool {
         self.pod.attempt().is_some_and(AttemptStamp::is_repair)
     }

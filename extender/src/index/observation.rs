@@ -70,6 +70,9 @@ impl Observer<'_> {
         }
 
         let mut terms = self.terms(&tasks, &waiting, gang_of(roster, earliest, returning));
+        if members.iter().any(Member::waits_in_an_earlier_queue) {
+            terms.blocker.get_or_insert(Box::new(Blocker::Moving));
+        }
         terms.preemptible = preemptible(&tasks, &members);
         let can_be_suspended = tasks.iter().all(|task| task.target.kind.suspend_field().is_some());
         terms.returns_as = can_be_suspended.then(|| tasks[0].place(earliest.submitted, id));

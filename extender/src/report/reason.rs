@@ -34,6 +34,7 @@ pub enum Reason {
     Throttled { queue: String, pods: u32 },
     PlacementFailed(String),
     Stopped(String),
+    Moving,
     PodSetsUnknown,
     AwaitsRoom,
     BeingPreempted,
@@ -92,6 +93,7 @@ impl Reason {
             &Blocker::Throttled(pods) => Self::Throttled { queue: job.admission.queue.name.clone(), pods },
             Blocker::BackingOff(why) => Self::PlacementFailed(why.to_string()),
             Blocker::Stopped(why) => Self::Stopped(why.to_string()),
+            Blocker::Moving => Self::Moving,
             Blocker::PodSetsUnknown => Self::PodSetsUnknown,
             Blocker::AwaitsRoom => Self::AwaitsRoom,
             Blocker::BeingPreempted => Self::BeingPreempted,
@@ -204,6 +206,7 @@ impl Reason {
                 format!("It would exceed {words}: {} is left", money(standing.left))
             }
             Self::Stopped(_) => "Its start failed; it will be tried again".into(),
+            Self::Moving => "Its pods are being made again for its new queue".into(),
             Self::PodSetsUnknown => "Its controller has not described its pods yet".into(),
             Self::AwaitsRoom => "Has room booked, which other jobs are leaving".into(),
             Self::BeingPreempted => "It was preempted, and its pods are stopping".into(),
@@ -296,6 +299,11 @@ impl fmt::Display for Reason {
             Self::Stopped(why) => {
                 write!(f, "Its start failed, because {why}. It keeps its place, and will be tried again")
             }
+            Self::Moving => write!(
+                f,
+                "It has moved to another queue, and waits until the pods that were made for the last have gone. \
+                 If this lasts, suspend it, and resume it when they have"
+            ),
             Self::PodSetsUnknown => write!(
                 f,
                 "Its pods are described by an object that its controller has yet to create, as a TrainJob's are by \

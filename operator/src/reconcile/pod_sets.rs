@@ -17,6 +17,8 @@ pub fn reconcile(cache: &Cache, child: &Record, now: Timestamp, actions: &mut Ac
     match cache.job(uid) {
         // The watch of the workload's kind may be behind that of the child's.
         None => actions.look_again(now + SignedDuration::from_secs(2)),
+        // The child's are those of an earlier queue.
+        Some(workload) if workload.admission.moves > child.admission.moves => {}
         Some(workload) if workload.pod_sets != child.pod_sets && workload.task.ending.is_none() => {
             actions.patch(&workload.target)["metadata"]["annotations"][annotation::POD_SETS] =
                 json!(pod_sets);

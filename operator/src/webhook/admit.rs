@@ -71,6 +71,7 @@ fn admit_to(
         submitter: review.user.clone(),
         on_behalf_of: review.on_behalf_of.clone(),
         queue: terms.queue.clone(),
+        moves: 0,
         pool: queue.spec.pool.clone(),
         walltime_sec: walltime.unwrap_or(terms.default_walltime),
         walltime_stated: walltime.is_some(),

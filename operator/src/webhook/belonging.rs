@@ -12,7 +12,7 @@ use thorq_crds::admission::{Admission, Part};
 use thorq_crds::names::{Meta, label};
 use thorq_crds::selector::Labels;
 use thorq_runtime::event::digest;
-use thorq_runtime::write::Kind;
+use thorq_runtime::write::{Kind, Target};
 use thorq_workloads::WorkloadKind;
 
 use super::stamps::mark;
@@ -76,7 +76,7 @@ impl Webhook {
         let part_of = owner.as_ref().map_or(label(label::PART_OF), |owner| owner.part_of.as_deref());
         let task = match (&owner, part_of) {
             (Some(job), _) if job.is_task() && !job.is_workload() => {
-                return Ok(Some(Belonging { task: job.clone(), part: None }));
+                return Ok(Some(Belonging { task: self.caught_up(job.clone()).await?, part: None }));
             }
             (Some(workload), _) if workload.is_task() => Some(workload.clone()),
             // A manifest that was copied from a workload has its labels, and no owner.
@@ -84,6 +84,10 @@ impl Webhook {
                 self.workload(part_of, review).await?
             }
             _ => return Ok(None),
+        };
+        let task = match task {
+            Some(task) if kind == Kind::Pod => Some(self.caught_up(task).await?),
+            task => task,
         };
         let Some(task) = task.filter(|task| task.task.ending.is_none() && !task.deleting) else {
             return self.admit_orphan(meta, owner.as_deref(), part_of, review).map(|()| None);
@@ -174,6 +178,17 @@ impl Webhook {
         // An ordinary pod makes no job of the pods that it owns.
         Ok(record
             .filter(|owner| owner.pod().is_none() || owner.is_workload() || owner.admission.part.is_some()))
+    }
+
+    /// The task of a new pod. If the cache has it as suspended then that is behind, maybe by a move to another queue too.
+    async fn caught_up(&self, task: Arc<Record>) -> Result<Arc<Record>, Refusal> {
+        if !task.job().is_some_and(|job| job.is_suspended) {
+            return Ok(task);
+        }
+        let Target { kind, key, uid } = &task.target;
+        let found = kind.api(&self.client, &key.namespace).get_opt(&key.name).await?;
+        let same = found.filter(|found| found.metadata.uid.as_deref() == Some(uid));
+        Ok(same.map(|found| read(*kind, found)).transpose()?.flatten().unwrap_or(task))
     }
 
     /// The workload in the request's namespace that has this value in its label `part-of`.

@@ -160,7 +160,7 @@ fn hand_over(mut pod: Pod) -> Pod {
 }
 
 /// Gives an elastic Job `pods` pods at once. A sweep keeps its number of completions.
-fn stretch(job: &mut JobSpec, pods: i32) {
+pub fn stretch(job: &mut JobSpec, pods: i32) {
     let parallelism = job.parallelism.replace(pods).unwrap_or(1);
     job.completions =
         job.completions.map(|completions| if completions > parallelism { completions } else { pods });

@@ -26,11 +26,6 @@ impl Webhook {
     }
 
     pub(super) async fn judge(&self, job: &Submission<'_>, review: &mut Review) -> Result<Stamps, Refusal> {
-        if job.label(label::QUEUE) == Some(AUTO)
-            && let Some(workload) = job.workload()
-        {
-            review.profiled_queue = self.profiled_queue(review, &workload).await?;
-        }
         let controls = self.controls_of(job, review)?;
         review.must_wait_suspended =
             controls.switches.hold.is_some() || controls.has_prerequisites(review.now);
@@ -89,11 +84,16 @@ impl Webhook {
         Ok(Stamps { admission, pod_sets, labels, edit, controls, annotations })
     }
 
-    async fn terms(
+    pub(super) async fn terms(
         &self,
         job: &Submission<'_>,
-        review: &Review,
+        review: &mut Review,
     ) -> Result<(Terms, Option<WorkerPool>), Refusal> {
+        if job.label(label::QUEUE) == Some(AUTO)
+            && let Some(workload) = job.workload()
+        {
+            review.profiled_queue = self.profiled_queue(review, &workload).await?;
+        }
         let with_pool = |terms: Terms, catalog: &Catalog| {
             let pool = catalog.pool(&terms.admission.pool).cloned();
             (terms, pool)

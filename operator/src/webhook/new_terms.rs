@@ -3,9 +3,12 @@
 use kube::core::ObjectMeta;
 use thorq_crds::admission::Admission;
 use thorq_crds::controls::Change;
-use thorq_crds::names::{Meta, annotation, to_stamp};
+use thorq_crds::names::{Meta, annotation, label, to_stamp};
 use thorq_crds::plan::SlotsStamp;
+use thorq_crds::pod_sets::PodSet;
+use thorq_runtime::write::Kind;
 
+use super::admit::Terms;
 use super::controls::Edited;
 use super::submission::Submission;
 use super::update::keep_annotation;
@@ -14,13 +17,30 @@ use super::{Refusal, Review, Webhook};
 /// What an edit makes of a task's terms.
 pub struct NewTerms {
     pub admission: Admission,
+    /// If it has been judged anew, it is to be suspended, so that its pods are made again.
+    pub is_judged_anew: bool,
+    /// It then has these.
+    pub pod_sets: Option<Vec<PodSet>>,
 }
 
 impl Edited<'_> {
+    fn changes_queue(&self, new: &ObjectMeta) -> bool {
+        new.label(label::QUEUE) != self.old.label(label::QUEUE)
+    }
+
+    /// Whether the edit is one of those that change the task's terms.
+    pub fn changes_terms(&self, new: &ObjectMeta) -> bool {
+        self.changes_queue(new) || self.changes(annotation::WALLTIME, new)
+    }
+
     /// Undoes what the request itself did to the stamps that the admission policy lets such an edit change.
     pub fn keep_stamps(&self, meta: &mut ObjectMeta) {
-        if self.changes(annotation::WALLTIME, meta) {
+        if self.changes_terms(meta) {
             keep_annotation(annotation::ADMISSION, meta, self.old);
+            // A workload's are kept on every edit, and may have been written anew for its spec.
+            if !matches!(self.kind, Kind::Workload(_)) {
+                keep_annotation(annotation::POD_SETS, meta, self.old);
+            }
         }
     }
 }
@@ -31,6 +51,15 @@ impl NewTerms {
         meta.set_annotation(annotation::ADMISSION, to_stamp(&self.admission));
         let (before, after) = (task.admission, &self.admission);
         let mut changes = Vec::new();
+        if self.is_judged_anew {
+            match &self.pod_sets {
+                Some(sets) => meta.set_annotation(annotation::POD_SETS, to_stamp(sets)),
+                None => meta.remove_annotation(annotation::POD_SETS),
+            }
+        }
+        if before.queue.name != after.queue.name {
+            changes.push(Change::Queue(before.queue.name.clone(), after.queue.name.clone()));
+        }
         if before.walltime_sec != after.walltime_sec {
             changes.push(Change::Walltime(before.walltime_sec, after.walltime_sec));
         }
@@ -58,7 +87,7 @@ impl Webhook {
         job: &Submission<'_>,
         review: &mut Review,
     ) -> Result<Option<NewTerms>, Refusal> {
-        if !task.changes(annotation::WALLTIME, job.meta) {
+        if !task.changes_terms(job.meta) {
             return Ok(None);
         }
         Refusal::unless(!task.has_ended, || {
@@ -67,8 +96,45 @@ impl Webhook {
                 review.key.name
             )
         })?;
+        if task.changes_queue(job.meta) && job.label(label::QUEUE) != Some(&task.admission.queue.name) {
+            return self.judge_anew(task, job, review).await.map(Some);
+        }
         let mut admission = task.admission.clone();
-        self.edit_walltime(task, job, &mut admission, review)?;
-        Ok(Some(NewTerms { admission }))
+        if task.changes(annotation::WALLTIME, job.meta) {
+            self.edit_walltime(task, job, &mut admission, review)?;
+        }
+        Ok(Some(NewTerms { admission, is_judged_anew: false, pod_sets: None }))
+    }
+
+    /// As a new job would be, but it stays its user's, and keeps its place.
+    async fn judge_anew(
+        &self,
+        task: &Edited<'_>,
+        job: &Submission<'_>,
+        review: &mut Review,
+    ) -> Result<NewTerms, Refusal> {
+        let (name, before) = (&review.key.name, task.admission);
+        Refusal::unless(job.can_be_suspended, || {
+            format!(
+                "a {} cannot be suspended, so its queue is fixed; submit it again to change that",
+                task.kind
+            )
+        })?;
+        Refusal::unless(!self.is_running(task, review), || {
+            format!(
+                "{name} is running, so its queue is fixed; hold it and requeue it, and move it while it waits"
+            )
+        })?;
+        review.must_wait_suspended = true;
+        let (Terms { admission, pod_sets }, pool) = self.terms(job, review).await?;
+        self.warn(job, &admission, pool.as_ref(), review);
+        let admission = Admission {
+            submitted: before.submitted,
+            submitter: before.submitter.clone(),
+            on_behalf_of: before.on_behalf_of.clone(),
+            moves: before.moves.saturating_add(1),
+            ..admission
+        };
+        Ok(NewTerms { admission, is_judged_anew: true, pod_sets })
     }
 }

@@ -3,7 +3,7 @@
 //! These hooks may fail without blocking the edit. What must hold even then is in the chart's
 //! admission policy.
 
-use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::batch::v1::{Job, JobSpec};
 use k8s_openapi::api::core::v1::{NodeSelectorTerm, Pod, PodSpec};
 use kube::core::ObjectMeta;
 use thorq_crds::TaskGroup;
@@ -14,8 +14,10 @@ use thorq_policy::Priority;
 use thorq_runtime::write::Kind;
 
 use super::controls::Edited;
+use super::create::stretch;
 use super::mutate::tolerate;
 use super::submission::Submission;
+use super::suspension::{is_held_by_user, suspend_new};
 use super::{Refusal, Review, Webhook, suspension};
 
 impl Webhook {
@@ -55,6 +57,16 @@ impl Webhook {
         edited.keep_stamps(&mut job.metadata);
         let Some(submission) = Submission::of_job(&job.metadata, &job.spec) else { return Ok(job) };
         let terms = self.new_terms(&edited, &submission, review).await?;
+        if let (Some(terms), Some(spec)) =
+            (terms.as_ref().filter(|terms| terms.is_judged_anew), &mut job.spec)
+        {
+            let is_held = is_held_by_user(&job.metadata, spec.suspend == Some(true));
+            suspend_new(Kind::Job, &mut job.metadata, is_held);
+            spec.suspend = Some(true);
+            if admission.elastic {
+                stretch_anew(spec, &terms.admission)?;
+            }
+        }
         let changes = terms.map(|terms| terms.write(&edited, &mut job.metadata));
         self.edit_controls(&edited, &mut job.metadata, changes.unwrap_or_default(), review)?;
         Ok(job)
@@ -118,6 +130,22 @@ impl Webhook {
         meta.set_annotation(annotation::PRIORITY_EDIT, to_stamp(&edit));
         Ok(())
     }
+}
+
+/// Gives an elastic Job the number of pods of the queue that it moves to.
+fn stretch_anew(job: &mut JobSpec, admission: &Admission) -> Result<(), Refusal> {
+    let (completions, pods) = (job.completions, admission.queue.max_pods());
+    stretch(job, pods as i32);
+    Refusal::unless(
+        job.completions == completions || job.completion_mode.as_deref() == Some("Indexed"),
+        || {
+            format!(
+                "queue {} would give this elastic Job {pods} pods, and only an Indexed Job's completions can change; \
+             submit it again",
+                admission.queue.name
+            )
+        },
+    )
 }
 
 /// Undoes whatever the request itself did to a stamp.

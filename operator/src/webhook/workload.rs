@@ -5,8 +5,10 @@
 use kube::core::DynamicObject;
 use serde_json::{Value, json};
 use thorq_crds::admission::Admission;
+use thorq_crds::controls::Change;
 use thorq_crds::names::{Meta, annotation, label, to_stamp};
-use thorq_runtime::write::Kind;
+use thorq_crds::pod_sets::PodSet;
+use thorq_runtime::write::{Kind, Target};
 use thorq_workloads::{Template, WorkloadKind};
 
 use super::belonging::{Belonging, new_part_of};
@@ -16,6 +18,7 @@ use super::stamps::{add_finalizer, clean};
 use super::submission::Submission;
 use super::update::keep_annotation;
 use super::{Refusal, Review, Webhook, suspension};
+use crate::record::Record;
 
 impl Webhook {
     pub(super) async fn create_workload(
@@ -101,14 +104,62 @@ impl Webhook {
         if suspension::after_edit(Kind::Workload(kind), &mut object.metadata, &old.metadata, was, is) {
             kind.suspend_in(&mut object.data);
         }
+        let changes = self.edit_terms(kind, &edited, &mut object, review).await?;
+        self.edit_controls(&edited, &mut object.metadata, changes, review)?;
+        Ok(object)
+    }
+
+    async fn edit_terms(
+        &self,
+        kind: &'static WorkloadKind,
+        edited: &Edited<'_>,
+        object: &mut DynamicObject,
+        review: &mut Review,
+    ) -> Result<Vec<Change>, Refusal> {
         edited.keep_stamps(&mut object.metadata);
+        if !edited.changes_terms(&object.metadata) {
+            return Ok(Vec::new());
+        }
         let templates = kind.templates(&object.data)?;
         let submission = Submission::of_workload(&object.metadata, &templates);
         let submission = Submission { can_be_suspended: kind.suspend.is_some(), ..submission };
-        let terms = self.new_terms(&edited, &submission, review).await?;
-        let changes = terms.map(|terms| terms.write(&edited, &mut object.metadata));
-        self.edit_controls(&edited, &mut object.metadata, changes.unwrap_or_default(), review)?;
-        Ok(object)
+        let Some(mut terms) = self.new_terms(edited, &submission, review).await? else {
+            return Ok(Vec::new());
+        };
+        if terms.is_judged_anew {
+            let is_held = suspension::is_held_by_user(&object.metadata, kind.is_suspended(&object.data));
+            suspension::suspend_new(edited.kind, &mut object.metadata, is_held);
+            kind.suspend_in(&mut object.data);
+            label_templates(object, &templates, &terms.admission)?;
+            if kind.pod_sets_from_child {
+                terms.pod_sets = Some(self.pod_sets_of_child(edited, &terms.admission, review).await?);
+            }
+        }
+        Ok(terms.write(edited, &mut object.metadata))
+    }
+
+    /// The pods that a workload's child describes, by the new terms of that workload. There are none before it has a child.
+    async fn pod_sets_of_child(
+        &self,
+        workload: &Edited<'_>,
+        admission: &Admission,
+        review: &Review,
+    ) -> Result<Vec<PodSet>, Refusal> {
+        let describes_them =
+            |part: &&Record| part.admission.job_uid == workload.old.uid && part.pod_sets.is_some();
+        let child = self.cache.read().records().find(describes_them).map(|child| child.target.clone());
+        let Some(Target { kind: child_kind @ Kind::Workload(kind), key, .. }) = child else {
+            return Ok(Vec::new());
+        };
+        let child = child_kind.api(&self.client, &key.namespace).get(&key.name).await?;
+        let templates = kind.templates(&child.data)?;
+        let catalog = &self.cache.read().declared.catalog;
+        pod_sets::of_workload(
+            &Submission::of_workload(&child.metadata, &templates),
+            admission,
+            catalog,
+            review,
+        )
     }
 
     /// Judges the pod sets of `object` by terms that are fixed already, and stamps and labels them.
