@@ -32,6 +32,9 @@ pub struct Admission {
     /// How often it has moved to another queue. A pod with fewer moves than its task is of an earlier queue.
     #[serde(default, skip_serializing_if = "is_zero")]
     pub moves: u32,
+    /// If it has moved to a fallback queue, what its queue label said before.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub first_choice: Option<String>,
     /// The pool that runs it.
     pub pool: String,
     /// How long a pod is expected to run at most.

@@ -9,6 +9,7 @@ pub mod catalog;
 pub mod controls;
 pub mod dependency;
 pub mod failure;
+pub mod fallback;
 pub mod manifests;
 pub mod names;
 pub mod placement;

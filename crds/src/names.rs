@@ -74,8 +74,11 @@ pub mod annotation {
     pub const NOT_BEFORE: &str = "thorq.dev/not-before";
     /// The number of a run that is to stop, after which the job is queued again.
     pub const REQUEUE: &str = "thorq.dev/requeue";
+    /// The queues that the job moves to, if it can start there and not in its own.
+    pub const FALLBACK_QUEUES: &str = "thorq.dev/fallback-queues";
     /// Those that users write.
-    pub const OF_USERS: [&str; 14] = [
+    pub const OF_USERS: [&str; 15] = [
+        FALLBACK_QUEUES,
         HOLD,
         AFTER,
         NOT_BEFORE,
@@ -100,6 +103,8 @@ pub mod annotation {
     pub const PRIORITY_EDIT: &str = "thorq.dev/priority-edit";
     /// What has come of the job's holds, dependencies and edits: its [`Controls`](crate::controls::Controls).
     pub const CONTROLS: &str = "thorq.dev/controls";
+    /// The job's terms in those queues: a list of [`Fallback`](crate::fallback::Fallback).
+    pub const FALLBACKS: &str = "thorq.dev/fallbacks";
     /// The node planned for a pod.
     pub const NODE: &str = "thorq.dev/node";
     /// The attempt that a pod is part of: an [`AttemptStamp`](crate::plan::AttemptStamp).
@@ -129,7 +134,8 @@ pub mod annotation {
     /// What its group's totals hold for a finished task: a [`Counted`](crate::task::Counted).
     pub const COUNTED: &str = "thorq.dev/counted";
     /// Those that thorq writes.
-    pub const OF_THORQ: [&str; 18] = [
+    pub const OF_THORQ: [&str; 19] = [
+        FALLBACKS,
         CONTROLS,
         USER,
         POD_SETS,

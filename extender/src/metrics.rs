@@ -16,6 +16,7 @@ pub struct Metrics {
     pub failed_attempts: Counter,
     pub start_timeouts: Counter,
     pub budget_stops: Counter,
+    pub fallbacks: Counter,
     pub preemptions: Counts<1>,
     pub jobs: Levels<3>,
     pub held: Levels<1>,
@@ -27,7 +28,8 @@ pub struct Metrics {
 }
 
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
-    let (active, starts, failed_attempts, start_timeouts, budget_stops, preemptions) = Default::default();
+    let (active, starts, failed_attempts, start_timeouts, budget_stops, fallbacks, preemptions) =
+        Default::default();
     let (jobs, held, oldest, units, share, quota, budget) = Default::default();
     let pass_seconds = Histogram::new(exponential_buckets(0.001, 2.0, 13));
     let wait_seconds = Histogram::new(exponential_buckets(0.25, 4.0, 11));
@@ -39,6 +41,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         failed_attempts,
         start_timeouts,
         budget_stops,
+        fallbacks,
         preemptions,
         jobs,
         held,
@@ -70,6 +73,11 @@ pub fn register(registry: &mut Registry) {
         "budget_stops",
         "Runs that were stopped past their walltime, because a budget was spent",
         all.budget_stops.clone(),
+    );
+    registry.register(
+        "fallbacks",
+        "Jobs that were moved to one of their fallback queues",
+        all.fallbacks.clone(),
     );
     registry.register("preemptions", "Runs that were preempted, by the reason", all.preemptions.clone());
     registry.register("jobs", "Waiting and running jobs", all.jobs.clone());

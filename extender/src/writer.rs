@@ -120,18 +120,18 @@ async fn write_urgently(
 }
 
 async fn write_job(client: &Client, write: &JobWrite) -> kube::Result<Written> {
-    let Some(mut patch) = write.patch() else {
+    let Some(patch) = write.patch() else {
         return write.target.delete(client, write.grace_period()).await;
     };
     if !write.is_guarded() {
         return write.target.patch(client, patch).await;
     }
     // Only a version can guard a patch, and the controller's status writes change that too.
-    while let Some(present) =
-        write.target.metadata(client).await?.filter(|present| write.still_applies(present))
+    while let Some(present) = write.target.metadata(client).await?
+        && let Some(mut patch) = write.guarded_patch(&present, jiff::Timestamp::now())
     {
         patch["metadata"]["resourceVersion"] = json!(present.resource_version);
-        if write.target.patch(client, patch.clone()).await? == Written::Done {
+        if write.target.patch(client, patch).await? == Written::Done {
             return Ok(Written::Done);
         }
     }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use kube::core::ObjectMeta;
 use serde_json::{Value, json};
+use thorq_crds::fallback::Fallback;
 use thorq_crds::names::{Meta, annotation, to_stamp};
 use thorq_crds::plan::{EndedStamp, SlotsStamp, SuspendedStamp};
 use thorq_crds::preemption::PreemptedStamp;
@@ -35,6 +37,8 @@ pub struct JobWrite {
     pub edit: Edit,
     /// It is recorded with the edit.
     pub preempted: Option<Arc<PreemptedStamp>>,
+    /// The fallback queue that a resumption moves the job to.
+    pub moves_to: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -54,12 +58,13 @@ pub enum Edit {
 
 impl JobWrite {
     pub fn new(job: &JobRecord, edit: Edit) -> Self {
-        Self { target: job.target.clone(), generation: job.generation, edit, preempted: None }
+        let moves_to = job.is_fallback.then(|| job.admission.queue.name.clone());
+        Self { target: job.target.clone(), generation: job.generation, edit, preempted: None, moves_to }
     }
 
     /// A write that does not depend on the object's spec.
     pub fn unguarded(target: &Target, edit: Edit) -> Self {
-        Self { target: target.clone(), generation: None, edit, preempted: None }
+        Self { target: target.clone(), generation: None, edit, preempted: None, moves_to: None }
     }
 
     /// In seconds, for a deletion that does not leave the pod its own. With none at all, the pod's object
@@ -68,17 +73,21 @@ impl JobWrite {
         (self.edit == Edit::DeleteAtOnce).then_some(1)
     }
 
-    /// Whether it is made only if it [still applies](Self::still_applies).
+    /// Whether its patch is [made for the object as that is](Self::guarded_patch) at the time.
     pub fn is_guarded(&self) -> bool {
         matches!(self.edit, Edit::Resume(_) | Edit::Suspend(_))
     }
 
-    /// Whether it may be made to an object that now has this metadata. Its user may have suspended it,
-    /// resumed it or changed its pods since the planner looked.
-    pub fn still_applies(&self, present: &ObjectMeta) -> bool {
+    /// The patch for an object that now has this metadata, if the write still applies. Its user may have
+    /// suspended it, resumed it or changed its pods since the planner looked.
+    pub fn guarded_patch(&self, present: &ObjectMeta, now: Timestamp) -> Option<Value> {
         let is_held =
             matches!(self.edit, Edit::Resume(_)) && present.annotation(annotation::SUSPENDED).is_none();
-        present.generation == self.generation && !is_held
+        let mut patch = self.patch().filter(|_| present.generation == self.generation && !is_held)?;
+        if let Some(queue) = &self.moves_to {
+            json_patch::merge(&mut patch, &Fallback::patch_for_move(present, queue, now)?);
+        }
+        Some(patch)
     }
 
     /// The merge patch that makes it. None for a deletion.

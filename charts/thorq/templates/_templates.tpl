@@ -159,7 +159,7 @@ object.metadata.?annotations[?'thorq.dev/{{ . }}'].orValue('')
 
 {{/* CEL: whether it is one of those edits for which the operator writes the job's terms anew. */}}
 {{- define "thorq.admissionChanges" -}}
-({{ include "thorq.annotationsChange" (list "walltime") }} || object.metadata.?labels[?'thorq.dev/queue'] != oldObject.metadata.?labels[?'thorq.dev/queue'])
+({{ include "thorq.annotationsChange" (list "walltime" "fallback-queues") }} || object.metadata.?labels[?'thorq.dev/queue'] != oldObject.metadata.?labels[?'thorq.dev/queue'])
 {{- end }}
 
 {{/* CEL: the queue that the object was admitted to. */}}

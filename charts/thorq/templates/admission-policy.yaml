@@ -38,7 +38,7 @@ spec:
       expression: >-
         (['user', 'node', 'attempt', 'runs', 'slots', 'ended', 'recommendation', 'recommended-queue', 'cost',
         'recommended-cost', 'advised-on', 'counted', 'preempted']
-        + (variables.isJudgedAnew ? [] : request.kind.group in ['', 'batch'] ? ['admission', 'pod-sets'] : ['admission'])
+        + (variables.isJudgedAnew ? [] : request.kind.group in ['', 'batch'] ? ['admission', 'pod-sets', 'fallbacks'] : ['admission'])
         + (variables.priorityChanged && request.?subResource.orValue('') == '' ? [] : ['priority-edit']))
         .map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
@@ -150,7 +150,7 @@ spec:
         ? 'system:serviceaccounts:' + request.userInfo.username.split(':')[2] : request.userInfo.username)
       message: the annotation thorq.dev/user is written by thorq alone
 ---
-# The extender may patch Jobs, but only to suspend and resume those that thorq has admitted.
+# The extender may patch Jobs, but only to suspend, resume and move those that thorq has admitted.
 {{ include "thorq.admissionPolicy" (list . "thorq-scheduler-edits") }}
 spec:
   failurePolicy: Fail
@@ -165,9 +165,10 @@ spec:
     - expression: oldObject.metadata.?labels[?'thorq.dev/managed'].hasValue()
       message: thorq's scheduler may edit only what thorq has admitted
     - expression: >-
-        request.kind.group != 'batch' || object.metadata.?labels == oldObject.metadata.?labels
+        request.kind.group != 'batch' || [object, oldObject].all(either, either.metadata.labels.all(key,
+        key == 'thorq.dev/queue' || object.metadata.labels[?key] == oldObject.metadata.labels[?key]))
         && !{{ include "thorq.specChangesBeyond" (list "suspend") }}
-      message: thorq's scheduler may only suspend and resume a Job
+      message: thorq's scheduler may only suspend and resume a Job, and move it to a fallback queue
 ---
 # Nothing that is given the queue label passes by in silence.
 apiVersion: admissionregistration.k8s.io/v1

@@ -21,7 +21,10 @@ spec:
     - name: is-new-to-a-queue
       expression: >-
         oldObject == null || {{ include "thorq.byOthers" . }}
-        && object.metadata.?labels[?'thorq.dev/queue'] != oldObject.metadata.?labels[?'thorq.dev/queue']
+        && (object.metadata.?labels[?'thorq.dev/queue'] != oldObject.metadata.?labels[?'thorq.dev/queue']
+        || {{ include "thorq.annotationsChange" (list "fallback-queues") }})
+    - name: stays-above-medium
+      expression: {{ printf "%s in %s" (include "thorq.level" "object") $aboveMedium | quote }}
     - name: not-its-jobs
       expression: >-
         !{{ include "thorq.stamp" "admission" }}.contains('"jobUid":')
@@ -37,12 +40,24 @@ spec:
     - name: verb
       expression: >-
         'create-at-' + {{ include "thorq.level" "object" }}
+    - name: fallbacks
+      expression: >-
+        {{ include "thorq.stamp" "fallback-queues" }}.split(',').map(name, name.trim()).filter(name, name != '')
   validations:
     - expression: {{ $onQueue }}.check(variables.verb).allowed()
       reason: Forbidden
       messageExpression: >-
         request.userInfo.username + ' lacks the verb ' + variables.verb + ' on thorqueues/' + variables.queue
         + '; use medium or below, or join a TaskGroup that has this priority'
+    {{- range until 8 }}
+    - expression: >-
+        size(variables.fallbacks) <= {{ . }}
+        || {{ include "thorq.onQueue" (printf "variables.fallbacks[%d]" .) }}.check(variables.verb).allowed()
+      reason: Forbidden
+      messageExpression: >-
+        request.userInfo.username + ' lacks the verb ' + variables.verb + ' on thorqueues/' + variables.fallbacks[{{ . }}]
+        + ', which is among its fallback-queues; leave that out, or use medium or below'
+    {{- end }}
 ---
 {{ include "thorq.admissionPolicy" (list . "thorq-cronjob-create-at") }}
 spec:

@@ -43,7 +43,7 @@ rules:
   - apiGroups: [thorq.dev]
     resources: [thorqueues/status, workerpools/status, projectshares/status]
     verbs: [patch]
-  # The admission policy thorq-scheduler-edits keeps these patches to suspending and resuming.
+  # The admission policy thorq-scheduler-edits keeps these patches to suspending, resuming and moving.
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch]}
   {{- include "thorq.kindRights" (list . "get, list, watch, patch") | indent 2 }}
   - {apiGroups: [""], resources: [nodes, resourcequotas], verbs: [list, watch]}

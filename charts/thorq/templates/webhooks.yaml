@@ -123,7 +123,7 @@ webhooks:
       - *by-others
       - name: pods-or-stamps
         expression: >-
-          ['thorq.dev/priority-edit', 'thorq.dev/pod-sets']
+          ['thorq.dev/priority-edit', 'thorq.dev/pod-sets', 'thorq.dev/fallbacks']
           .exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
           || {{ include "thorq.specChangesBeyond" $suspendFields }}
 

@@ -13,6 +13,13 @@ use crate::plugin::PluginError;
 pub enum Action {
     /// Bind these pods, all or none. Their room is booked already.
     Start(Start),
+    /// Move the job to another queue. The next action starts it there.
+    FallBack {
+        /// The job.
+        job: JobId,
+        /// The queue's place in [`Observation::fallbacks`](crate::job::Observation::fallbacks).
+        place: usize,
+    },
     /// Give up those of the job's starts that have not begun to bind.
     CancelStarts(JobId),
     /// Give up the room that is kept for the job's pods to come.
@@ -62,6 +69,13 @@ pub enum Action {
         /// What was wrong with the first.
         first: Fault,
     },
+}
+
+impl Action {
+    /// Whether it is only about a policy, and changes no job.
+    pub(super) fn is_report(&self) -> bool {
+        matches!(self, Self::ReportPluginFailure(..) | Self::ReportDroppedStarts { .. })
+    }
 }
 
 /// Pods that start together.

@@ -193,6 +193,9 @@ impl State {
         let needs_a_place = !entries.holds_room() && !self.limits.for_job(&job.observed.terms).is_empty();
         let mut candidates = job.candidates(unpicked, needs_a_place, now);
         entries.blocker = candidates.blocker.map(Box::new);
+        if job.may_fall_back(entries.blocker.as_deref()) {
+            self.with_fallbacks.insert(id);
+        }
         if !job.awaited.is_empty() {
             self.set_aside_for_awaited_room(id, job, entries, &mut candidates.all, now);
         }

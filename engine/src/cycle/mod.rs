@@ -8,6 +8,7 @@ mod awaiting;
 mod booking;
 mod entering;
 mod exposure;
+mod falling_back;
 mod orders;
 mod predictions;
 mod preempting;
@@ -73,6 +74,10 @@ impl State {
                 self.book(pool, &plan, now, &mut actions);
                 self.pools[pool.0 as usize].plan = Some(plan);
             }
+        }
+        // 9. Fall back: once nothing starts in its own queue, a job may start in another.
+        if !self.with_fallbacks.is_empty() && self.stale.is_empty() && actions.iter().all(Action::is_report) {
+            self.fall_back(now, &mut actions);
         }
         actions
     }

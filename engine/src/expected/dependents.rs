@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use foldhash::HashMap;
 use thorq_policy::Timestamp;
 
-use crate::job::{JobId, Milestone, TaskName};
+use crate::job::{Blocker, JobId, Milestone, TaskName};
 use crate::simulated::SimulatedCluster;
 use crate::state::State;
 
@@ -93,9 +93,15 @@ impl Dependents {
         }
         for job in self.ready.drain(..) {
             cluster.edit(job, now, |observed| {
-                observed.terms.blocker = None;
-                let of_pods = observed.pods.waiting.iter_mut().map(|set| &mut set.terms.submitted);
-                of_pods.chain(&mut observed.terms.returns_as).for_each(|submitted| submitted.at = now);
+                let others =
+                    observed.fallbacks.iter_mut().map(|other| (&mut other.terms, &mut other.waiting));
+                for (terms, waiting) in others.chain([(&mut observed.terms, &mut observed.pods.waiting)]) {
+                    terms.blocker.take_if(|blocker| {
+                        matches!(&**blocker, Blocker::Prerequisites(needs) if needs.are_all_that_holds_it)
+                    });
+                    let of_pods = waiting.iter_mut().map(|set| &mut set.terms.submitted);
+                    of_pods.chain(&mut terms.returns_as).for_each(|submitted| submitted.at = now);
+                }
             });
         }
     }

@@ -138,6 +138,8 @@ impl<'a> Trial<'a> {
             return None;
         }
         let (mut state, mut job, mut observed) = (self.state.clone(), self.job, self.observed.clone());
+        // A hint is about its own queue.
+        observed.fallbacks.clear();
         match change {
             Change::Priority(level) => observed.terms.priority = level,
             Change::Walltime(most) => state_walltime(&mut observed, most),

@@ -108,6 +108,7 @@ fn has_more_to_start(state: &State) -> bool {
     let was_just_preempted = |id| state.blocker(id) == Some(&Blocker::BeingPreempted);
     !state.queued.is_empty()
         || !state.awaiting.is_empty()
+        || !state.with_fallbacks.is_empty()
         || state.jobs().any(|(id, job)| will_get_candidates(job) || was_just_preempted(id))
 }
 
@@ -171,6 +172,10 @@ fn create_declared_pods(observed: &mut Observation, has_run: bool, will_start: b
     let Some(declared) = observed.declared.take() else { return };
     if !has_run {
         observed.is_suspended_by_thorq = false;
+        for fallback in &mut observed.fallbacks {
+            fallback.waiting =
+                fallback.declared.take().map(|declared| declared.as_waiting()).unwrap_or_default();
+        }
         observed.pods.waiting = if will_start { declared.as_waiting() } else { Default::default() };
         return;
     }

@@ -3,6 +3,7 @@
 mod backoff;
 mod candidates;
 mod declared;
+mod fallback;
 mod orders;
 mod pods;
 mod preemption;
@@ -16,6 +17,7 @@ pub(crate) use backoff::Backoff;
 pub(crate) use candidates::Unpicked;
 pub use candidates::{Candidate, PickedPods, Purpose};
 pub use declared::{Declaration, DeclaredSet, Membership, QuotaNeed, Slots, Stage};
+pub use fallback::Fallback;
 pub use orders::StopCause;
 pub(crate) use orders::{Order, Orders};
 pub use pods::{LostPod, NodeKey, PendingPod, PlacedPods, PodTerms, Pods, PodsOnNode, SeatId, WaitingPods};
@@ -71,6 +73,8 @@ pub struct Observation {
     pub is_suspended_by_thorq: bool,
     /// None if it never has been.
     pub preempted: Option<Preempted>,
+    /// In the order in which they are tried.
+    pub fallbacks: Vec<Fallback>,
 }
 
 impl Observation {
@@ -85,6 +89,7 @@ impl Observation {
             declared: None,
             is_suspended_by_thorq: false,
             preempted: None,
+            fallbacks: Vec::new(),
         }
     }
 }

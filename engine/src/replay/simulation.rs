@@ -149,6 +149,7 @@ impl Simulation<'_> {
                 Action::Stop { job, .. } => self.stop(job, now),
                 Action::Preempt { job, .. } => self.preempt(job, now),
                 Action::ReportVictims { .. } | Action::PreemptAgain { .. } | Action::DeletePods(_) => {}
+                Action::FallBack { .. } => unreachable!("a trace says in which queue each job ran"),
                 Action::CancelStarts(_) | Action::GiveUpSlots(_) | Action::Resume(_) => {
                     unreachable!("in a replay all pods exist from the start, run at once, and are never lost")
                 }

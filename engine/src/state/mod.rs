@@ -72,6 +72,8 @@ pub struct State {
     pub(crate) awaiting: BTreeSet<JobId>,
     /// The jobs that others were stopped for, and that have no such room.
     pub(crate) owed_room: BTreeSet<JobId>,
+    /// The waiting jobs that have other queues to go to.
+    pub(crate) with_fallbacks: BTreeSet<JobId>,
     /// When each user last had a job outlast its walltime after it had preempted for being short.
     pub(crate) understated: HashMap<UserKey, Timestamp>,
     /// The users whose past has changed since their jobs were last predicted.
@@ -254,6 +256,7 @@ impl State {
         self.orders.remove(&id);
         self.awaiting.remove(&id);
         self.owed_room.remove(&id);
+        self.with_fallbacks.remove(&id);
         entries.repairs.clear();
         entries.awaiting.clear();
     }
@@ -302,6 +305,7 @@ impl State {
             !self.retrying.is_empty() || self.jobs.values().any(|known| !known.0.awaited.is_empty());
         self.awaiting.clear();
         self.owed_room.clear();
+        self.with_fallbacks.clear();
         self.stale.clear();
         let new_keys =
             if has_nodes_to_carry_over { new_node_keys(&old_pools, &self.pools) } else { HashMap::default() };

@@ -90,6 +90,10 @@ impl Executor {
                     self.book_slots(&start, &details_of(start.job, index), index, now);
                 }
                 Action::Start(start) => self.begin(&start, &mut stamper, index, now),
+                Action::FallBack { job, place } => {
+                    index.fall_back(details_of(job, index).fallbacks[place].clone());
+                    METRICS.fallbacks.inc();
+                }
                 Action::CancelStarts(job) => self.cancel_starts(&details_of(job, index).key, index, now),
                 Action::GiveUpSlots(job) => self.give_up_slots(&details_of(job, index).key, index),
                 Action::Stop { job, cause, until } => {

@@ -8,6 +8,7 @@ mod controls;
 mod declaration;
 mod events;
 mod exclusions;
+mod fallbacks;
 mod histories;
 mod ids;
 mod layout;

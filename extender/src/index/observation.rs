@@ -97,7 +97,9 @@ impl Observer<'_> {
             0 => declared.sets.iter().map(|set| set.count).sum(),
             _ => declared.empty_slots(),
         });
+        let (fallbacks, details_of_fallbacks) = self.observe_fallbacks(id, roster);
         let details = JobDetails {
+            fallbacks: details_of_fallbacks,
             waiting: waiting_pods,
             pod_count: holding + to_come.max(waiting.len() as u32),
             run: awaited.map(|booked| booked.stamp.run.clone()).or(run_pods.map(|run| run.stamp)),
@@ -116,6 +118,7 @@ impl Observer<'_> {
             declared,
             is_suspended_by_thorq: is_suspended && awaited.is_none(),
             preempted: details.preempted.as_deref().map(as_observed),
+            fallbacks,
         };
         Some((observation, details))
     }
@@ -334,6 +337,7 @@ impl Observer<'_> {
             waiting: Vec::new(),
             pod_count: 0,
             run: None,
+            fallbacks: Vec::new(),
             preempted: None,
             is_settled: grouped.clone().any(|(task, group)| task.is_settled(group, self.now)),
             controls: tasks.iter().filter_map(|task| task.controls.cloned()).collect(),

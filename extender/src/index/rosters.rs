@@ -56,6 +56,8 @@ pub struct JobDetails {
     pub pod_count: u32,
     /// What the pods that join its latest run are to be stamped with.
     pub run: Option<RunStamp>,
+    /// Beside each of its observation's fallbacks.
+    pub fallbacks: Vec<Arc<JobDetails>>,
     /// Its last preemption.
     pub preempted: Option<Arc<PreemptedStamp>>,
     /// One of its tasks is past a deadline, so its priority can no longer be changed.

@@ -37,6 +37,7 @@ impl Index {
     pub fn give_up_slots(&mut self, job: &JobKey) {
         if self.slots(job).is_some() {
             self.edit_roster(job).slots = None;
+            self.forget_fallback(job);
         }
     }
 

@@ -9,6 +9,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::core::{DynamicObject, ObjectMeta};
 use thorq_crds::admission::Admission;
 use thorq_crds::controls::Controls;
+use thorq_crds::fallback::Fallback;
 use thorq_crds::names::{Meta, annotation};
 use thorq_crds::plan::{RunsStamp, SlotsStamp, SuspendedStamp};
 use thorq_crds::pod_sets::PodSet;
@@ -41,6 +42,10 @@ pub struct JobRecord {
     pub runs: RunsStamp,
     /// None for a Job that waits with its pods.
     pub pod_sets: Option<Vec<DeclaredPods>>,
+    /// What it would be in each of its fallback queues, while it waits suspended.
+    pub fallbacks: Vec<Arc<JobRecord>>,
+    /// It is one of those.
+    pub is_fallback: bool,
     /// The booking as it is written on the object.
     pub recorded_slots: Option<Arc<SlotsStamp>>,
     pub preempted: Option<Arc<PreemptedStamp>>,
@@ -88,14 +93,27 @@ impl PodReader {
         });
         let record =
             self.read_any(Kind::Job, &job.metadata, Task::of_job(&job), spec.suspend == Some(true))?;
-        Some(JobRecord {
+        let record = JobRecord {
             standing: if is_finishing { JobStanding::Over } else { record.standing },
             parallelism: spec.parallelism.unwrap_or(1) as u32,
             completions: spec.completions.map(|completions| completions as u32),
             succeeded: status.succeeded.unwrap_or(0) as u32,
             failed_indexes: status.failed_indexes.as_deref().map_or(0, count_indexes),
             ..record
-        })
+        };
+        Some(self.with_fallbacks(record, &job.metadata))
+    }
+
+    fn with_fallbacks(&mut self, own: JobRecord, meta: &ObjectMeta) -> JobRecord {
+        if own.standing != JobStanding::SuspendedByThorq {
+            return own;
+        }
+        let in_queue = |Fallback { admission, pod_sets }: Fallback| {
+            let read = pod_sets.iter().map(|set| self.read_set(set, &pod_sets, &admission, &own.target));
+            let pod_sets = Some(read.collect());
+            Arc::new(JobRecord { admission: Arc::new(admission), pod_sets, is_fallback: true, ..own.clone() })
+        };
+        JobRecord { fallbacks: Fallback::all_of(meta).into_iter().map(in_queue).collect(), ..own }
     }
 
     pub fn read_workload(&mut self, kind: &'static WorkloadKind, object: DynamicObject) -> Option<JobRecord> {
@@ -103,7 +121,7 @@ impl PodReader {
         let (task, is_suspended) = (kind.task(&metadata, &data), kind.is_suspended(&data));
         let mut record = self.read_any(Kind::Workload(kind), &metadata, task, is_suspended)?;
         record.pod_sets.get_or_insert_default();
-        Some(record)
+        Some(self.with_fallbacks(record, &metadata))
     }
 
     /// None unless the pod has declared further pods.
@@ -145,6 +163,8 @@ impl PodReader {
             failed_indexes: 0,
             controls: Controls::in_force(meta).map(Arc::new),
             runs: meta.stamp(annotation::RUNS).unwrap_or_default(),
+            fallbacks: Vec::new(),
+            is_fallback: false,
             recorded_slots: meta.stamp(annotation::SLOTS),
             preempted: meta.stamp(annotation::PREEMPTED),
             stopped: by_thorq.and_then(|stamp| stamp.stopped).map(|(why, until)| (why.into(), until)),

@@ -3,6 +3,7 @@
 use k8s_openapi::api::batch::v1::JobSpec;
 use thorq_crds::admission::Admission;
 use thorq_crds::catalog::Catalog;
+use thorq_crds::fallback::Fallback;
 use thorq_crds::names::{AUTO, annotation, label};
 use thorq_crds::pod_sets::PodSet;
 use thorq_crds::preemption::Volunteer;
@@ -10,9 +11,8 @@ use thorq_crds::{QueueTerms, ThorQueue, WaitAs, walltime};
 use thorq_policy::Seconds;
 
 use super::demand::{Demand, names, out_of_range};
-use super::pod_sets;
 use super::submission::{Submission, controller};
-use super::{Refusal, Review};
+use super::{Refusal, Review, fallbacks, pod_sets};
 
 /// What a job is admitted with.
 #[derive(Debug)]
@@ -20,11 +20,17 @@ pub struct Terms {
     pub admission: Admission,
     /// None for a Job or a pod that waits with its pods.
     pub pod_sets: Option<Vec<PodSet>>,
+    pub fallbacks: Vec<Fallback>,
+}
+
+pub fn admit(job: &Submission, catalog: &Catalog, review: &Review) -> Result<Terms, Refusal> {
+    let terms = admit_to_own_queue(job, catalog, review)?;
+    Ok(Terms { fallbacks: fallbacks::judge(job, &terms.admission, catalog, review)?, ..terms })
 }
 
 /// Under `auto`, a job that its profile's queue would refuse goes to the default one; and where a
 /// LimitRange rules that out, to the largest that takes it.
-pub fn admit(job: &Submission, catalog: &Catalog, review: &Review) -> Result<Terms, Refusal> {
+fn admit_to_own_queue(job: &Submission, catalog: &Catalog, review: &Review) -> Result<Terms, Refusal> {
     let (named, to) =
         (job.label(label::QUEUE), |queue: &str| admit_to(Some(queue), job, catalog, review).ok());
     let admitted = review
@@ -48,7 +54,7 @@ pub fn admit(job: &Submission, catalog: &Catalog, review: &Review) -> Result<Ter
     })
 }
 
-fn admit_to(
+pub fn admit_to(
     named: Option<&str>,
     job: &Submission,
     catalog: &Catalog,
@@ -72,6 +78,7 @@ fn admit_to(
         on_behalf_of: review.on_behalf_of.clone(),
         queue: terms.queue.clone(),
         moves: 0,
+        first_choice: None,
         pool: queue.spec.pool.clone(),
         walltime_sec: walltime.unwrap_or(terms.default_walltime),
         walltime_stated: walltime.is_some(),
@@ -100,7 +107,11 @@ fn admit_to(
     }
     let pod_sets = pod_sets::of_workload(job, &admission, catalog, review)?;
     let gang_size = pod_sets.iter().map(|set| set.count).sum::<u32>().max(1);
-    Ok(Terms { admission: Admission { gang_size, ..admission }, pod_sets: Some(pod_sets) })
+    Ok(Terms {
+        admission: Admission { gang_size, ..admission },
+        pod_sets: Some(pod_sets),
+        fallbacks: Vec::new(),
+    })
 }
 
 /// Completes the `admission` of a Job or a pod.
@@ -138,7 +149,7 @@ fn admit_pods(
         ..admission
     };
     let pod_sets = admission.waits_suspended.then(|| vec![pod_sets::of_job(job, &admission, review)]);
-    Ok(Terms { admission, pod_sets })
+    Ok(Terms { admission, pod_sets, fallbacks: Vec::new() })
 }
 
 pub fn resolve_queue<'c>(

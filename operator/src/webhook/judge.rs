@@ -10,7 +10,7 @@ use thorq_policy::Priority;
 use super::admit::{Terms, admit};
 use super::stamps::Stamps;
 use super::submission::{Submission, controller};
-use super::{Refusal, Review, Webhook};
+use super::{Refusal, Review, Webhook, fallbacks};
 
 impl Webhook {
     /// The queue to label a job with that names none, if it must be queued all the same: in a namespace
@@ -27,11 +27,12 @@ impl Webhook {
 
     pub(super) async fn judge(&self, job: &Submission<'_>, review: &mut Review) -> Result<Stamps, Refusal> {
         let controls = self.controls_of(job, review)?;
-        review.must_wait_suspended =
-            controls.switches.hold.is_some() || controls.has_prerequisites(review.now);
+        review.must_wait_suspended = controls.switches.hold.is_some()
+            || controls.has_prerequisites(review.now)
+            || fallbacks::named_by(job).next().is_some();
         let is_implied =
             review.default_queue.is_some() && job.label(label::QUEUE) == review.default_queue.as_deref();
-        let (Terms { admission, pod_sets }, pool) = match self.terms(job, review).await {
+        let (Terms { admission, pod_sets, fallbacks }, pool) = match self.terms(job, review).await {
             Err(Refusal(problem)) if is_implied => {
                 let namespace = &review.key.namespace;
                 return Err(Refusal(format!(
@@ -78,10 +79,12 @@ impl Webhook {
         self.warn(job, &admission, pool.as_ref(), review);
         self.warn_of_two_pools(&admission, review).await;
         review.pool = pool;
-        let editable = [annotation::HOLD, annotation::AFTER, annotation::NOT_BEFORE].into_iter();
+        let editable =
+            [annotation::HOLD, annotation::AFTER, annotation::NOT_BEFORE, annotation::FALLBACK_QUEUES]
+                .into_iter();
         let annotations =
             editable.filter_map(|key| Some((key.into(), job.annotation(key)?.into()))).collect();
-        Ok(Stamps { admission, pod_sets, labels, edit, controls, annotations })
+        Ok(Stamps { admission, pod_sets, fallbacks, labels, edit, controls, annotations })
     }
 
     pub(super) async fn terms(

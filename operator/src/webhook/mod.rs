@@ -9,6 +9,7 @@ mod belonging;
 mod controls;
 mod create;
 mod demand;
+mod fallbacks;
 mod inherit;
 mod judge;
 mod mutate;

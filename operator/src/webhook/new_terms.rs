@@ -3,6 +3,7 @@
 use kube::core::ObjectMeta;
 use thorq_crds::admission::Admission;
 use thorq_crds::controls::Change;
+use thorq_crds::fallback::Fallback;
 use thorq_crds::names::{Meta, annotation, label, to_stamp};
 use thorq_crds::plan::SlotsStamp;
 use thorq_crds::pod_sets::PodSet;
@@ -12,11 +13,12 @@ use super::admit::Terms;
 use super::controls::Edited;
 use super::submission::Submission;
 use super::update::keep_annotation;
-use super::{Refusal, Review, Webhook};
+use super::{Refusal, Review, Webhook, fallbacks};
 
 /// What an edit makes of a task's terms.
 pub struct NewTerms {
     pub admission: Admission,
+    pub fallbacks: Vec<Fallback>,
     /// If it has been judged anew, it is to be suspended, so that its pods are made again.
     pub is_judged_anew: bool,
     /// It then has these.
@@ -30,7 +32,8 @@ impl Edited<'_> {
 
     /// Whether the edit is one of those that change the task's terms.
     pub fn changes_terms(&self, new: &ObjectMeta) -> bool {
-        self.changes_queue(new) || self.changes(annotation::WALLTIME, new)
+        self.changes_queue(new)
+            || [annotation::WALLTIME, annotation::FALLBACK_QUEUES].iter().any(|key| self.changes(key, new))
     }
 
     /// Undoes what the request itself did to the stamps that the admission policy lets such an edit change.
@@ -40,6 +43,7 @@ impl Edited<'_> {
             // A workload's are kept on every edit, and may have been written anew for its spec.
             if !matches!(self.kind, Kind::Workload(_)) {
                 keep_annotation(annotation::POD_SETS, meta, self.old);
+                keep_annotation(annotation::FALLBACKS, meta, self.old);
             }
         }
     }
@@ -59,6 +63,11 @@ impl NewTerms {
         }
         if before.queue.name != after.queue.name {
             changes.push(Change::Queue(before.queue.name.clone(), after.queue.name.clone()));
+        }
+        fallbacks::stamp(&self.fallbacks, meta);
+        if task.changes(annotation::FALLBACK_QUEUES, meta) {
+            let value = meta.annotation(annotation::FALLBACK_QUEUES).map(|value| format!("{value:.200}"));
+            changes.push(Change::Annotation(annotation::FALLBACK_QUEUES.into(), value));
         }
         if before.walltime_sec != after.walltime_sec {
             changes.push(Change::Walltime(before.walltime_sec, after.walltime_sec));
@@ -96,14 +105,19 @@ impl Webhook {
                 review.key.name
             )
         })?;
-        if task.changes_queue(job.meta) && job.label(label::QUEUE) != Some(&task.admission.queue.name) {
+        let moves =
+            task.changes_queue(job.meta) && job.label(label::QUEUE) != Some(&task.admission.queue.name);
+        let has_fallbacks = fallbacks::named_by(job).next().is_some();
+        if moves || has_fallbacks && task.changes(annotation::FALLBACK_QUEUES, job.meta) {
             return self.judge_anew(task, job, review).await.map(Some);
         }
         let mut admission = task.admission.clone();
+        let mut fallbacks = if has_fallbacks { Fallback::all_of(job.meta) } else { Vec::new() };
         if task.changes(annotation::WALLTIME, job.meta) {
             self.edit_walltime(task, job, &mut admission, review)?;
+            fallbacks::follow_walltime(&mut fallbacks, &admission, review);
         }
-        Ok(Some(NewTerms { admission, is_judged_anew: false, pod_sets: None }))
+        Ok(Some(NewTerms { admission, fallbacks, is_judged_anew: false, pod_sets: None }))
     }
 
     /// As a new job would be, but it stays its user's, and keeps its place.
@@ -126,15 +140,33 @@ impl Webhook {
             )
         })?;
         review.must_wait_suspended = true;
-        let (Terms { admission, pod_sets }, pool) = self.terms(job, review).await?;
+        let (Terms { admission, pod_sets, fallbacks }, pool) = self.terms(job, review).await?;
         self.warn(job, &admission, pool.as_ref(), review);
-        let admission = Admission {
+        let keeping_its_place = |admission| Admission {
             submitted: before.submitted,
             submitter: before.submitter.clone(),
             on_behalf_of: before.on_behalf_of.clone(),
             moves: before.moves.saturating_add(1),
             ..admission
         };
-        Ok(NewTerms { admission, is_judged_anew: true, pod_sets })
+        let of_fallback =
+            |other: Fallback| Fallback { admission: keeping_its_place(other.admission), ..other };
+        let fallbacks = fallbacks.into_iter().map(of_fallback).collect();
+        Ok(NewTerms { admission: keeping_its_place(admission), fallbacks, is_judged_anew: true, pod_sets })
+    }
+
+    /// Applying its manifest again asks a job that has fallen back to return to its first choice. Once it has
+    /// started it cannot, and that must not fail the rest.
+    pub(super) fn keep_fallback_queue(&self, task: &Edited, meta: &mut ObjectMeta, review: &mut Review) {
+        let (own, first_choice) = (&task.admission.queue.name, task.admission.first_choice.as_deref());
+        let asks_to_return =
+            task.changes_queue(meta) && first_choice.is_some() && meta.label(label::QUEUE) == first_choice;
+        if asks_to_return && (task.has_ended || self.is_running(task, review)) {
+            meta.set_label(label::QUEUE, own);
+            review.warnings.push(format!(
+                "{} has started in its fallback queue {own}, and stays there",
+                review.key.name
+            ));
+        }
     }
 }

@@ -3,15 +3,19 @@
 use kube::core::ObjectMeta;
 use thorq_crds::admission::Admission;
 use thorq_crds::controls::Controls;
+use thorq_crds::fallback::Fallback;
 use thorq_crds::names::{FINALIZER, Meta, annotation, label, to_stamp};
 use thorq_crds::pod_sets::PodSet;
 use thorq_crds::selector::Labels;
 use thorq_crds::task::PriorityEdit;
 
+use super::fallbacks;
+
 /// What is written on a new task.
 pub struct Stamps {
     pub admission: Admission,
     pub pod_sets: Option<Vec<PodSet>>,
+    pub fallbacks: Vec<Fallback>,
     pub labels: Labels,
     pub edit: PriorityEdit,
     pub controls: Controls,
@@ -32,6 +36,7 @@ impl Stamps {
         if let Some(sets) = &self.pod_sets {
             meta.set_annotation(annotation::POD_SETS, to_stamp(sets));
         }
+        fallbacks::stamp(&self.fallbacks, meta);
         mark(meta, &self.admission);
         if self.labels.contains_key(label::TASK_GROUP) {
             add_finalizer(meta);

@@ -55,6 +55,7 @@ impl Webhook {
             (spec.parallelism, spec.completions) = (old.parallelism, old.completions);
         }
         edited.keep_stamps(&mut job.metadata);
+        self.keep_fallback_queue(&edited, &mut job.metadata, review);
         let Some(submission) = Submission::of_job(&job.metadata, &job.spec) else { return Ok(job) };
         let terms = self.new_terms(&edited, &submission, review).await?;
         if let (Some(terms), Some(spec)) =

@@ -2,10 +2,11 @@
 //!
 //! As with a Job, the pod templates get only labels, by which their pods reach the webhook and are known.
 
-use kube::core::DynamicObject;
+use kube::core::{DynamicObject, ObjectMeta};
 use serde_json::{Value, json};
 use thorq_crds::admission::Admission;
 use thorq_crds::controls::Change;
+use thorq_crds::fallback::Fallback;
 use thorq_crds::names::{Meta, annotation, label, to_stamp};
 use thorq_crds::pod_sets::PodSet;
 use thorq_runtime::write::{Kind, Target};
@@ -17,7 +18,7 @@ use super::pod_sets::{self, ElasticReplicas};
 use super::stamps::{add_finalizer, clean};
 use super::submission::Submission;
 use super::update::keep_annotation;
-use super::{Refusal, Review, Webhook, suspension};
+use super::{Refusal, Review, Webhook, fallbacks, suspension};
 use crate::record::Record;
 
 impl Webhook {
@@ -81,13 +82,14 @@ impl Webhook {
         review: &mut Review,
     ) -> Result<DynamicObject, Refusal> {
         let Some(admission) = Admission::of(&old.metadata) else { return Ok(object) };
-        for stamp in [annotation::PRIORITY_EDIT, annotation::POD_SETS] {
+        for stamp in [annotation::PRIORITY_EDIT, annotation::POD_SETS, annotation::FALLBACKS] {
             keep_annotation(stamp, &mut object.metadata, &old.metadata);
         }
         let has_own_pods =
             old.metadata.annotation(annotation::POD_SETS).is_some() && !kind.pod_sets_from_child;
         if has_own_pods && spec_but_for_suspend(kind, &object) != spec_but_for_suspend(kind, old) {
             self.describe_pods(kind, &mut object, &admission, review)?;
+            self.describe_pods_of_fallbacks(kind, &mut object, &old.metadata, review)?;
         }
         if admission.job_uid.is_some() {
             return Ok(object);
@@ -117,6 +119,7 @@ impl Webhook {
         review: &mut Review,
     ) -> Result<Vec<Change>, Refusal> {
         edited.keep_stamps(&mut object.metadata);
+        self.keep_fallback_queue(edited, &mut object.metadata, review);
         if !edited.changes_terms(&object.metadata) {
             return Ok(Vec::new());
         }
@@ -175,6 +178,23 @@ impl Webhook {
         let sets = pod_sets::of_workload(&workload, admission, &self.cache.read().declared.catalog, review)?;
         object.metadata.set_annotation(annotation::POD_SETS, to_stamp(&sets));
         label_templates(object, &templates, admission)
+    }
+
+    /// The same for each queue that the workload may fall back to.
+    fn describe_pods_of_fallbacks(
+        &self,
+        kind: &WorkloadKind,
+        object: &mut DynamicObject,
+        old: &ObjectMeta,
+        review: &Review,
+    ) -> Result<(), Refusal> {
+        let (templates, mut all) = (kind.templates(&object.data)?, Fallback::all_of(old));
+        let (workload, cache) = (Submission::of_workload(&object.metadata, &templates), self.cache.read());
+        for Fallback { admission, pod_sets } in &mut all {
+            *pod_sets = pod_sets::of_workload(&workload, admission, &cache.declared.catalog, review)?;
+        }
+        fallbacks::stamp(&all, &mut object.metadata);
+        Ok(())
     }
 }
 

@@ -217,9 +217,9 @@ impl ApiServer {
             return Outcome::Done;
         }
         let is_guarded = write.is_guarded();
-        if self.jobs.get(name).is_none_or(|job| is_guarded && !write.still_applies(&job.metadata)) {
-            return Outcome::Overtaken;
-        }
+        let for_job =
+            |job: &Job| if is_guarded { write.guarded_patch(&job.metadata, now) } else { Some(patch) };
+        let Some(patch) = self.jobs.get(name).and_then(for_job) else { return Outcome::Overtaken };
         self.edit_job(name, |job| {
             *job = merged(job, &patch);
             job.metadata.generation = job.metadata.generation.map(|last| last + i64::from(is_guarded));
