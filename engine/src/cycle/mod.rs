@@ -9,6 +9,7 @@ mod booking;
 mod entering;
 mod exposure;
 mod falling_back;
+mod narrowed;
 mod orders;
 mod predictions;
 mod preempting;

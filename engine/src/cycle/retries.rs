@@ -1,42 +1,16 @@
 //! Other nodes for pods that kube-scheduler would not put where they were planned.
 
-use thorq_policy::{NodeId, PodSet, QueuedJob, Seconds, ShapeId, Snapshot, StartReason, Timeline, Timestamp};
+use thorq_policy::{NodeId, PodSet, QueuedJob, Seconds, ShapeId, StartReason, Timeline, Timestamp};
 
-use crate::check::Plan;
+use super::narrowed::NarrowedShapes;
 use crate::job::{JobId, NodeKey, PoolId};
 use crate::state::State;
-
-/// Shapes that stand in a snapshot for one decision, in place of shapes that may use more nodes.
-#[derive(Default)]
-pub(super) struct RetryShapes {
-    /// The shape that each stands for. They are the snapshot's last shapes, in this order.
-    originals: Vec<ShapeId>,
-}
-
-impl RetryShapes {
-    /// Puts the original shapes back, in the snapshot and in the plan that was made from it.
-    pub fn undo(self, snapshot: &mut Snapshot, plan: &mut Plan) {
-        if self.originals.is_empty() {
-            return;
-        }
-        let first = snapshot.shapes.len() - self.originals.len();
-        snapshot.shapes.truncate(first);
-        let queued = snapshot.queued_jobs.iter_mut().flat_map(|job| &mut job.pods).map(|set| &mut set.shape);
-        let started = plan.starts.iter_mut().flat_map(|start| &mut start.placements);
-        let reserved = plan.reservations.iter_mut().flat_map(|held| &mut held.placements);
-        for shape in queued.chain(started.chain(reserved).map(|placement| &mut placement.shape)) {
-            if let Some(nth) = (shape.0 as usize).checked_sub(first) {
-                *shape = self.originals[nth];
-            }
-        }
-    }
-}
 
 impl State {
     /// The same plan would fail in the same way, so a job whose start has failed is tried on other
     /// nodes if they have room now.
-    pub(super) fn keep_retries_off_failed_nodes(&mut self, id: PoolId) -> RetryShapes {
-        let mut retry_shapes = RetryShapes::default();
+    pub(super) fn keep_retries_off_failed_nodes(&mut self, id: PoolId) -> NarrowedShapes {
+        let mut retry_shapes = NarrowedShapes::default();
         for &retrying in &self.retrying {
             let (job, entries) = &*self.jobs[&retrying];
             let Some(backoff) = &job.backoff else { continue };
