@@ -1,4 +1,4 @@
-//! The cluster's queues, pools and projects, and who wins where two claim the same thing.
+//! The cluster's queues, pools, projects and windows, and who wins where two claim the same thing.
 
 use std::collections::BTreeMap;
 
@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use kube::core::{DeserializeGuard, ObjectMeta};
 
 use crate::selector::Labels;
-use crate::{ProjectShare, QueueTerms, Readiness, ThorQueue, WorkerPool, names};
+use crate::{NodeWindow, ProjectShare, QueueTerms, Readiness, ThorQueue, WorkerPool, names};
 
 /// An object as it was read from the API server, where one that is malformed must stop no other.
 #[derive(Clone, Debug, PartialEq)]
@@ -73,6 +73,12 @@ impl From<DeserializeGuard<ProjectShare>> for Entry<ProjectShare> {
     }
 }
 
+impl From<DeserializeGuard<NodeWindow>> for Entry<NodeWindow> {
+    fn from(read: DeserializeGuard<NodeWindow>) -> Self {
+        Self::new(read, |window| window.times().map(drop))
+    }
+}
+
 /// The cluster-scoped resources, by name.
 #[derive(Clone, Debug, Default)]
 pub struct Catalog {
@@ -82,6 +88,8 @@ pub struct Catalog {
     pub pools: BTreeMap<String, Entry<WorkerPool>>,
     /// The ProjectShares.
     pub shares: BTreeMap<String, Entry<ProjectShare>>,
+    /// The NodeWindows.
+    pub windows: BTreeMap<String, Entry<NodeWindow>>,
 }
 
 impl Catalog {

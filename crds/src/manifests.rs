@@ -9,12 +9,19 @@ use serde_json::{Value, json};
 
 use crate::catalog::Entry;
 use crate::names::PREFIX;
-use crate::{JobProfile, ProjectShare, TaskGroup, ThorQueue, WorkerPool, yaml};
+use crate::{JobProfile, NodeWindow, ProjectShare, TaskGroup, ThorQueue, WorkerPool, yaml};
 
 /// All of thorq's CRDs.
-pub fn crds() -> [Value; 5] {
-    [ThorQueue::crd(), WorkerPool::crd(), ProjectShare::crd(), TaskGroup::crd(), JobProfile::crd()]
-        .map(|crd| json!(crd))
+pub fn crds() -> [Value; 6] {
+    [
+        ThorQueue::crd(),
+        WorkerPool::crd(),
+        ProjectShare::crd(),
+        TaskGroup::crd(),
+        JobProfile::crd(),
+        NodeWindow::crd(),
+    ]
+    .map(|crd| json!(crd))
 }
 
 /// The text of the chart's `templates/crds.yaml`.
@@ -28,7 +35,8 @@ pub fn chart_crds() -> String {
     text
 }
 
-const KINDS: [&str; 6] = ["Node", "WorkerPool", "ThorQueue", "ProjectShare", "TaskGroup", "JobProfile"];
+const KINDS: [&str; 7] =
+    ["Node", "WorkerPool", "ThorQueue", "ProjectShare", "TaskGroup", "JobProfile", "NodeWindow"];
 
 /// Why a file of manifests cannot be read.
 #[derive(Debug, thiserror::Error)]

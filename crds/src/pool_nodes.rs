@@ -10,6 +10,7 @@ use crate::WorkerPool;
 use crate::catalog::Catalog;
 use crate::placement::{NodeFacts, NodeRules};
 use crate::requests::{self, Amounts};
+use crate::selector::Selector;
 
 /// The nodes of one pool.
 #[derive(Default)]
@@ -57,6 +58,16 @@ pub fn by_pool<'n>(
 }
 
 impl PoolNodes {
+    /// Those whose labels `selector` matches.
+    pub fn selected_by(&self, selector: &Selector) -> NodeSet {
+        self.facts
+            .iter()
+            .zip(0..)
+            .filter(|(node, _)| selector.matches(&node.labels))
+            .map(|(_, id)| NodeId(id))
+            .collect()
+    }
+
     fn measure(&mut self) {
         let offered = self.facts.iter().flat_map(|node| &node.allocatable);
         let others = offered.filter(|(name, has)| **has > 0 && *name != requests::CPU);

@@ -54,7 +54,10 @@ pub struct PreemptedStamp {
     pub at: Timestamp,
     /// When the pods that remain are deleted.
     pub gone_by: Timestamp,
-    /// None if the job had preempted for being short, and then outlasted its walltime.
+    /// The NodeWindow that had opened on its nodes.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub window: Option<String>,
+    /// None if it was for a window; or if the job had preempted for being short, and then outlasted its walltime.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<PreemptionReason>,
     /// The [alias](crate::api::alias) of the job that asked.
@@ -80,6 +83,9 @@ impl PreemptedStamp {
                 format!("for {asker}, whose project owns what it had borrowed")
             }
             Some(PreemptionReason::ShortJobs) => format!("for {asker}, which is expected to be short"),
+            None if let Some(window) = &self.window => {
+                format!("because NodeWindow {window} opened on its nodes")
+            }
             None => "because it had stopped others for being short, and then outlasted its walltime".into(),
         };
         format!("{cause}; about {} of its work is lost", crate::walltime::format(Seconds(self.lost_seconds)))

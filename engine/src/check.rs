@@ -37,6 +37,8 @@ pub enum Fault {
     NotWhole,
     #[error("it puts a pod on a node that the pod may not use")]
     Ineligible,
+    #[error("it puts a pod on a node that a NodeWindow closes within the pod's walltime")]
+    Closed,
     #[error("it takes a node over its capacity")]
     OverCapacity,
     #[error("it puts together pods that must be kept apart")]
@@ -131,6 +133,9 @@ impl Books<'_> {
         }
         if !placements.iter().all(|placement| is_eligible(self.snapshot, placement)) {
             return Err(Fault::Ineligible);
+        }
+        if placements.iter().any(|pods| self.snapshot.is_closed_to(job, pods.node, self.snapshot.clock_ts)) {
+            return Err(Fault::Closed);
         }
         let left =
             |limit: u32| self.snapshot.limits[limit as usize].left - self.spent.get(&limit).unwrap_or(&0);

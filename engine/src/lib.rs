@@ -19,6 +19,7 @@ pub mod replay;
 pub mod shares;
 mod simulated;
 pub mod state;
+pub mod window;
 
 use thorq_policy::{Policy, Snapshot};
 

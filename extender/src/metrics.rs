@@ -20,6 +20,7 @@ pub struct Metrics {
     pub preemptions: Counts<1>,
     pub jobs: Levels<3>,
     pub held: Levels<1>,
+    pub in_the_way: Levels<1>,
     pub oldest: Levels<1>,
     pub units: Levels<2>,
     pub share: Levels<1>,
@@ -30,7 +31,7 @@ pub struct Metrics {
 pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
     let (active, starts, failed_attempts, start_timeouts, budget_stops, fallbacks, preemptions) =
         Default::default();
-    let (jobs, held, oldest, units, share, quota, budget) = Default::default();
+    let (jobs, held, in_the_way, oldest, units, share, quota, budget) = Default::default();
     let pass_seconds = Histogram::new(exponential_buckets(0.001, 2.0, 13));
     let wait_seconds = Histogram::new(exponential_buckets(0.25, 4.0, 11));
     Metrics {
@@ -45,6 +46,7 @@ pub static METRICS: LazyLock<Metrics> = LazyLock::new(|| {
         preemptions,
         jobs,
         held,
+        in_the_way,
         oldest,
         units,
         share,
@@ -83,6 +85,11 @@ pub fn register(registry: &mut Registry) {
     registry.register("jobs", "Waiting and running jobs", all.jobs.clone());
     registry.register("held_jobs", "Jobs that a person, a dependency or a date holds", all.held.clone());
     registry.register(
+        "jobs_in_the_way",
+        "Running jobs that are expected on a NodeWindow's nodes when it opens",
+        all.in_the_way.clone(),
+    );
+    registry.register(
         "oldest_waiting_submitted_seconds",
         "When the oldest waiting job was submitted",
         all.oldest.clone(),
@@ -110,6 +117,7 @@ impl Metrics {
     pub fn clear(&self) {
         self.jobs.clear();
         self.held.clear();
+        self.in_the_way.clear();
         self.oldest.clear();
         self.units.clear();
         self.share.clear();

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Exclusion, NEVER_TS, NodeId, Placement, RunningJob, Seconds, Shape, Snapshot, Timestamp};
+use crate::{Exclusion, NEVER_TS, NodeId, Pass, Placement, RunningJob, Seconds, Shape, Snapshot, Timestamp};
 
 /// With more reservations on a node than this, walking its steps is quicker than looking each up.
 const FEW_DIPS: usize = 4;
@@ -100,6 +100,8 @@ pub(crate) struct Calendar<'a> {
     pub snapshot: &'a Snapshot,
     /// Running jobs end when they are predicted to, and not at their walltime.
     pub by_prediction: bool,
+    /// That of the job whose pods are being placed.
+    pub pass: Option<Pass>,
     free_now: Vec<i64>,
     /// One per node, or none before [`Calendar::lay_out_future`].
     profiles: Vec<Profile>,
@@ -117,7 +119,16 @@ impl<'a> Calendar<'a> {
             free_now.extend_from_slice(&node.free);
         }
         let (profiles, early_starts, exclusions) = Default::default();
-        Self { snapshot, by_prediction: false, free_now, profiles, early_starts, exclusions, work: 0 }
+        Self {
+            snapshot,
+            by_prediction: false,
+            pass: None,
+            free_now,
+            profiles,
+            early_starts,
+            exclusions,
+            work: 0,
+        }
     }
 
     #[inline]
@@ -158,6 +169,19 @@ impl<'a> Calendar<'a> {
         for (placement, window) in std::mem::take(&mut self.early_starts) {
             self.hold_in_future(placement, window);
         }
+        self.mark_closures();
+    }
+
+    /// A search looks at each step of a profile, so one must begin whenever its node closes or opens.
+    fn mark_closures(&mut self) {
+        let now = self.snapshot.clock_ts;
+        for closure in &self.snapshot.closures {
+            let times = closure.times.iter().flat_map(|&(from, to)| [from, to]);
+            let to_come = times.filter(|&time| now < time && time != NEVER_TS);
+            for node in closure.nodes.iter() {
+                to_come.clone().for_each(|time| _ = self.profiles[node.0 as usize].split_at(time));
+            }
+        }
     }
 
     /// Gives a running job's room back at `end`, which is no earlier than that of the last.
@@ -188,7 +212,7 @@ impl<'a> Calendar<'a> {
         }
     }
 
-    /// Whether another pod keeps `shape` off `node` at some time in `window`. For a shape with
+    /// Whether another pod, or a closure, keeps `shape` off `node` at some time in `window`. For a shape with
     /// exclusions, only after [`Calendar::lay_out_future`].
     #[inline]
     pub fn excludes(&self, node: NodeId, shape: &Shape, window: Window) -> bool {
@@ -198,6 +222,11 @@ impl<'a> Calendar<'a> {
                 && shape.exclusions.iter().any(|own| own.conflicts_with(*other))
         };
         !shape.exclusions.is_empty() && self.exclusions.get(&node).is_some_and(|held| held.iter().any(blocks))
+            || self
+                .snapshot
+                .closures
+                .iter()
+                .any(|closure| closure.bars(node, self.pass, window.from, window.to))
     }
 
     /// How many pods of `shape`, up to `most`, `node` has room for throughout `window`. For a window

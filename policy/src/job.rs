@@ -149,7 +149,14 @@ pub struct QueuedJob {
     pub charges: Vec<Charge>,
     /// How much of the time since `submit_ts` it has spent on nodes, in runs that were preempted. A plugin
     /// that speaks version 1 of the wire format is not told.
+    #[serde(default)]
     pub time_on_nodes_sec: Seconds,
+    /// The walltime that it has stated, or 0. Its `runtime_estimate_sec` may have been corrected from history.
+    #[serde(default)]
+    pub stated_walltime_sec: Seconds,
+    /// Its pass for [`Snapshot::closures`](crate::Snapshot::closures), if any of those is open to it.
+    #[serde(default)]
+    pub pass: Option<crate::Pass>,
 }
 
 impl QueuedJob {
@@ -157,6 +164,13 @@ impl QueuedJob {
     #[inline]
     pub fn predicted(&self) -> Prediction {
         self.prediction.unwrap_or(Prediction::exactly(self.runtime_estimate_sec))
+    }
+
+    /// The longest that it runs if it keeps to its walltime. It must have so long before its nodes close,
+    /// whatever is predicted of it.
+    #[inline]
+    pub fn longest_runtime(&self) -> Seconds {
+        crate::calendar::Window::length_of(self.runtime_estimate_sec.max(self.stated_walltime_sec))
     }
 
     /// Orders jobs by level: the greater goes first. A policy may reorder jobs of one tier, and may

@@ -29,6 +29,7 @@
 mod allowance;
 mod arrangement;
 mod calendar;
+mod closure;
 mod decision;
 mod earliest;
 mod job;
@@ -42,6 +43,7 @@ mod timeline;
 mod units;
 pub mod wire;
 
+pub use closure::{Closure, Pass};
 pub use decision::{Decision, Dispatch, Policy, PolicyInfo, Reservation, StartReason, is_valid_policy_id};
 pub use job::{
     Charge, EstimateSource, JobId, Placement, PodSet, Prediction, ProjectId, QueuedJob, RunningJob, UserId,

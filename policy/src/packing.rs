@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};
 
 use crate::calendar::{Calendar, Window};
-use crate::{NodeId, Placement, PodSet, Shape, ShapeId, Timestamp, arrangement};
+use crate::{NodeId, Pass, Placement, PodSet, Shape, ShapeId, Timestamp, arrangement};
 
 /// With no more nodes and jobs than this, looking at all of them costs less than remembering anything.
 const FEW_NODES: usize = 8;
@@ -13,11 +13,14 @@ const FEW_JOBS: usize = 32;
 const SEARCH_STEPS_FOR_ONE: u64 = 20_000;
 const SEARCH_STEPS_FOR_ALL: u64 = 200_000;
 
+/// Pods of one shape and one pass find the same room.
+pub(crate) type PodKind = (ShapeId, Option<Pass>);
+
 /// Room only shrinks while a decision is made, so what was once too small for a shape stays so.
 /// That lets a long queue of similar jobs be refused without a look at the nodes.
 #[derive(Default)]
 pub(crate) struct Packer {
-    known: BTreeMap<ShapeId, Known>,
+    known: BTreeMap<PodKind, Known>,
     search_steps: u64,
 }
 
@@ -67,7 +70,7 @@ impl Packer {
             return best_fit(calendar, set, shape.eligible.iter(), window).ok();
         }
         let unknown = || Known { roomy: shape.eligible.iter().collect(), ceilings: Vec::new() };
-        let known = self.known.entry(set.shape).or_insert_with(unknown);
+        let known = self.known.entry((set.shape, calendar.pass)).or_insert_with(unknown);
         if known.ceilings.iter().any(|&(until, most)| until <= window.to && most < set.count) {
             return None;
         }

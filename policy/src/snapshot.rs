@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    MilliCpus, Node, NodeId, PodSet, QueuedJob, ResourceKind, RunningJob, Shape, ShapeId, Timestamp,
+    Closure, MilliCpus, Node, NodeId, PodSet, QueuedJob, ResourceKind, RunningJob, Shape, ShapeId, Timestamp,
 };
 
 /// One pool at one instant.
@@ -28,6 +28,10 @@ pub struct Snapshot {
     pub running_jobs: Vec<RunningJob>,
     /// What is left of the queues' and projects' limits.
     pub limits: Vec<Limit>,
+    /// The nodes that are set aside. A plugin that speaks version 1 of the wire format is not told. For it,
+    /// each job's shapes leave out the nodes that the job may not start on now.
+    #[serde(default)]
+    pub closures: Vec<Closure>,
 }
 
 impl Snapshot {
@@ -47,6 +51,12 @@ impl Snapshot {
     pub fn cpus_of(&self, pods: impl IntoIterator<Item = PodSet>) -> MilliCpus {
         let cpus = |set: PodSet| self.shape(set.shape).requests[0].saturating_mul(set.count.into());
         pods.into_iter().map(cpus).map(MilliCpus).sum()
+    }
+
+    /// Whether a closure keeps `job` off `node`, if it starts at `start` and keeps to its walltime.
+    #[inline]
+    pub fn is_closed_to(&self, job: &QueuedJob, node: NodeId, start: Timestamp) -> bool {
+        self.closures.iter().any(|closure| closure.bars(node, job.pass, start, start + job.longest_runtime()))
     }
 
     /// Sets `capacity_cpus` and `free_cpus` from the nodes.

@@ -7,10 +7,10 @@ use crate::allowance::Allowance;
 use crate::calendar::{Calendar, Window};
 use crate::earliest::{changes_after, first_start, fit_in_the_end};
 use crate::lines::Lines;
-use crate::packing::Packer;
+use crate::packing::{Packer, PodKind};
 use crate::{
-    Decision, Dispatch, MilliCpus, NEVER_TS, Placement, PodSet, QueuedJob, Reservation, Seconds, ShapeId,
-    Snapshot, StartReason, Timestamp,
+    Decision, Dispatch, MilliCpus, NEVER_TS, Placement, PodSet, QueuedJob, Reservation, Seconds, Snapshot,
+    StartReason, Timestamp,
 };
 
 /// How many steps of nodes' timelines one decision may look at.
@@ -27,7 +27,7 @@ pub fn earliest_start_for(snapshot: &Snapshot, job: &QueuedJob) -> Timestamp {
 
 /// The nodes' room from now on, with the starts and reservations made so far.
 ///
-/// Nothing done here takes a node over its capacity, breaks a limit, or uses room that an earlier
+/// Nothing done here takes a node over its capacity, breaks a limit, runs into a closure, or uses room that an earlier
 /// reservation holds. Methods ending in `_for` take the runtime to count on; the others use the
 /// job's `runtime_estimate_sec`.
 pub struct Timeline<'a> {
@@ -35,8 +35,8 @@ pub struct Timeline<'a> {
     packer: Packer,
     allowance: Allowance,
     free_cpus: MilliCpus,
-    /// By shape, each number of pods and runtime that found no room. More pods, for longer, will find none.
-    hopeless: BTreeMap<ShapeId, Vec<(u32, Seconds)>>,
+    /// By shape and pass, each number of pods and runtime that found no room. More pods, for longer, will find none.
+    hopeless: BTreeMap<PodKind, Vec<(u32, Seconds)>>,
     lines: Lines,
     decision: Decision,
 }
@@ -192,17 +192,40 @@ impl<'a> Timeline<'a> {
         if job.requested_cpus > self.free_cpus || !self.within_limits(job) || self.is_exhausted() {
             return None;
         }
-        let window = Window::new(self.calendar.snapshot.clock_ts, runtime);
-        self.packer.place(&mut self.calendar, &job.pods, window)
+        let now = self.calendar.snapshot.clock_ts;
+        self.calendar.pass = job.pass;
+        let placements = self.packer.place(&mut self.calendar, &job.pods, Window::new(now, runtime))?;
+        if !self.meets_a_closure(job, &placements, now) {
+            return Some(placements);
+        }
+        self.packer.place(&mut self.calendar, &job.pods, Window::new(now, job.longest_runtime()))
+    }
+
+    /// Room that was found for a predicted runtime may close within the job's walltime.
+    #[inline]
+    fn meets_a_closure(&self, job: &QueuedJob, placements: &[Placement], start: Timestamp) -> bool {
+        let snapshot = self.calendar.snapshot;
+        !snapshot.closures.is_empty()
+            && placements.iter().any(|pods| snapshot.is_closed_to(job, pods.node, start))
     }
 
     /// A thousand quotas may each have a job waiting, and a search for each would use up the decision's work.
     fn will_have_room(&mut self, job: &QueuedJob, runtime: Seconds) -> bool {
+        self.calendar.pass = job.pass;
         !self.is_exhausted() && fit_in_the_end(&mut self.calendar, &job.pods)
             || self.search(job, runtime).is_some()
     }
 
     fn search(&mut self, job: &QueuedJob, runtime: Seconds) -> Option<Room> {
+        self.calendar.pass = job.pass;
+        let (window, placements) = self.search_for(job, runtime)?;
+        if self.meets_a_closure(job, &placements, window.from) {
+            return self.search_for(job, job.longest_runtime());
+        }
+        Some((window, placements))
+    }
+
+    fn search_for(&mut self, job: &QueuedJob, runtime: Seconds) -> Option<Room> {
         if job.pods.iter().any(|&set| self.is_hopeless(set, runtime)) || self.is_exhausted() {
             return None;
         }
@@ -218,7 +241,7 @@ impl<'a> Timeline<'a> {
     }
 
     fn is_hopeless(&self, set: PodSet, runtime: Seconds) -> bool {
-        let mut known = self.hopeless.get(&set.shape).into_iter().flatten();
+        let mut known = self.hopeless.get(&(set.shape, self.calendar.pass)).into_iter().flatten();
         known.any(|&(pods, length)| set.count >= pods && runtime >= length)
     }
 
@@ -227,7 +250,7 @@ impl<'a> Timeline<'a> {
         let now = self.calendar.snapshot.clock_ts;
         let has_no_room = |&length: &Seconds| first_start(&mut self.calendar, set, now, length) == NEVER_TS;
         if let Some(length) = [Seconds(0), runtime].into_iter().find(has_no_room) {
-            self.hopeless.entry(set.shape).or_default().push((set.count, length));
+            self.hopeless.entry((set.shape, self.calendar.pass)).or_default().push((set.count, length));
         }
     }
 

@@ -10,14 +10,14 @@ use kube::{Api, Client};
 use thorq_crds::catalog::{Catalog, Entry};
 use thorq_crds::names::{Meta, label};
 use thorq_crds::quota::Quota;
-use thorq_crds::{ProjectShare, QueueTerms, TaskGroup, ThorQueue, WorkerPool};
+use thorq_crds::{NodeWindow, ProjectShare, QueueTerms, TaskGroup, ThorQueue, WorkerPool};
 
 use crate::watch::{Key, Need, Source, Watched, watch, watch_guarded};
 
 /// What users declare, as against the work that they submit.
 #[derive(Default)]
 pub struct Declared {
-    /// Queues, pools and projects.
+    /// Queues, pools, projects and windows.
     pub catalog: Catalog,
     /// Task groups.
     pub groups: BTreeMap<Key, Entry<TaskGroup>>,
@@ -33,6 +33,7 @@ pub enum Declaration {
     Queue(Key, Option<Entry<ThorQueue, QueueTerms>>),
     Pool(Key, Option<Entry<WorkerPool>>),
     Share(Key, Option<Entry<ProjectShare>>),
+    Window(Key, Option<Entry<NodeWindow>>),
     Group(Key, Option<Entry<TaskGroup>>),
     Quota(Key, Option<Quota>),
     QueuedNamespace(Key, Option<String>),
@@ -54,6 +55,16 @@ pub fn watches<U: 'static>(client: &Client, groups: Need, tag: fn(Box<Declaratio
         Source::new("namespaces", Need::Minor, namespaces, Declaration::QueuedNamespace),
     ];
     all.map(|source| source.map(move |change| tag(Box::new(change)))).into()
+}
+
+/// The watch of the NodeWindows, which only the planner needs.
+pub fn watch_windows(client: &Client) -> Source<Declaration> {
+    Source::new(
+        "nodewindows",
+        Need::Needed,
+        watch_guarded::<NodeWindow, _>(client, Entry::from),
+        Declaration::Window,
+    )
 }
 
 /// All objects of a cluster-scoped kind as they are now, by name.
@@ -80,6 +91,7 @@ impl Declared {
             Declaration::Queue(key, queue) => set(&mut self.catalog.queues, key.name.to_string(), queue),
             Declaration::Pool(key, pool) => set(&mut self.catalog.pools, key.name.to_string(), pool),
             Declaration::Share(key, share) => set(&mut self.catalog.shares, key.name.to_string(), share),
+            Declaration::Window(key, window) => set(&mut self.catalog.windows, key.name.to_string(), window),
             Declaration::Group(key, group) => set(&mut self.groups, key, group),
             Declaration::Quota(key, quota) => set(&mut self.quotas, key, quota),
             Declaration::QueuedNamespace(key, queue) => set(&mut self.queued_namespaces, key.name, queue),

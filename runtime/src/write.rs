@@ -11,7 +11,7 @@ use kube::{Api, Client};
 use serde_json::{Value, json};
 use thorq_crds::names::FINALIZER;
 use thorq_crds::task::Task;
-use thorq_crds::{ProjectShare, TaskGroup, ThorQueue, WorkerPool};
+use thorq_crds::{NodeWindow, ProjectShare, TaskGroup, ThorQueue, WorkerPool};
 use thorq_workloads::{FieldPath, Kinds, WorkloadKind};
 
 use crate::watch::Key;
@@ -26,6 +26,7 @@ pub enum Kind {
     ThorQueue,
     WorkerPool,
     ProjectShare,
+    NodeWindow,
     Workload(&'static WorkloadKind),
 }
 
@@ -54,6 +55,7 @@ impl Kind {
             Self::ThorQueue => ("ThorQueue", "thorq.dev"),
             Self::WorkerPool => ("WorkerPool", "thorq.dev"),
             Self::ProjectShare => ("ProjectShare", "thorq.dev"),
+            Self::NodeWindow => ("NodeWindow", "thorq.dev"),
             Self::Workload(kind) => (&kind.kind, &kind.group),
         }
     }
@@ -106,6 +108,7 @@ impl Kind {
             Self::ThorQueue => ApiResource::erase::<ThorQueue>(&()),
             Self::WorkerPool => ApiResource::erase::<WorkerPool>(&()),
             Self::ProjectShare => ApiResource::erase::<ProjectShare>(&()),
+            Self::NodeWindow => ApiResource::erase::<NodeWindow>(&()),
         }
     }
 }

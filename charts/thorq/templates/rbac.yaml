@@ -39,9 +39,9 @@ kind: ClusterRole
 {{ include "thorq.clusterMetadata" (list . "thorq-scheduler") }}
 rules:
   - {apiGroups: [thorq.dev], resources: {{ $declared }}, verbs: [list, watch]}
-  - {apiGroups: [thorq.dev], resources: [jobprofiles], verbs: [list, watch]}
+  - {apiGroups: [thorq.dev], resources: [jobprofiles, nodewindows], verbs: [list, watch]}
   - apiGroups: [thorq.dev]
-    resources: [thorqueues/status, workerpools/status, projectshares/status]
+    resources: [thorqueues/status, workerpools/status, projectshares/status, nodewindows/status]
     verbs: [patch]
   # The admission policy thorq-scheduler-edits keeps these patches to suspending, resuming and moving.
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch]}

@@ -13,7 +13,7 @@ kind: ClusterRole
     rbac.authorization.k8s.io/aggregate-to-view: "true"
 rules:
   - apiGroups: [thorq.dev]
-    resources: [thorqueues, workerpools, projectshares, taskgroups, jobprofiles]
+    resources: [thorqueues, workerpools, projectshares, taskgroups, jobprofiles, nodewindows]
     verbs: [get, list, watch]
 {{- /* These add verbs to a right to create or patch, which they do not give. */}}
 {{- range $verb := list "raise-priority" "lower-priority" }}

@@ -101,7 +101,9 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
 }
 
 /// The site, as `--manifests` would take it, with nothing that a replay does not read.
-fn manifests(LiveSite { catalog: Catalog { queues, pools, shares }, nodes, .. }: &LiveSite) -> Vec<Value> {
+fn manifests(
+    LiveSite { catalog: Catalog { queues, pools, shares, .. }, nodes, .. }: &LiveSite,
+) -> Vec<Value> {
     fn bare<K: serde::Serialize + ResourceExt, V>(entry: &Entry<K, V>) -> Option<Value> {
         let (mut object, name) = entry.sound().map(|object| (json!(object), object.name_any()))?;
         object["metadata"] = json!({"name": name});

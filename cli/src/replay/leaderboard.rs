@@ -20,6 +20,9 @@ pub fn columns(replay: &Replay) -> Vec<&'static str> {
     if replay.admitted.scenario.preempts() {
         columns.extend(["PREEMPTIONS", "WASTED CPU"]);
     }
+    if !replay.admitted.scenario.windows.is_empty() {
+        columns.push("CPU-HOURS SAVED");
+    }
     columns.push("STATUS");
     columns
 }
@@ -67,6 +70,9 @@ pub fn row(replay: &Replay, run: &Run) -> Vec<String> {
     if replay.admitted.scenario.preempts() {
         cells.extend([metrics.preemptions.to_string(), format!("{:.2}%", 100.0 * metrics.wasted_cpu)]);
     }
+    if !replay.admitted.scenario.windows.is_empty() {
+        cells.push(run.saved_cpu_hours.map_or("-".into(), |hours| format!("{hours:.1}")));
+    }
     cells.push(status(run).into());
     cells
 }
@@ -95,10 +101,16 @@ pub fn notes(replay: &Replay) -> Vec<String> {
     let has_volunteers = admitted.scenario.jobs.iter().any(|job| job.preemptible.is_some());
     let idle = match (admitted.scenario.preempts(), has_volunteers) {
         (true, false) => Some("No job is preemptible, so none is stopped; see --preemptible.".into()),
-        (false, true) => Some("No pool preempts, so no job is stopped; see --preempt.".into()),
+        (false, true) if admitted.scenario.windows.is_empty() => {
+            Some("No pool preempts, so no job is stopped; see --preempt.".into())
+        }
         _ => None,
     };
-    admitted.notes().into_iter().chain(estimates).chain(oracle).chain(idle).collect()
+    let windows = (!admitted.scenario.windows.is_empty()).then(|| {
+        let lead = thorq_crds::walltime::format(admitted.scenario.longest_walltime());
+        format!("The CPU-hours saved are against cordoning each NodeWindow's nodes {lead} ahead, the longest walltime.")
+    });
+    admitted.notes().into_iter().chain(estimates).chain(oracle).chain(idle).chain(windows).collect()
 }
 
 pub fn table(replay: &Replay) -> String {
@@ -115,7 +127,7 @@ pub fn json(replay: &Replay) -> Vec<Value> {
     let admitted = &replay.admitted;
     let entry = |run: &Run| {
         let metrics = &run.metrics;
-        let result = json!({
+        let mut result = json!({
             "status": status(run),
             "problem": run.problem(),
             "jobs": admitted.ids.len(),
@@ -145,6 +157,9 @@ pub fn json(replay: &Replay) -> Vec<Value> {
                 "jain_slowdown": metrics.jain_slowdown,
             },
         });
+        if let Some(hours) = run.saved_cpu_hours {
+            result["metrics"]["cpu_hours_saved_against_cordon"] = json!(hours);
+        }
         json!({"trace": replay.name, "policy": run.policy, "result": result})
     };
     replay.runs.iter().map(entry).collect()

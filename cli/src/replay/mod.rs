@@ -14,7 +14,7 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 use rayon::prelude::*;
 use thorq_engine::plugin::Plugin;
 use thorq_engine::registry::{Registry, Scheduler};
-use thorq_engine::replay::{Metrics, Schedule, replay};
+use thorq_engine::replay::{Metrics, Scenario, Schedule, replay};
 
 use self::preemption::PreemptionArgs;
 use crate::output::{self, Format};
@@ -71,6 +71,8 @@ struct Run {
     schedule: Schedule,
     metrics: Metrics,
     took: Duration,
+    /// If there are NodeWindows: the CPU-hours of work before them that a cordon would have cost.
+    saved_cpu_hours: Option<f64>,
 }
 
 pub fn run(args: &Args) -> Result<()> {
@@ -177,16 +179,30 @@ fn run_all(admitted: &Admitted, line_ups: &[Vec<Scheduler>], oracle: bool) -> Ve
         let mut ids: Vec<_> = policies.iter().map(Scheduler::id).collect();
         ids.sort();
         ids.dedup();
+        let took = began.elapsed();
         Run {
+            saved_cpu_hours: saved_against_cordons(scenario, &schedule, policies, oracle),
             policy: ids.join("+"),
             metrics: Metrics::of(scenario, &schedule),
             schedule,
-            took: began.elapsed(),
+            took,
         }
     };
     let runs = line_ups.par_iter().with_max_len(1).map(run).collect();
     bar.finish_and_clear();
     runs
+}
+
+/// Replays the same time again with each window's nodes cordoned the longest walltime ahead, and compares.
+fn saved_against_cordons(
+    scenario: &Scenario,
+    schedule: &Schedule,
+    policies: &[Scheduler],
+    oracle: bool,
+) -> Option<f64> {
+    let last_end = schedule.runs.iter().map(|run| run.end).max().filter(|_| !scenario.windows.is_empty())?;
+    let cordoned = replay(&scenario.with_cordons(last_end), policies, oracle, &|_| {});
+    Some((schedule.work_before_windows - cordoned.work_before_windows) / 3600.0)
 }
 
 fn trace_name(path: &Path) -> String {

@@ -24,8 +24,17 @@ pub struct LiveSite {
 impl LiveSite {
     pub async fn read(cluster: &Cluster) -> kube::Result<Self> {
         let client = &cluster.client;
-        let catalog =
-            Catalog { queues: list(client).await?, pools: list(client).await?, shares: list(client).await? };
+        let windows = match list(client).await {
+            // A role that was written for the first release does not cover them.
+            Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => BTreeMap::new(),
+            listed => listed?,
+        };
+        let catalog = Catalog {
+            queues: list(client).await?,
+            pools: list(client).await?,
+            shares: list(client).await?,
+            windows,
+        };
         let nodes = Api::<Node>::all(client.clone()).list(&ListParams::default()).await?;
         let mut nodes: BTreeMap<_, _> = nodes.into_iter().map(|node| (node.name_any(), node)).collect();
         let (unfinished, mut pods) =

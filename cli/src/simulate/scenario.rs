@@ -60,6 +60,7 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
     let policies = specs.iter().map(|spec| spec.policy.clone()).collect();
     let (mut limits, beginning) = (Vec::new(), trace.jobs.first().map_or(Timestamp(0), |job| job.submit));
     let pool_id = |name: &str| Some(PoolId(pools.keys().position(|pool| pool == name)? as u32));
+    let windows = site.catalog.windows.values();
     let scenario = Scenario {
         pools: pools.values().map(PoolNodes::empty_snapshot).collect(),
         jobs: Vec::with_capacity(trace.jobs.len()),
@@ -69,6 +70,7 @@ pub fn admit(mut trace: Trace, site: &Site) -> Result<Admitted> {
         quota_resources: projects.quota_resources.clone(),
         pool_terms: projects.pool_terms.values().cloned().collect(),
         preemption: specs.iter().map(|spec| spec.preemption_rules()).collect(),
+        windows: windows.filter_map(|entry| entry.sound()?.lay_out(pools.values(), &projects)).collect(),
         window: site.accounting.window,
         ..Scenario::default()
     };

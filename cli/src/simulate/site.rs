@@ -53,12 +53,17 @@ impl Site {
             queues: objects.entries(Entry::from)?,
             pools: objects.entries(Entry::from)?,
             shares: objects.entries(Entry::from)?,
+            windows: objects.entries(Entry::from)?,
         };
         let mut nodes = objects.read::<Node>()?;
-        let declared = nodes.len() + catalog.queues.len() + catalog.pools.len() + catalog.shares.len();
+        let declared = nodes.len()
+            + catalog.queues.len()
+            + catalog.pools.len()
+            + catalog.shares.len()
+            + catalog.windows.len();
         ensure!(
             declared > 0 || manifests.is_empty(),
-            "it has no Node, WorkerPool, ThorQueue or ProjectShare"
+            "it has no Node, WorkerPool, ThorQueue, ProjectShare or NodeWindow"
         );
         // The chart makes this one.
         let default: WorkerPool =

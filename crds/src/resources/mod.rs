@@ -10,6 +10,7 @@ mod queue;
 mod schema;
 mod share;
 mod task_group;
+mod window;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{Condition, Time};
 pub use pool::*;
@@ -19,6 +20,7 @@ pub use project_limits::*;
 pub use queue::*;
 pub use share::*;
 pub use task_group::*;
+pub use window::*;
 
 /// What a condition says: `Ready`, unless another is named.
 #[derive(Clone, Debug, PartialEq, Eq)]

@@ -96,16 +96,21 @@ fn length_of_time(what: &str, digit: &str) -> Schema {
     })
 }
 
-/// CEL for `default <= max`. Its `duration` knows neither days nor colons.
-pub fn default_within_max() -> String {
-    let seconds = |field: &str| {
-        "(X.contains('-') ? int(X.split('-')[0]) * 86400 + duration(X.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) \
+/// CEL for the seconds in a time. Its `duration` knows neither days nor colons.
+fn seconds(field: &str) -> String {
+    "(X.contains('-') ? int(X.split('-')[0]) * 86400 + duration(X.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) \
          + (!X.contains(':') ? 'h' : X.indexOf(':') == X.lastIndexOf(':') ? 'm' : 's')).getSeconds() \
          : X.contains(':') ? duration(X.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() \
          : X.contains('d') ? int(X.split('d')[0]) * 86400 + duration(X.replace('d', 'ns')).getSeconds() \
          : duration(X).getSeconds())"
             .replace('X', field)
-    };
+}
+
+pub fn every_longer_than_duration() -> String {
+    format!("!has(self.every) || {} < {}", seconds("self.duration"), seconds("self.every"))
+}
+
+pub fn default_within_max() -> String {
     format!("!has(self.default) || !has(self.max) || {} <= {}", seconds("self.default"), seconds("self.max"))
 }
 

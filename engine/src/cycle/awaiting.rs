@@ -99,6 +99,7 @@ impl State {
             let snapshot = &self.pools[pool.0 as usize].snapshot;
             entries.awaiting[nth].is_free = can_start
                 && check_room(snapshot, &placements).is_ok()
+                && !placements.iter().any(|pods| snapshot.is_closed_to(&shown, pods.node, now))
                 && to_fit.all(|&charge| self.limits.allow(&[charge]));
             charges.retain(|charge| !self.limits.is_binding(charge.limit));
             charges.extend(shown.charges);

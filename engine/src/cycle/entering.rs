@@ -8,7 +8,7 @@ use thorq_policy::{
     Timestamp,
 };
 
-use crate::job::{Candidate, Job, JobId, Phase, PlacedPods, PoolId, Purpose, SlotFilling, Unpicked};
+use crate::job::{Candidate, Job, JobId, Order, Phase, PlacedPods, PoolId, Purpose, SlotFilling, Unpicked};
 use crate::shares::Load;
 use crate::state::{Entries, Freshness, Holding, Queued, State, Taken};
 
@@ -21,7 +21,7 @@ impl State {
             self.expiries.pop_first();
             self.job_mut(id);
         }
-        if self.budgets_due.is_some_and(|due| due <= now) {
+        if [self.budgets_due, self.windows_change_at].into_iter().flatten().any(|due| due <= now) {
             self.freshness = Freshness::Changed;
         }
         if self.freshness != Freshness::Changed {
@@ -78,6 +78,9 @@ impl State {
             pool.update_queue();
             pool.earn_allowance(now);
             pool.plan = None;
+        }
+        if !self.windows.is_empty() {
+            self.show_windows(now);
         }
         self.freshness = Freshness::Undecided;
     }
@@ -163,7 +166,9 @@ impl State {
         filling: &SlotFilling,
         now: Timestamp,
     ) {
-        match job.next_order(filling, now) {
+        let for_window =
+            self.next_stop_for_a_window(job, now).map(|(due, window)| (due, Order::StopFor(window)));
+        match job.next_order(filling, now).into_iter().chain(for_window).min_by_key(|&(due, _)| due) {
             Some((due, order)) if due <= now => drop(self.orders.insert(id, order)),
             later => entries.expire_by(later.map(|(due, _)| due), now),
         }
@@ -240,6 +245,8 @@ impl State {
         queued.completes_gang = matches!(candidate.purpose, Purpose::Repair(_));
         queued.project = ProjectId(self.usage.leaf(terms.project, terms.user_key));
         queued.user = terms.user.id;
+        queued.pass = self.pass_of(terms.project);
+        queued.stated_walltime_sec = candidate.walltime.stated().unwrap_or_default();
         // A job that holds room has its place among the running jobs already.
         if !entries.holds_room() {
             queued.charges.extend(self.limits.for_job(terms));

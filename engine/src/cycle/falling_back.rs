@@ -60,6 +60,7 @@ impl State {
                 let (Some(pool), None) = (terms.pool, &terms.blocker) else { continue };
                 let (snapshot, mut queued) = (&self.pools[pool.0 as usize].snapshot, QueuedJob::default());
                 (queued.requested_cpus, queued.pods) = (snapshot.cpus_of(pods.iter().copied()), pods);
+                (queued.pass, queued.runtime_estimate_sec) = (self.pass_of(terms.project), walltime);
                 if timelines
                     .entry(pool)
                     .or_insert_with(|| Timeline::new(snapshot))

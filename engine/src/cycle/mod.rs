@@ -42,7 +42,7 @@ impl State {
             return Some(now);
         }
         let expiry = self.expiries.first().map(|&(at, _)| at);
-        expiry.into_iter().chain(self.budgets_due).min().map(|at| at.max(now))
+        expiry.into_iter().chain(self.budgets_due).chain(self.windows_due()).min().map(|at| at.max(now))
     }
 
     /// Asks each pool's policy once, if anything has changed, and books what starts.
@@ -115,6 +115,7 @@ impl State {
         }
 
         let retry_shapes = self.keep_retries_off_failed_nodes(id);
+        let open_shapes = self.keep_a_plugin_off_closed_nodes(id);
         // 5. Policy: the default one stands in for a plugin that fails.
         let pool = &mut self.pools[id.0 as usize];
         let mut decision = None;
@@ -135,6 +136,7 @@ impl State {
         if let Some(&(_, first)) = plan.dropped.first() {
             actions.push(Action::ReportDroppedStarts { pool: id, count: plan.dropped.len(), first });
         }
+        open_shapes.undo(&mut pool.snapshot, &mut plan);
         retry_shapes.undo(&mut pool.snapshot, &mut plan);
         plan
     }

@@ -1,8 +1,12 @@
 //! Keeps a policy off some nodes, in a way that every plugin understands.
 
+use foldhash::HashMap;
 use thorq_policy::{ShapeId, Snapshot};
 
 use crate::check::Plan;
+use crate::job::PoolId;
+use crate::registry::Scheduler;
+use crate::state::State;
 
 /// Shapes that stand in a snapshot for one decision, in place of shapes that may use more nodes.
 #[derive(Default)]
@@ -27,5 +31,34 @@ impl NarrowedShapes {
                 *shape = self.originals[nth];
             }
         }
+    }
+}
+
+impl State {
+    /// A plugin is not told of closures, so each job's shapes leave out the nodes that it may not start on now.
+    pub(super) fn keep_a_plugin_off_closed_nodes(&mut self, id: PoolId) -> NarrowedShapes {
+        let (pool, mut narrowed) = (&mut self.pools[id.0 as usize], NarrowedShapes::default());
+        let Snapshot { clock_ts: now, closures, shapes, queued_jobs, .. } = &mut pool.snapshot;
+        if closures.is_empty() || matches!(pool.policy, Scheduler::BuiltIn(..)) {
+            return narrowed;
+        }
+        let mut known = HashMap::default();
+        for job in queued_jobs {
+            let is_met = |&place: &usize| {
+                closures[place].met_by(job.pass, *now, *now + job.longest_runtime()).is_some()
+            };
+            let met: Vec<_> = (0..closures.len()).filter(is_met).collect();
+            for set in job.pods.iter_mut().filter(|_| !met.is_empty()) {
+                set.shape = *known.entry((set.shape, met.clone())).or_insert_with(|| {
+                    let mut shape = shapes[set.shape.0 as usize].clone();
+                    let is_open = |&node: &_| met.iter().all(|&place| !closures[place].nodes.contains(node));
+                    shape.eligible = shape.eligible.iter().filter(is_open).collect();
+                    narrowed.originals.push(set.shape);
+                    shapes.push(shape);
+                    ShapeId(shapes.len() as u32 - 1)
+                });
+            }
+        }
+        narrowed
     }
 }

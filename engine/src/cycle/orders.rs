@@ -45,7 +45,8 @@ impl State {
                     job.orders.note_order(now);
                     actions.push(Action::Resume(id));
                 }
-                Order::StopOverrun => actions.push(self.stop_overrun(id, now)),
+                Order::StopOverrun => actions.push(self.stop_with_no_asker(id, None, now)),
+                Order::StopFor(window) => actions.push(self.stop_with_no_asker(id, Some(window), now)),
                 Order::PreemptAgain(unrecorded) => {
                     job.orders.note_order(now);
                     actions.push(Action::PreemptAgain { job: id, unrecorded });

@@ -7,6 +7,7 @@ use crate::check::Plan;
 use crate::job::{AwaitedRoom, JobId, Observation, PodsOnNode, PoolId};
 use crate::preemption::{Choice, ROOM_KEPT_FOR, Reason, Rules};
 use crate::state::State;
+use crate::window::WindowId;
 
 impl State {
     /// Whether a job in the pool's queue might get room that the policy cannot give it.
@@ -50,7 +51,7 @@ impl State {
         };
         for victim in &choice.victims {
             let job = self.job_mut(victim.job).expect("a victim is known");
-            let preemption = job.preempt(Some((asker, victim.reason)), victim.unsaved, max_grace, now);
+            let preemption = job.preempt(Some((asker, victim.reason)), None, victim.unsaved, max_grace, now);
             actions.push(Action::Preempt { job: victim.job, preemption });
         }
         if !room.victims.is_empty() {
@@ -64,8 +65,13 @@ impl State {
         true
     }
 
-    /// Stops a job that has preempted for being short, and has outlasted its walltime.
-    pub(super) fn stop_overrun(&mut self, id: JobId, now: Timestamp) -> Action {
+    /// Stops a job for a `window`; or with none, one that has preempted for being short and outlasted its walltime.
+    pub(super) fn stop_with_no_asker(
+        &mut self,
+        id: JobId,
+        window: Option<WindowId>,
+        now: Timestamp,
+    ) -> Action {
         let (job, entries) = &*self.jobs[&id];
         let Observation { terms, run, .. } = &job.observed;
         let work = run.map(|run| now - run.timing.started).unwrap_or_default();
@@ -74,10 +80,12 @@ impl State {
         let mut max_grace = Rules::default().max_grace;
         if let Some(pool) = terms.pool.map(|pool| &mut self.pools[pool.0 as usize]) {
             max_grace = pool.preemption.max_grace;
-            pool.spend_allowance(units * lost.0 as f64);
+            pool.spend_allowance(if window.is_none() { units * lost.0 as f64 } else { 0.0 });
         }
-        self.understated.insert(terms.user_key, now);
+        if window.is_none() {
+            self.understated.insert(terms.user_key, now);
+        }
         let job = self.job_mut(id).expect("a job with an order is known");
-        Action::Preempt { job: id, preemption: job.preempt(None, lost, max_grace, now) }
+        Action::Preempt { job: id, preemption: job.preempt(None, window, lost, max_grace, now) }
     }
 }

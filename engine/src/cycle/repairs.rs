@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use smallvec::smallvec;
-use thorq_policy::{EstimateSource, NodeId, Snapshot, Timestamp};
+use thorq_policy::{EstimateSource, NodeId, Seconds, Snapshot, Timestamp};
 
 use super::action::{Action, Assignment};
 use crate::job::{
@@ -49,7 +49,10 @@ impl State {
             let load = self.load(shape).clone();
             let charges = self.limits.for_pods(terms.project, Some(terms.user_key), Some(pool), &load);
             let free_node = own_node.filter(|&node| {
-                self.pools[pool.0 as usize].has_room(node, shape) && self.limits.allow(&charges)
+                let (pool, pass) = (&self.pools[pool.0 as usize], self.pass_of(terms.project));
+                let is_closed =
+                    pool.snapshot.closures.iter().any(|each| each.bars(node, pass, now, now + Seconds(1)));
+                pool.has_room(node, shape) && !is_closed && self.limits.allow(&charges)
             });
             let replacement = find_replacement(lost, free_node, &unpicked.sets, snapshot);
             let kept_until = lost.room_kept_until(replacement.is_some(), now);

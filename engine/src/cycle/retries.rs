@@ -22,7 +22,8 @@ impl State {
             let mut queue = std::mem::take(&mut pool.snapshot.queued_jobs);
             let first_of_job = retry_shapes.originals.len();
             for queued in queue.iter_mut().filter(|queued| self.queued[&queued.job_id].job == retrying) {
-                let mut trial = QueuedJob::default();
+                let mut trial = queued.clone();
+                (trial.pods, trial.charges, trial.requested_cpus) = Default::default();
                 for set in &queued.pods {
                     let known = retry_shapes.originals[first_of_job..]
                         .iter()
@@ -52,7 +53,7 @@ impl State {
     pub fn other_node(&mut self, pod: &MovingPod, offered: &[NodeKey], now: Timestamp) -> Option<NodeKey> {
         self.update_plans(now);
         let terms = &self.job(pod.job)?.observed.terms;
-        let (id, priority) = (terms.pool?, terms.priority);
+        let (id, priority, pass) = (terms.pool?, terms.priority, self.pass_of(terms.project));
         let pool = &self.pools[id.0 as usize];
         let mut shape = pool.snapshot.shape(pod.shape).clone();
         let in_pool = offered.iter().filter_map(|&node| self.locate(node)).filter(|&(its, _)| its == id);
@@ -71,6 +72,7 @@ impl State {
         let pool = &mut self.pools[id.0 as usize];
         let mut job = QueuedJob::default();
         job.pods = vec![PodSet::new(ShapeId(pool.snapshot.shapes.len() as u32), 1)];
+        job.pass = pass;
         pool.snapshot.shapes.push(shape);
         pool.snapshot.clock_ts = now;
         let mut timeline = Timeline::new(&pool.snapshot);

@@ -31,6 +31,15 @@ pub enum Obstacle {
     LimitKept(LimitId),
     /// It has room reserved from this time. It may have room now, but not for its whole walltime.
     Reserved(Timestamp, Option<Arc<Shortage>>),
+    /// It has room now, but only on nodes that a window closes within its walltime.
+    Window {
+        /// The window's name.
+        name: String,
+        /// When its nodes are closed.
+        closed: (Timestamp, Timestamp),
+        /// When the job's reservation begins, if it has one.
+        reserved: Option<Timestamp>,
+    },
     /// Running jobs have the room.
     Short(Arc<Shortage>),
     /// It has room now, but would delay this job's reservation, which begins then.
@@ -58,8 +67,14 @@ pub fn explain(snapshot: &Snapshot, plan: &Plan) -> Vec<(JobId, Obstacle)> {
     }
     let (mut now, mut when_drained) = (Room::at(snapshot, snapshot.clock_ts), Room::at(snapshot, NEVER_TS));
     let (mut when_empty, mut shortages) = (Room::empty(snapshot), Shortages::new(snapshot));
+    let mut unreserved = Timeline::new(snapshot);
     let mut obstacle = |job: &QueuedJob| {
         let shortage = (!now.fits(job)).then(|| shortages.of(job));
+        if shortage.is_none()
+            && let Some((name, closed)) = window_in_the_way(snapshot, &mut unreserved, job)
+        {
+            return Obstacle::Window { name, closed, reserved: reserved.get(&job.job_id).copied() };
+        }
         if let Some(&start) = reserved.get(&job.job_id) {
             return Obstacle::Reserved(start, shortage);
         }
@@ -87,6 +102,23 @@ pub fn explain(snapshot: &Snapshot, plan: &Plan) -> Vec<(JobId, Obstacle)> {
         );
     }
     found.into_iter().map(|(job, obstacle)| (job.job_id, obstacle)).collect()
+}
+
+/// For a job that has room now. On a timeline with no reservations, only a closure can keep such a job waiting.
+fn window_in_the_way(
+    snapshot: &Snapshot,
+    unreserved: &mut Timeline,
+    job: &QueuedJob,
+) -> Option<(String, (Timestamp, Timestamp))> {
+    let now = snapshot.clock_ts;
+    let may_use = |node| job.pods.iter().any(|set| snapshot.shape(set.shape).eligible.contains(node));
+    let met = snapshot.closures.iter().filter_map(|closure| {
+        let closed = closure.met_by(job.pass, now, now + job.longest_runtime())?;
+        closure.nodes.iter().any(may_use).then_some((closed, &closure.name))
+    });
+    let (closed, name) = met.min().filter(|_| unreserved.within_limits(job))?;
+    (!unreserved.fits_now_for(job, job.runtime_estimate_sec) && !unreserved.is_exhausted())
+        .then(|| (name.clone(), closed))
 }
 
 /// A reservation holds its part of a limit, and a job that waits for a limit keeps the rest.

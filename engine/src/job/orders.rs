@@ -11,6 +11,7 @@ use super::run::{Progress, Run};
 use super::slot_filling::{PodsInSlots, SlotFilling};
 use super::terms::Gang;
 use super::{GATHER_FOR, Job, Observation};
+use crate::window::WindowId;
 
 /// A stop or a resumption that has not shown after this long is ordered again.
 const REPEAT_AFTER: Seconds = Seconds(5);
@@ -55,6 +56,8 @@ pub(crate) enum Order {
     Resume,
     /// It has preempted for being short, and has outlasted its walltime.
     StopOverrun,
+    /// It is preemptible, and on the nodes of a window that has opened.
+    StopFor(WindowId),
     PreemptAgain(Option<Preemption>),
     /// Its grace as a victim is over.
     DeletePods,
@@ -109,20 +112,26 @@ impl Job {
         if self.is_being_preempted(now) {
             return self.order_for_victim(now);
         }
-        if self.is_to_be_requeued() {
+        if self.is_to_be_requeued(now) {
             return Some((self.orders.quiet_until, Order::Stop(StopCause::Requeued)));
         }
         let overrun = self.overruns_at().map(|at| (at, Order::StopOverrun));
         overrun.into_iter().chain(self.order_for_start(filling, now)).min_by_key(|&(due, _)| due)
     }
 
-    fn is_to_be_requeued(&self) -> bool {
-        let Observation { terms, is_suspended_by_thorq, .. } = &self.observed;
+    /// Whether a run of it is on, which is neither suspended nor preempted.
+    pub(crate) fn has_a_run_to_stop(&self, now: Timestamp) -> bool {
+        let is_suspended = self.is_suspended() || self.observed.is_suspended_by_thorq;
+        self.current_run().is_some() && !is_suspended && !self.is_being_preempted(now)
+    }
+
+    fn is_to_be_requeued(&self, now: Timestamp) -> bool {
+        let terms = &self.observed.terms;
         let is_named = |run: &Run| Some(run.number) == terms.requeue && run.progress != Progress::Booked;
         terms.requeue.is_some()
             && terms.returns_as.is_some()
             && self.current_run().is_some_and(is_named)
-            && !(*is_suspended_by_thorq || self.is_suspended())
+            && self.has_a_run_to_stop(now)
     }
 
     /// An order that gets a run going, or gives up on one that does not get going.

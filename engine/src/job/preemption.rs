@@ -9,6 +9,7 @@ use super::run::Progress;
 use super::{Job, JobId, Observation};
 use crate::cycle::{Assignment, Role, Start};
 use crate::preemption::{ROOM_KEPT_FOR, Reason, TIME_TO_STOP};
+use crate::window::WindowId;
 
 /// A pod that will be gone so soon need not be deleted again.
 const AT_ONCE: Seconds = Seconds(2);
@@ -33,8 +34,10 @@ pub struct Preempted {
 pub struct Preemption {
     /// What the victim's observations are to say from now on.
     pub record: Preempted,
-    /// The job that gets the room, and why. None if the victim has [overrun](Preempted::has_overrun).
+    /// The job that gets the room, and why. None if it is for a window, or the victim has [overrun](Preempted::has_overrun).
     pub by: Option<(JobId, Reason)>,
+    /// The window that has opened on its nodes.
+    pub window: Option<WindowId>,
     /// The longest that one of its pods has worked since it last saved.
     pub lost: Seconds,
 }
@@ -125,6 +128,7 @@ impl Job {
     pub(crate) fn preempt(
         &mut self,
         by: Option<(JobId, Reason)>,
+        window: Option<WindowId>,
         lost: Seconds,
         max_grace: Seconds,
         now: Timestamp,
@@ -138,10 +142,10 @@ impl Job {
             times: before.map_or(0, |before| before.times).saturating_add(1),
             at: now,
             gone_by: now + max_grace,
-            has_overrun: by.is_none(),
+            has_overrun: by.is_none() && window.is_none(),
             time_on_nodes: Seconds(earlier_runs + this_run),
         };
-        let preemption = Preemption { record, by, lost };
+        let preemption = Preemption { record, by, window, lost };
         (self.observed.preempted, self.unrecorded) = (Some(record), Some(Box::new(preemption)));
         self.orders.note_order(now);
         self.awaited.clear();

@@ -311,7 +311,8 @@ impl<'a> Chooser<'a> {
         };
         let promises: Vec<_> = self.promises.iter().filter(counts).map(|&(_, promise)| promise).collect();
         let stopped: Vec<_> = asker.job.awaited_room().flat_map(|room| &room.victims).copied().collect();
-        let room = Room::new(&self.pool.snapshot, &queued.pods, &promises);
+        let mut room = Room::new(&self.pool.snapshot, &queued.pods, &promises);
+        room.keep_off_closed_nodes(queued, [self.now, self.now + self.pool.preemption.max_grace]);
         let choice = Search::new(releases, &may_stop, room, &balances)
             .run(&stopped)
             .map(|found| self.choice(queued, asker.owed.unwrap_or(reason), found, &reasons));

@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 
 use smallvec::SmallVec;
-use thorq_policy::{Exclusion, NEVER_TS, NodeId, Placement, PodSet, Shape, ShapeId, Snapshot, Timestamp};
+use thorq_policy::{
+    Exclusion, NEVER_TS, NodeId, Placement, PodSet, QueuedJob, Shape, ShapeId, Snapshot, Timestamp,
+};
 
 /// Room that is promised to a job ahead, from a time at which the waiting job would still run.
 pub(super) type Promise<'a> = (Timestamp, &'a [Placement]);
@@ -18,7 +20,7 @@ pub(super) struct Room<'a> {
     promised_from: Vec<Timestamp>,
     /// By node and resource, what will be free then, beyond the promises.
     free_then: Vec<i64>,
-    /// By set and node, how many pods there keep that set away. Empty for a set with no exclusions.
+    /// By set and node, how many pods or windows there keep that set away. Empty if none can.
     conflicts: SmallVec<[Vec<i64>; 1]>,
     /// By set, how many of its pods would fit if the job had no others.
     totals: SmallVec<[u64; 1]>,
@@ -48,6 +50,22 @@ impl<'a> Room<'a> {
         }
         room.count_anew();
         room
+    }
+
+    /// Leaves no room on the nodes that a window closes to `job`, if that starts at either of these times.
+    pub fn keep_off_closed_nodes(&mut self, job: &QueuedJob, starts: [Timestamp; 2]) {
+        let snapshot = self.snapshot;
+        if snapshot.closures.is_empty() {
+            return;
+        }
+        for conflicts in &mut self.conflicts {
+            conflicts.resize(snapshot.nodes.len(), 0);
+            for (count, node) in conflicts.iter_mut().zip(0..) {
+                *count +=
+                    i64::from(starts.iter().any(|&start| snapshot.is_closed_to(job, NodeId(node), start)));
+            }
+        }
+        self.count_anew();
     }
 
     fn keep(&mut self, promises: &[Promise]) {

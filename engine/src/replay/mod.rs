@@ -21,6 +21,7 @@ use crate::check::Fault;
 use crate::plugin::PluginError;
 use crate::preemption::{Preemptible, Rules};
 use crate::shares::{PoolTerms, Prices, ProjectLayout};
+use crate::window::Window;
 
 /// What is replayed, and on what.
 #[derive(Clone, Debug, Default)]
@@ -42,6 +43,8 @@ pub struct Scenario {
     pub pool_terms: Vec<PoolTerms>,
     /// For each pool. One that is left out does not preempt.
     pub preemption: Vec<Rules>,
+    /// The nodes that are set aside.
+    pub windows: Vec<Window>,
     /// What usage is averaged over.
     pub window: Seconds,
     /// When to stop, though jobs are left.
@@ -108,6 +111,9 @@ pub struct Schedule {
     pub later_starts: Vec<(usize, Timestamp)>,
     /// How many times a job was preempted.
     pub preemptions: u64,
+    /// The CPU-seconds of work on the windows' nodes, in the [longest walltime](Scenario::longest_walltime)
+    /// before each opening.
+    pub work_before_windows: f64,
     /// How many times an invariant was broken.
     pub violations: u64,
     /// The first time.
@@ -152,6 +158,18 @@ impl Scenario {
     /// The CPUs of all pools.
     pub fn capacity(&self) -> MilliCpus {
         self.pools.iter().map(|pool| pool.capacity_cpus).sum()
+    }
+
+    /// How long before a window its nodes would have to be cordoned, to be empty when it opens.
+    pub fn longest_walltime(&self) -> Seconds {
+        self.jobs.iter().map(|job| job.stated.unwrap_or(job.default_walltime)).max().unwrap_or_default()
+    }
+
+    /// The same scenario up to `until`, with such a cordon in place of each window.
+    pub fn with_cordons(&self, until: Timestamp) -> Self {
+        let margin = self.longest_walltime();
+        let cordon = |window: &Window| Window { margin, is_cordon: true, ..window.clone() };
+        Self { windows: self.windows.iter().map(cordon).collect(), until: Some(until), ..self.clone() }
     }
 
     /// Whether any pool preempts.

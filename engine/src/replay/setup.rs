@@ -42,6 +42,7 @@ impl<'a> Setup<'a> {
             projects: projects.clone(),
             quota_resources: quota_resources.clone(),
             window: *window,
+            windows: self.scenario.windows.clone(),
             knows_true_ends: oracle,
             ..Layout::default()
         };

@@ -1,6 +1,6 @@
 //! The event loop. At each instant pods end, jobs arrive, and the cycle runs until nothing more starts.
 
-use thorq_policy::{EstimateSource, Timestamp};
+use thorq_policy::{EstimateSource, Seconds, Timestamp};
 
 use super::backlog::Backlog;
 use super::runs::Runs;
@@ -68,7 +68,9 @@ struct Simulation<'a> {
 impl Simulation<'_> {
     fn run(&mut self, progress: &dyn Fn(u64)) -> Result<(), (Timestamp, PluginError)> {
         let (mut next_cycle, mut ended) = (self.start_running_jobs()?, 0);
+        let (mut last, lead) = (None, self.scenario.longest_walltime());
         while let Some(now) = self.next_instant(next_cycle) {
+            self.count_work_before_windows(last.replace(now), Some(now), lead);
             ended += self.end_pods(now);
             self.let_jobs_arrive(now);
             next_cycle = self.cycle(now)?;
@@ -76,8 +78,15 @@ impl Simulation<'_> {
                 progress(std::mem::take(&mut ended));
             }
         }
+        self.count_work_before_windows(last, self.scenario.until, lead);
         progress(ended);
         Ok(())
+    }
+
+    fn count_work_before_windows(&mut self, from: Option<Timestamp>, to: Option<Timestamp>, lead: Seconds) {
+        if let Some((from, to)) = from.zip(to) {
+            self.schedule.work_before_windows += self.cluster.state.work_before_windows(from, to, lead);
+        }
     }
 
     /// None when the replay is over.
@@ -155,7 +164,7 @@ impl Simulation<'_> {
                 }
             }
         }
-        if self.oracle && !is_cut_short && !self.scenario.preempts() {
+        if self.oracle && !is_cut_short && !self.scenario.preempts() && self.scenario.windows.is_empty() {
             self.cluster.state.enter_changed_jobs(now);
             return Ok(self.cluster.state.budgets_due);
         }

@@ -6,6 +6,7 @@ use crate::job::NodeKey;
 use crate::preemption::Rules;
 use crate::registry::Scheduler;
 use crate::shares::{Load, PoolTerms, ProjectLayout};
+use crate::window::Window;
 
 /// All that an administrator declares, and the nodes. It is given anew when any of that changes.
 #[derive(Clone, Default)]
@@ -20,6 +21,8 @@ pub struct Layout {
     pub projects: Vec<ProjectLayout>,
     /// The names of the resources that their quotas count.
     pub quota_resources: Vec<String>,
+    /// The nodes that are set aside.
+    pub windows: Vec<Window>,
     /// What usage is averaged over.
     pub window: Seconds,
     /// The walltimes of running pods are their true runtimes, as under `--oracle`. Policies are then

@@ -9,6 +9,7 @@ mod owned;
 mod pool;
 mod standing;
 mod usage;
+mod windows;
 
 use std::collections::hash_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
@@ -34,6 +35,7 @@ use crate::history::History;
 use crate::job::{Backoff, Blocker, HistoryId, Job, JobId, NodeKey, Observation, Order, PodsOnNode, PoolId};
 use crate::policies::Inputs;
 use crate::shares::{Load, ProjectLayout, UserKey};
+use crate::window::Window;
 
 /// All jobs, and all that they are scheduled on.
 #[derive(Clone, Default)]
@@ -41,6 +43,7 @@ pub struct State {
     pub(crate) jobs: HashMap<JobId, Box<(Job, Entries)>>,
     pub(crate) pools: Vec<Pool>,
     pub(crate) projects: Arc<[ProjectLayout]>,
+    pub(crate) windows: Arc<[Window]>,
     pub(crate) quota_resources: Vec<String>,
     pub(crate) limits: Limits,
     pub(crate) owned: Owned,
@@ -80,6 +83,9 @@ pub struct State {
     pub(crate) users_with_news: HashSet<UserId>,
     /// When a budget next calls for a cycle.
     pub(crate) budgets_due: Option<Timestamp>,
+    /// When a window's nodes next close or open.
+    pub(crate) windows_change_at: Option<Timestamp>,
+    last_event: Timestamp,
     pub(crate) freshness: Freshness,
     pub(crate) is_recovering: bool,
 }
@@ -99,6 +105,7 @@ pub(crate) enum Freshness {
 impl State {
     /// Takes in an event. The work that follows from it is left to the next cycle.
     pub fn apply(&mut self, event: Event, now: Timestamp) {
+        self.last_event = now;
         match event {
             Event::Layout(layout) => self.lay_out(*layout, now),
             Event::ShapeAdded(shape) => {
@@ -285,6 +292,8 @@ impl State {
         }
         self.shape_loads = layout.shapes.into_iter().map(|shape| shape.load).collect();
         (self.projects, self.quota_resources) = (layout.projects.into(), layout.quota_resources);
+        self.lay_out_windows(layout.windows);
+        self.windows_change_at = None;
         let pools: Vec<_> =
             self.pools.iter().map(|pool| (&pool.snapshot, &pool.terms, &pool.preemption)).collect();
         self.owned = Owned::new(self.projects.clone(), &pools, &self.quota_resources, &mut layout.limits);

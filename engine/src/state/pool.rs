@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use thorq_policy::{
-    self as policy, MilliCpus, NodeId, Placement, Priority, QueuedJob, RunningJob, Shape, ShapeId, Snapshot,
-    Timestamp,
+    self as policy, Closure, MilliCpus, NodeId, Placement, Priority, QueuedJob, RunningJob, Shape, ShapeId,
+    Snapshot, Timestamp,
 };
 
 use super::event::ForeignPods;
@@ -39,6 +39,8 @@ pub struct Pool {
     pub(crate) waste_allowance: WasteAllowance,
     /// How many of its running jobs of each level are preemptible.
     preemptible: BTreeMap<Priority, u32>,
+    /// Beside each window, what it is in this pool, with no times.
+    pub(super) closures: Vec<Closure>,
     pub(crate) node_keys: Vec<NodeKey>,
     pub(crate) terms: PoolTerms,
     pub(crate) inputs: Inputs,
@@ -66,6 +68,7 @@ impl Pool {
             preemption: layout.preemption,
             waste_allowance: WasteAllowance::default(),
             preemptible: BTreeMap::new(),
+            closures: Vec::new(),
             node_keys: layout.node_keys,
             terms: layout.terms,
             inputs,

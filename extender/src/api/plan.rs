@@ -167,7 +167,8 @@ fn note_the_present(copy: &StateCopy, id: PoolId, findings: &mut Findings) {
             finding.submitted = submission_time(wait.candidate.submitted);
         }
         if let (Some(obstacle), None) = (&wait.obstacle, &finding.reason) {
-            finding.is_reserved = matches!(obstacle, Obstacle::Reserved(..));
+            finding.is_reserved =
+                matches!(obstacle, Obstacle::Reserved(..) | Obstacle::Window { reserved: Some(_), .. });
             if let Obstacle::WouldDelay(other, _) = obstacle {
                 finding.delays = state.job_of_candidate(*other);
             }

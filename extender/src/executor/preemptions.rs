@@ -45,7 +45,8 @@ impl Executor {
             let notice = Notice::new(task, "Preempted", stamp.at, format!("Preempted {words}. {outcome}"));
             self.writes.push(Write::Event(notice.warning_if(true)));
         }
-        let reason = stamp.reason.map_or("Overrun".into(), |reason| format!("{reason:?}"));
+        let with_no_asker = if stamp.window.is_some() { "NodeWindow" } else { "Overrun" };
+        let reason = stamp.reason.map_or(with_no_asker.into(), |reason| format!("{reason:?}"));
         METRICS.preemptions.get_or_create(&[("reason", reason)]).inc();
     }
 
@@ -107,12 +108,13 @@ impl Executor {
     }
 }
 
-fn stamp_of(Preemption { record, by, lost }: Preemption, index: &Index) -> Arc<PreemptedStamp> {
+fn stamp_of(Preemption { record, by, window, lost }: Preemption, index: &Index) -> Arc<PreemptedStamp> {
     let asker = by.and_then(|(asker, _)| index.details(asker));
     Arc::new(PreemptedStamp {
         times: record.times,
         at: time(record.at).unwrap_or_default(),
         gone_by: time(record.gone_by).unwrap_or(Timestamp::MAX),
+        window: window.map(|window| index.window_name(window).unwrap_or_default().into()),
         reason: by.map(|(_, reason)| reason.into()),
         by: asker.map(|asker| alias(asker.first_task_uid())),
         project: asker.map(|asker| project_of(asker, index)),

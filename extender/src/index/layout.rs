@@ -11,11 +11,15 @@ use thorq_crds::pool_nodes::{self, BarredNodes, PoolNodes};
 use thorq_crds::projects::{Accounting, Projects, QuotasByLimit};
 use thorq_engine::job::PoolId;
 use thorq_engine::state::{ForeignPods, Layout, PoolLayout, ShapeLayout};
-use thorq_policy::{Limit, LimitId, ShapeId, Timestamp};
+use thorq_engine::window::Window;
+use thorq_policy::{Limit, LimitId, Seconds, ShapeId, Timestamp};
 
 use super::ids::Ids;
 use super::plugins::Policies;
 use crate::records::PodRecord;
+
+/// A pod's walltime begins a moment after it is planned, and that must not carry it into a window.
+const TIME_TO_START: Seconds = Seconds(3);
 
 /// What is worked out from the nodes, queues, pools and projects, and kept until they change.
 #[derive(Default)]
@@ -97,6 +101,12 @@ impl ClusterLayout {
                 preemption: pool.spec.preemption_rules(),
             });
         }
+        let usable = || {
+            self.pools.iter().filter(|(name, _)| self.pool_ids.contains_key(*name)).map(|(_, nodes)| nodes)
+        };
+        let windows =
+            catalog.windows.values().filter_map(|entry| entry.sound()?.lay_out(usable(), &self.projects));
+        layout.windows = windows.map(|window| Window { margin: TIME_TO_START, ..window }).collect();
         layout.shapes = self.new_shapes(ids);
         layout
     }

@@ -43,6 +43,7 @@ use thorq_crds::placement::NodeFacts;
 use thorq_crds::projects::Accounting;
 use thorq_crds::task::Ending;
 use thorq_engine::job::JobId;
+use thorq_engine::window::WindowId;
 use thorq_runtime::catalog::{Declaration, Declared};
 use thorq_runtime::watch::Key;
 use thorq_runtime::write::{Kind, Target};
@@ -125,6 +126,12 @@ impl Index {
             Declaration::Pool(key, new) => is_edit(catalog.pools.get(&*key.name), new),
             Declaration::Share(key, new) => is_edit(catalog.shares.get(&*key.name), new),
             Declaration::Queue(key, new) => is_edit(catalog.queues.get(&*key.name), new),
+            Declaration::Window(key, new) => {
+                if is_edit(catalog.windows.get(&*key.name), new) {
+                    self.changes.widen(Scope::Layout);
+                }
+                false
+            }
             Declaration::Quota(key, new) => {
                 if self.changes.are_listed() {
                     self.changes.quotas.insert(key.namespace.clone());
@@ -330,6 +337,12 @@ impl Index {
             .and_then(|id| self.rosters.get(id))
             .into_iter()
             .flat_map(|roster| roster.pods.values())
+    }
+
+    /// The windows that can be used are numbered in the order of their names.
+    pub fn window_name(&self, id: WindowId) -> Option<&str> {
+        let sound = self.declared.catalog.windows.iter().filter(|(_, entry)| entry.sound().is_some());
+        sound.map(|(name, _)| name.as_str()).nth(id.0 as usize)
     }
 
     pub fn job_id(&self, key: &JobKey) -> Option<JobId> {

@@ -39,7 +39,7 @@ pub fn as_observed(stamp: &PreemptedStamp) -> Preempted {
         times: stamp.times,
         at: instant(stamp.at),
         gone_by: instant(stamp.gone_by),
-        has_overrun: stamp.reason.is_none(),
+        has_overrun: stamp.reason.is_none() && stamp.window.is_none(),
         time_on_nodes: Seconds(stamp.seconds_on_nodes),
     }
 }

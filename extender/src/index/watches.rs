@@ -39,6 +39,7 @@ pub fn updates(client: &Client, namespace: &str, kinds: Kinds) -> BoxStream<'sta
     // A group's priority also reaches its tasks' labels, only later.
     let mut watches = catalog::watches(client, Need::Minor, Update::Declared);
     watches.extend([
+        catalog::watch_windows(client).map(|change| Update::Declared(Box::new(change))),
         Source::new("configmaps", Need::Minor, plugins, Update::Plugins),
         Source::new("jobprofiles", Need::Minor, profiles, Update::Profile),
         Source::new("nodes", Need::Needed, nodes, Update::Node),

@@ -8,6 +8,7 @@ mod notices;
 mod project_status;
 mod reason;
 mod status;
+mod window_status;
 
 use foldhash::{HashMap, HashSet};
 pub use held::Cycles;
@@ -78,7 +79,12 @@ impl Reporter {
         }
         self.writes.extend(self.notices.observe(index, state, reasons, now).into_iter().map(Write::Event));
         self.looked = now;
-        self.look_at = exposure.next_due(instant(now)).and_then(time);
+        self.look_at = exposure
+            .next_due(instant(now))
+            .and_then(time)
+            .into_iter()
+            .chain(window_status::next_change(state, now))
+            .min();
         self.expose(exposure, index);
     }
 

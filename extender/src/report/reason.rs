@@ -45,6 +45,7 @@ pub enum Reason {
     LimitKept(LimitName),
     Budget { words: String, cost: Cost, standing: Box<BudgetStanding> },
     Reserved { start: Timestamp, shortage: Option<Arc<Shortage>>, is_first: bool },
+    Window { name: String, from: Timestamp, to: Timestamp, reserved: Option<Timestamp> },
     Short(Arc<Shortage>),
     WouldDelay(Timestamp),
     Turn,
@@ -137,6 +138,9 @@ impl Reason {
             Obstacle::LimitTooLow(id) => Self::LimitTooLow(limit(id)),
             Obstacle::LimitKept(id) => Self::LimitKept(limit(id)),
             Obstacle::Reserved(start, shortage) => Self::Reserved { start: time(start), shortage, is_first },
+            Obstacle::Window { name, closed: (from, to), reserved } => {
+                Self::Window { name, from: time(from), to: time(to), reserved: reserved.map(time) }
+            }
             Obstacle::Short(shortage) => Self::Short(shortage),
             Obstacle::WouldDelay(_, start) => Self::WouldDelay(time(start)),
             Obstacle::Turn => Self::Turn,
@@ -234,6 +238,7 @@ impl Reason {
             }
             Self::Reserved { .. } => "Has a reservation".into(),
             Self::Short(shortage) => format!("No room: {}", lack(shortage)),
+            Self::Window { name, .. } => format!("It would run into NodeWindow {name}"),
             Self::WouldDelay(_) => "Would delay a reservation".into(),
             Self::Turn => "Jobs ahead go first".into(),
         }
@@ -361,6 +366,13 @@ impl fmt::Display for Reason {
                     "It waits for room, and for any jobs ahead of it: {}{AUTOSCALING}",
                     lack_in_full(shortage)
                 )
+            }
+            Self::Window { name, from, to, reserved } => {
+                write!(
+                    f,
+                    "It has room now, but only on nodes that it may not use from {from} to {to}, for NodeWindow {name}"
+                )?;
+                reserved.iter().try_for_each(|start| write!(f, ". It has a reservation from {start}"))
             }
             Self::WouldDelay(start) => write!(
                 f,

@@ -1,4 +1,4 @@
-//! The statuses of queues, pools and projects. One is written only when it has changed.
+//! The statuses of queues, pools, projects and windows. One is written only when it has changed.
 
 use std::collections::HashMap;
 
@@ -13,7 +13,7 @@ use thorq_engine::state::State;
 use thorq_runtime::write::{Kind, Target};
 
 use super::gauges::JobCounts;
-use super::project_status;
+use super::{project_status, window_status};
 use crate::index::Index;
 use crate::writes::Write;
 
@@ -83,6 +83,20 @@ impl Statuses {
                 .extend(project.quota_feasibility.clone().map(|feasibility| (QUOTAS_FEASIBLE, feasibility)));
             let usage = project_status::of(project, stored, &projects.accounting);
             round.settle(Kind::ProjectShare, entry, |share| json!(share.status), conditions, usage);
+        }
+        for entry in catalog.windows.values() {
+            let malformed = || (entry.readiness(|_| unreachable!("it is not sound")), json!({}));
+            let status = entry
+                .sound()
+                .map_or_else(|| Some(malformed()), |window| window_status::of(window, index, state, now));
+            let Some((readiness, fields)) = status else { continue };
+            round.settle(
+                Kind::NodeWindow,
+                entry,
+                |window| json!(window.status),
+                vec![(READY, readiness)],
+                fields,
+            );
         }
         round.writes
     }

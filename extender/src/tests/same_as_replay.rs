@@ -22,6 +22,7 @@ fn scenario(jobs: &[(i64, Wish)], site: &str) -> Scenario {
         queues: site.entries(Entry::from).unwrap(),
         pools: site.entries(Entry::from).unwrap(),
         shares: site.entries(Entry::from).unwrap(),
+        ..Catalog::default()
     };
     let nodes: Vec<_> = site.read().unwrap().iter().map(NodeFacts::of).collect();
     let mut pools = pool_nodes::by_pool(&catalog, nodes.iter());

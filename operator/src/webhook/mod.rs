@@ -237,7 +237,7 @@ impl Webhook {
     /// Queues and pools as they are now, for a job that came in the same file as its queue.
     async fn fresh_catalog(&self) -> Result<Catalog, Refusal> {
         let (queues, pools) = tokio::try_join!(list(&self.client), list(&self.client))?;
-        Ok(Catalog { queues, pools, shares: Default::default() })
+        Ok(Catalog { queues, pools, ..Catalog::default() })
     }
 }
 

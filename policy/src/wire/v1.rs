@@ -145,7 +145,7 @@ frozen_structs! {
         queued_jobs: Vec<crate::QueuedJob>,
         running_jobs: Vec<crate::RunningJob>,
         limits: Vec<crate::Limit>,
-    }
+    } [lacks closures]
     ResourceKind { name: String, scarce: bool }
     Node { name: String, capacity: Vec<i64>, free: Vec<i64>, exclusions: Vec<crate::Exclusion> }
     Exclusion { key: u32, carries: bool, repels: bool }
@@ -164,7 +164,7 @@ frozen_structs! {
         prediction: Option<crate::Prediction>,
         priority_score: Option<f64>,
         charges: Vec<crate::Charge>,
-    } [lacks time_on_nodes_sec]
+    } [lacks time_on_nodes_sec, stated_walltime_sec, pass]
     PodSet { shape: ShapeId, count: u32 }
     Prediction {
         runtime_p10_sec: Seconds,
