@@ -25,7 +25,7 @@ use tokio::sync::OnceCell;
 use crate::{output, proxy};
 
 const PATIENCE: Duration = Duration::from_secs(10);
-const AT_ONCE: usize = 16;
+pub const AT_ONCE: usize = 16;
 const PAGE: u32 = 2000;
 
 #[derive(clap::Args)]
@@ -125,8 +125,17 @@ impl Cluster {
 
     /// The objects of `kind` in `scope` that thorq has admitted.
     pub async fn list_admitted(&self, kind: Kind, scope: &Scope) -> kube::Result<Vec<DynamicObject>> {
-        let managed = ListParams::default().labels(label::MANAGED);
-        self.list_with(|namespace| kind.api(&self.client, namespace), scope, managed).await
+        self.list_kind(kind, scope, ListParams::default().labels(label::MANAGED)).await
+    }
+
+    /// As [`Cluster::list`], for a kind that is known only at run time.
+    pub async fn list_kind(
+        &self,
+        kind: Kind,
+        scope: &Scope,
+        which: ListParams,
+    ) -> kube::Result<Vec<DynamicObject>> {
+        self.list_with(|namespace| kind.api(&self.client, namespace), scope, which).await
     }
 
     /// The same, but there are none if the kind is not installed, or the user may not list it.

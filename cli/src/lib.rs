@@ -5,7 +5,9 @@
 mod advice;
 mod cluster;
 mod completion;
+mod control;
 mod dashboard;
+mod edit;
 mod forecast;
 mod history;
 mod import;
@@ -20,6 +22,7 @@ mod recommend;
 mod release;
 mod replay;
 mod savings;
+mod select;
 mod shares;
 mod simulate;
 mod trace;
@@ -48,6 +51,11 @@ enum Command {
     Why(why::Args),
     Dashboard(dashboard::Args),
     Priority(priority::Args),
+    Edit(edit::Args),
+    Hold(control::HoldArgs),
+    Unhold(control::UnholdArgs),
+    Requeue(control::RequeueArgs),
+    Cancel(control::CancelArgs),
     Advice(advice::Args),
     Savings(savings::Args),
     Shares(shares::Args),
@@ -78,6 +86,11 @@ pub fn main(name: &'static str) -> ExitCode {
         Command::History(args) => cluster.report(async |cluster| history::run(&args, cluster).await),
         Command::Completion(args) => output::print_coloured(&completion::script(&args, Cli::command())),
         Command::Priority(args) => cluster.report(async |cluster| priority::run(&args, cluster).await),
+        Command::Edit(args) => cluster.report(async |cluster| edit::run(&args, cluster).await),
+        Command::Hold(args) => cluster.run(async |cluster| control::hold(&args, cluster).await),
+        Command::Unhold(args) => cluster.run(async |cluster| control::unhold(&args, cluster).await),
+        Command::Requeue(args) => cluster.run(async |cluster| control::requeue(&args, cluster).await),
+        Command::Cancel(args) => cluster.run(async |cluster| control::cancel(&args, cluster).await),
         Command::Recommend(args) => recommend::run(&args, &cluster).and_then(|text| output::print(&text)),
         Command::Advice(args) => cluster.report(async |cluster| advice::run(&args, cluster).await),
         Command::Savings(args) => cluster.report(async |cluster| savings::run(&args, cluster).await),

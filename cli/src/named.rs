@@ -3,14 +3,15 @@
 use std::fmt;
 use std::str::FromStr;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use kube::Api;
 use kube::api::ListParams;
 use kube::core::DynamicObject;
 use thorq_crds::admission::Admission;
-use thorq_runtime::write::Kind;
+use thorq_runtime::write::{Kind, Target};
 
 use crate::cluster::{Cluster, is_forbidden, is_task, valid_name};
+use crate::select::Task;
 use crate::usage;
 
 /// A name as the user has typed it. Only the cluster knows which kinds there are.
@@ -64,6 +65,17 @@ pub struct Named {
 impl Named {
     pub fn api(&self, cluster: &Cluster) -> Api<DynamicObject> {
         self.kind.api(&cluster.client, &cluster.namespace)
+    }
+
+    /// The object, if thorq has admitted it as a job of its own.
+    pub async fn task(&self, cluster: &Cluster) -> Result<Task> {
+        let found = self.find(cluster).await?;
+        let found =
+            found.with_context(|| format!("there is no {self} in namespace {}", cluster.namespace))?;
+        ensure!(Admission::of(&found.metadata).is_some(), "{self} is not queued by thorq");
+        ensure!(is_task(&found.metadata), "{self} is part of a Job or a workload; name that");
+        let has_ended = self.kind.task(&found)?.ending.is_some();
+        Ok(Task { target: Target::new(self.kind, &found.metadata), meta: found.metadata, has_ended })
     }
 
     /// The right to get it is enough, and so is the right to list.

@@ -11,13 +11,14 @@ use thorq_crds::api::{Job, Plan};
 use crate::cluster::Cluster;
 use crate::output::{self, Colour, Format};
 use crate::plan::{Names, Planner, relative};
+use crate::select::Selection;
 
 const WATCH_EVERY: Duration = Duration::from_secs(2);
 
 /// Show the running and waiting jobs in order, with why each waits and when it will start
 #[derive(clap::Args)]
 #[command(
-    after_help = "Examples:\n  thorq queue -A\n  thorq queue --watch\n  thorq queue -o json | jq '.[].expectedStart'"
+    after_help = "Examples:\n  thorq queue -A\n  thorq queue --watch --state held\n  thorq queue -o json | jq '.[].expectedStart'"
 )]
 pub struct Args {
     /// In all namespaces in which you may list Jobs
@@ -29,6 +30,8 @@ pub struct Args {
     /// How to report
     #[arg(short, long, value_enum, default_value_t)]
     output: Format,
+    #[command(flatten)]
+    selection: Selection,
 }
 
 #[derive(Clone, PartialEq, Serialize)]
@@ -97,7 +100,11 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     let (is_live, mut shown) =
         (args.watch && args.output == Format::Table && std::io::stdout().is_terminal(), None::<Vec<Row>>);
     loop {
-        let (plan, names) = match planner.plan_with_names(cluster, &scope).await {
+        let read = async {
+            let (mut plan, names) = planner.plan_with_names(cluster, &scope).await?;
+            args.selection.narrow(&mut plan, cluster, &scope).await.map(|()| (plan, names))
+        };
+        let (plan, names) = match read.await {
             Err(error) if shown.is_some() => {
                 output::note(&format!("{:#}; trying again", cluster.in_plain_words(error)));
                 if output::is_closed_within(WATCH_EVERY) { return Ok(()) } else { continue }
@@ -108,7 +115,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
         let text = match args.output {
             Format::Json if args.watch => output::escape(&serde_json::to_string(&rows)?) + "\n",
             Format::Json => output::json(&rows)?,
-            Format::Table => table(&plan, &names, args.all_namespaces),
+            Format::Table => table(&plan, &names, args),
         };
         if !args.watch {
             return output::print_coloured(&text);
@@ -127,7 +134,8 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<()> {
     }
 }
 
-fn table(plan: &Plan, names: &Names, with_namespaces: bool) -> String {
+fn table(plan: &Plan, names: &Names, args: &Args) -> String {
+    let with_namespaces = args.all_namespaces;
     let seen: Vec<_> = plan.jobs.iter().filter_map(|job| Some((job, names.title(job)?))).collect();
     let with_pools = seen.iter().any(|(job, _)| job.pool != seen[0].0.pool);
     let header = [
@@ -180,6 +188,7 @@ fn table(plan: &Plan, names: &Names, with_namespaces: bool) -> String {
         .map(|(_, name)| name)
         .collect();
     let mut text = match seen.is_empty() {
+        true if !args.selection.is_empty() => "No such job is running or waiting.\n".into(),
         true => format!("No job is running or waiting{}.\n", if plan.jobs.is_empty() { "" } else { " here" }),
         false => output::coloured_table(&header, seen.iter().map(|row| (colour(row), cells(row)))),
     };

@@ -42,8 +42,12 @@ impl Planner {
         Ok(Self { client: cluster.impatient.clone(), namespace })
     }
 
+    pub async fn plan(&self) -> Result<Plan> {
+        self.ask("plan").await
+    }
+
     pub async fn plan_with_names(&self, cluster: &Cluster, scope: &Scope) -> Result<(Plan, Names)> {
-        let plan: Plan = self.ask("plan").await?;
+        let plan = self.plan().await?;
         Names::of(cluster, scope, plan.jobs.iter()).await.map(|names| (plan, names))
     }
 
