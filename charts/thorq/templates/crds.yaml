@@ -183,6 +183,11 @@ spec:
                     - Backfilled
                     - Always
                     type: string
+                  extendable:
+                    description: >-
+                      A running job that is to be ended so can be given more time. It is then ended
+                      only while the operator is up.
+                    type: boolean
                   max:
                     description: "A job that states a longer walltime is refused. Default: no limit."
                     maxLength: 32
@@ -1467,6 +1472,249 @@ spec:
         required:
         - spec
         title: JobProfile
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    helm.sh/resource-policy: keep
+  name: nodewindows.thorq.dev
+spec:
+  group: thorq.dev
+  names:
+    categories:
+    - thorq
+    kind: NodeWindow
+    plural: nodewindows
+    singular: nodewindow
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.phase
+      name: Phase
+      type: string
+    - jsonPath: .status.opens
+      name: Opens
+      type: string
+    - jsonPath: .spec.duration
+      name: Duration
+      type: string
+    - jsonPath: .spec.every
+      name: Every
+      type: string
+    - jsonPath: .status.nodes
+      name: Nodes
+      type: integer
+    - jsonPath: .status.jobsInTheWay
+      name: In the way
+      type: integer
+    - jsonPath: .status.conditions[?(@.type=='Ready')].status
+      name: Ready
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: Nodes that are set aside for a time, for maintenance or for some projects.
+        properties:
+          spec:
+            description: Which nodes are set aside, when, and for whom.
+            properties:
+              duration:
+                description: How long it stays open.
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a time above zero, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00
+                  rule: >-
+                    self.matches('[1-9]') &&
+                    self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
+              every:
+                description: "From one opening to the next. A day is 24 hours, also when the clocks change. Default: it opens once."
+                maxLength: 32
+                type: string
+                x-kubernetes-validations:
+                - message: must be a time above zero, such as 90s, 1h30m, 2d, 01:30:00 or 1-00:00:00
+                  rule: >-
+                    self.matches('[1-9]') &&
+                    self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
+              nodeSelector:
+                default: {}
+                description: "Its nodes. Default: all."
+                properties:
+                  matchExpressions:
+                    description: Requirements that its labels must meet.
+                    items:
+                      description: A requirement on one label.
+                      properties:
+                        key:
+                          description: The label's key.
+                          maxLength: 317
+                          minLength: 1
+                          type: string
+                        operator:
+                          description: In, NotIn, Exists or DoesNotExist.
+                          enum:
+                          - In
+                          - NotIn
+                          - Exists
+                          - DoesNotExist
+                          type: string
+                        values:
+                          description: The values for In and NotIn.
+                          items:
+                            type: string
+                          type: array
+                      required:
+                      - key
+                      - operator
+                      type: object
+                      x-kubernetes-validations:
+                      - message: In and NotIn need values; Exists and DoesNotExist take none
+                        rule: >-
+                          (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) >
+                          0)
+                    maxItems: 64
+                    type: array
+                  matchLabels:
+                    additionalProperties:
+                      type: string
+                    description: Labels that an object must have.
+                    type: object
+                type: object
+              projects:
+                description: "The projects that may run in it, with all below them. Default: none, as for maintenance."
+                items:
+                  type: string
+                maxItems: 1000
+                type: array
+              start:
+                description: When it first opens, such as 2027-01-09T08:00:00Z.
+                format: date-time
+                type: string
+                x-kubernetes-validations:
+                - message: it is too far off
+                  rule: self < timestamp('9000-01-01T00:00:00Z')
+            required:
+            - duration
+            - start
+            type: object
+            x-kubernetes-validations:
+            - message: every must be longer than duration, as 7d is than 4h
+              rule: "!has(self.every) || (self.duration.contains('-') ? int(self.duration.split('-')[0]) * 86400 + duration(self.duration.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) + (!self.duration.contains(':') ? 'h' : self.duration.indexOf(':') == self.duration.lastIndexOf(':') ? 'm' : 's')).getSeconds() : self.duration.contains(':') ? duration(self.duration.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() : self.duration.contains('d') ? int(self.duration.split('d')[0]) * 86400 + duration(self.duration.replace('d', 'ns')).getSeconds() : duration(self.duration).getSeconds()) < (self.every.contains('-') ? int(self.every.split('-')[0]) * 86400 + duration(self.every.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) + (!self.every.contains(':') ? 'h' : self.every.indexOf(':') == self.every.lastIndexOf(':') ? 'm' : 's')).getSeconds() : self.every.contains(':') ? duration(self.every.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() : self.every.contains('d') ? int(self.every.split('d')[0]) * 86400 + duration(self.every.replace('d', 'ns')).getSeconds() : duration(self.every).getSeconds())"
+          status:
+            description: The window's present or next opening.
+            nullable: true
+            properties:
+              closes:
+                description: When it closes again.
+                format: date-time
+                nullable: true
+                type: string
+              conditions:
+                default: []
+                description: >-
+                  Ready is False if the window is malformed, covers no node, or names a project
+                  that does not exist.
+                items:
+                  description: >-
+                    Condition contains details for one aspect of the current state of this API
+                    Resource.
+                  properties:
+                    lastTransitionTime:
+                      description: >-
+                        lastTransitionTime is the last time the condition transitioned from one status
+                        to another. This should be when the underlying condition changed.  If that is not
+                        known, then using the time when the API field changed is acceptable.
+                      format: date-time
+                      type: string
+                    message:
+                      description: >-
+                        message is a human readable message indicating details about the transition.
+                        This may be an empty string.
+                      type: string
+                    observedGeneration:
+                      description: >-
+                        observedGeneration represents the .metadata.generation that the condition was
+                        set based upon. For instance, if .metadata.generation is currently 12, but the
+                        .status.conditions[x].observedGeneration is 9, the condition is out of date with
+                        respect to the current state of the instance.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: >-
+                        reason contains a programmatic identifier indicating the reason for the
+                        condition's last transition. Producers of specific condition types may define expected
+                        values and meanings for this field, and whether the values are considered a
+                        guaranteed API. The value should be a CamelCase string. This field may not be empty.
+                      type: string
+                    status:
+                      description: status of the condition, one of True, False, Unknown.
+                      type: string
+                    type:
+                      description: type of condition in CamelCase or in foo.example.com/CamelCase.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - message
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              inTheWay:
+                default: []
+                description: The first 100 of those.
+                items:
+                  description: A running job.
+                  properties:
+                    kind:
+                      default: ""
+                      description: Its kind.
+                      type: string
+                    name:
+                      default: ""
+                      description: Its name.
+                      type: string
+                    namespace:
+                      default: ""
+                      description: Its namespace.
+                      type: string
+                    preemptible:
+                      default: false
+                      description: It is stopped when the window opens. Any other runs on.
+                      type: boolean
+                  type: object
+                type: array
+              jobsInTheWay:
+                default: 0
+                description: >-
+                  How many running jobs are expected to be on those nodes then, without being of
+                  its projects.
+                format: int32
+                type: integer
+              nodes:
+                default: 0
+                description: How many nodes of thorq's pools it covers.
+                format: int32
+                type: integer
+              opens:
+                description: When it opens, or has opened.
+                format: date-time
+                nullable: true
+                type: string
+              phase:
+                default: ""
+                description: Upcoming, Open or Over.
+                type: string
+            type: object
+        required:
+        - spec
+        title: NodeWindow
         type: object
     served: true
     storage: true
