@@ -11,7 +11,7 @@ use rustls::server::ResolvesServerCert;
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use warp::filters::BoxedFilter;
-use warp::reply::Json;
+use warp::reply::Reply;
 
 /// The cryptography that all of thorq uses.
 #[expect(
@@ -26,7 +26,7 @@ pub fn crypto() -> rustls::crypto::CryptoProvider {
 pub async fn serve(
     listener: TcpListener,
     certificate: Arc<dyn ResolvesServerCert>,
-    route: BoxedFilter<(Json,)>,
+    route: BoxedFilter<(impl Reply + 'static,)>,
     stop: impl Future<Output = ()>,
 ) {
     let service = TowerToHyperService::new(warp::service(route));

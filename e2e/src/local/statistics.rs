@@ -1,4 +1,4 @@
-//! The simulated kubelet's `/stats/summary`. It has the figures that pods' annotations give.
+//! The simulated kubelet's `/stats/summary` and `/containerLogs`. They have what pods' annotations give.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -20,6 +20,8 @@ use warp::Filter;
 /// On a pod: the working set of each of its containers, and how many CPUs each keeps busy.
 const MEMORY: &str = "local.thorq.dev/memory";
 const CPUS: &str = "local.thorq.dev/cpus";
+/// On a pod: its log.
+const LOG: &str = "local.thorq.dev/log";
 
 /// The pods on simulated nodes.
 pub type Pods = Arc<Mutex<HashMap<Key, Pod>>>;
@@ -35,10 +37,17 @@ pub async fn serve(pods: Pods) -> Result<u16> {
     let own = rcgen::generate_simple_self_signed(["127.0.0.1".into()])?;
     let key = PrivateKeyDer::Pkcs8(own.signing_key.serialize_der().into());
     let certificate = CertifiedKey::from_der(vec![own.cert.der().clone()], key, &tls::crypto())?;
+    let of_logs = pods.clone();
+    let log = move |namespace: String, name: String, _container: String, query: HashMap<String, String>| {
+        let key = Key { namespace: namespace.into(), name: name.into() };
+        of_logs.lock().get(&key).map(|pod| log_of(pod, query.contains_key("timestamps"))).unwrap_or_default()
+    };
+    let logs = warp::path!("containerLogs" / String / String / String).and(warp::query()).map(log);
     let summary = move || {
         warp::reply::json(&json!({"pods": pods.lock().values().filter_map(of_pod).collect::<Vec<_>>()}))
     };
-    let (port, route) = (listener.local_addr()?.port(), warp::path!("stats" / "summary").map(summary));
+    let (port, route) =
+        (listener.local_addr()?.port(), warp::path!("stats" / "summary").map(summary).or(logs));
     tokio::spawn(tls::serve(
         listener,
         Arc::new(SingleCertAndKey::from(certificate)),
@@ -46,6 +55,14 @@ pub async fn serve(pods: Pods) -> Result<u16> {
         std::future::pending(),
     ));
     Ok(port)
+}
+
+/// All of it is written as the pod starts. By default it says that nothing is really run.
+fn log_of(pod: &Pod, with_times: bool) -> String {
+    let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref()).filter(|_| with_times);
+    let time = started.map(|time| format!("{} ", time.0)).unwrap_or_default();
+    let log = pod.metadata.annotation(LOG).unwrap_or("This node is simulated, and runs no container.");
+    log.lines().map(|line| format!("{time}{line}\n")).collect()
 }
 
 fn of_pod(pod: &Pod) -> Option<Value> {
