@@ -25,6 +25,7 @@ mod savings;
 mod select;
 mod shares;
 mod simulate;
+mod submit;
 mod trace;
 mod why;
 
@@ -47,6 +48,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
+    Submit(Box<submit::Args>),
     Queue(queue::Args),
     Why(why::Args),
     Dashboard(dashboard::Args),
@@ -70,6 +72,7 @@ enum Command {
 }
 
 /// Runs the command line, which its user calls `name`. Exits with 0 on success, 2 on wrong usage, and otherwise 1.
+/// `measure` and `submit --wait` exit as what they have run did.
 pub fn main(name: &'static str) -> ExitCode {
     let matches = Cli::command().bin_name(name).get_matches();
     let Cli { command, cluster } = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
@@ -78,6 +81,10 @@ pub fn main(name: &'static str) -> ExitCode {
         proxy::drop_empty_exemptions();
     }
     let result = match command {
+        Command::Submit(args) => match cluster.run(async |cluster| submit::run(&args, cluster).await) {
+            Ok(code) => return code,
+            Err(error) => Err(error),
+        },
         Command::Queue(args) => cluster.run(async |cluster| queue::run(&args, cluster).await),
         Command::Why(args) => {
             cluster.run(async |cluster| output::print_coloured(&why::run(&args, cluster).await?))

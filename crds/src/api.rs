@@ -7,8 +7,11 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
+use thorq_policy::Priority;
 
 use crate::PreemptionReason;
+use crate::admission::Admission;
+use crate::pod_sets::PodSet;
 use crate::preemption::PreemptedStamp;
 
 /// The Service, and the ClusterRole whose annotation [`NAMESPACE`] says where that is.
@@ -212,6 +215,34 @@ pub struct Ahead {
     pub because: String,
     /// The first few.
     pub first: Vec<Job>,
+}
+
+/// A job that does not exist. `GET /v1/estimate?job=JSON` answers with its [`Estimate`].
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Proposal {
+    /// Where it would be.
+    pub namespace: String,
+    /// Its terms, as a dry run of its creation has stamped them.
+    pub admission: Admission,
+    /// Likewise.
+    pub pod_sets: Vec<PodSet>,
+    /// Its level.
+    pub priority: Priority,
+    /// If it is a Job: its `parallelism` and its `completions`.
+    pub counts: Option<(u32, Option<u32>)>,
+    /// It would be held until then.
+    pub not_before: Option<Timestamp>,
+}
+
+/// What would become of a [`Proposal`] that was submitted now.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Estimate {
+    /// When it would start, if that is known.
+    pub expected_start: Option<Timestamp>,
+    /// When its last pod would end, if that is known.
+    pub expected_end: Option<Timestamp>,
 }
 
 /// One change that has been tried on the pool's policy.

@@ -220,7 +220,7 @@ fn compare_policies() {
             (tenth.after_ends(21, 0), whole.after_ends(21, 0), whole.after_ends(5, 1));
         let began = Instant::now();
         let (_state, copy, times) =
-            (whole.planner.copy_state(whole.now), began.elapsed(), large.div_duration_f64(small));
+            (whole.planner.copy_state(&[], whole.now), began.elapsed(), large.div_duration_f64(small));
         let verdict = match policy.as_str() {
             "EASY_BACKFILL" | "ADAPTIVE_BACKFILL" if large < TARGET && times <= 12.0 => "met",
             "EASY_BACKFILL" | "ADAPTIVE_BACKFILL" => "MISSED",

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use thorq_crds::api::Proposal;
 use thorq_runtime::watch::Outage;
 use thorq_runtime::write::Target;
 use tokio::sync::oneshot;
@@ -37,9 +38,9 @@ pub enum Message {
     },
     Wrote(PodWrite, Outcome),
     WroteJob(JobWrite, Outcome),
-    /// Asks for a copy of the state, and how long that took. A planner that stands by does not answer, and
+    /// Asks for a copy of the state with these proposals, and how long that took. A planner that stands by does not answer, and
     /// one that cannot take over says why.
-    CopyState(oneshot::Sender<Result<(StateCopy, Duration), Outage>>),
+    CopyState(Vec<Proposal>, oneshot::Sender<Result<(StateCopy, Duration), Outage>>),
 }
 
 /// The answer to `filter`.

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use jiff::{SignedDuration, Timestamp};
+use thorq_crds::api::Proposal;
 use thorq_crds::projects::Accounting;
 use thorq_engine::cycle::MovingPod;
 use thorq_engine::registry::Scheduler;
@@ -16,6 +17,7 @@ use crate::executor::Executor;
 use crate::index::{Index, Update, instant, time, walltime_of};
 use crate::messages::{Message, Verdict};
 use crate::metrics::METRICS;
+use crate::records::PodReader;
 use crate::report::Reporter;
 use crate::state_copy::StateCopy;
 use crate::writes::Write;
@@ -99,11 +101,11 @@ impl Planner {
             Message::WroteJob(write, outcome) => {
                 self.executor.wrote_job(&mut self.index, &write, outcome, now)
             }
-            Message::CopyState(reply) if was_active => {
+            Message::CopyState(proposals, reply) if was_active => {
                 let began = Instant::now();
-                let _ = reply.send(Ok((self.copy_state(now), began.elapsed())));
+                let _ = reply.send(Ok((self.copy_state(&proposals, now), began.elapsed())));
             }
-            Message::CopyState(reply) => {
+            Message::CopyState(_, reply) => {
                 if self.is_leading
                     && let Some(outage) = &self.outage
                 {
@@ -175,10 +177,16 @@ impl Planner {
         Some(self.index.ids.node_name(node).clone())
     }
 
-    pub fn copy_state(&mut self, now: Timestamp) -> StateCopy {
+    pub fn copy_state(&mut self, proposals: &[Proposal], now: Timestamp) -> StateCopy {
+        let read = |proposal| PodReader::default().read_proposal(proposal, now);
+        let records: Vec<_> = proposals.iter().map(read).collect();
+        records.iter().flatten().for_each(|record| self.index.prepare_for(record));
         self.tell_engine(now);
+        let mut observe =
+            |job| self.index.observe_proposed(job, now, |event| self.state.apply(event, instant(now)));
+        let proposed = records.into_iter().map(|record| record.and_then(&mut observe)).collect();
         self.state.enter_changed_jobs(instant(now));
-        StateCopy { outage: self.outage.clone(), ..StateCopy::of(&self.state, &self.index, now) }
+        StateCopy { outage: self.outage.clone(), proposed, ..StateCopy::of(&self.state, &self.index, now) }
     }
 
     /// Passes on all that the index and the executor have learned.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use thorq_engine::job::{JobId, Phase};
+use thorq_engine::job::{JobId, Observation, Phase};
 use thorq_engine::state::State;
 use thorq_runtime::watch::Outage;
 
@@ -21,6 +21,8 @@ pub struct StateCopy {
     pub projects: Vec<String>,
     /// The needed watch that is down. Nothing starts meanwhile.
     pub outage: Option<Outage>,
+    /// Beside each proposal that was asked about, what the state would be told of it.
+    pub proposed: Vec<Option<(JobId, Observation)>>,
 }
 
 pub struct CopiedJob {
@@ -47,6 +49,7 @@ impl StateCopy {
             lacking: index.layout.lacking.clone(),
             projects: index.layout.projects.all.iter().map(|project| project.name.clone()).collect(),
             outage: None,
+            proposed: Vec::new(),
         }
     }
 }

@@ -13,7 +13,8 @@ use kube::{Api, ResourceExt};
 pub use names::Names;
 use serde::de::DeserializeOwned;
 use thorq_crds::ProjectShare;
-use thorq_crds::api::{self, Plan, Why};
+use thorq_crds::api::{self, Estimate, Plan, Proposal, Why};
+use thorq_crds::names::to_stamp;
 
 use crate::cluster::{Cluster, Scope, is_forbidden};
 
@@ -53,6 +54,12 @@ impl Planner {
 
     pub async fn why(&self, uid: &str) -> Result<Why> {
         self.ask(&format!("why/{uid}")).await
+    }
+
+    pub async fn estimate(&self, job: &Proposal) -> Result<Estimate> {
+        let query =
+            form_urlencoded::Serializer::new(String::new()).append_pair("job", &to_stamp(job)).finish();
+        self.ask(&format!("estimate?{query}")).await
     }
 
     /// The project of the user's namespace, with none of its other namespaces.

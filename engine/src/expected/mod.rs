@@ -3,8 +3,10 @@
 
 mod dependents;
 mod hints;
+mod newcomer;
 
 pub use hints::{Change, Hint, hints};
+pub use newcomer::start_and_end;
 use smallvec::SmallVec;
 use thorq_policy::{EstimateSource, NEVER_TS, Timestamp};
 

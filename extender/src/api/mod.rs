@@ -1,5 +1,6 @@
 //! The read-only API. It has a port and a thread of its own, and works on copies of the state.
 
+mod estimate;
 mod plan;
 mod project;
 mod why;
@@ -7,6 +8,7 @@ mod why;
 use std::sync::mpsc as blocking;
 use std::time::{Duration, Instant};
 
+use thorq_crds::api::Proposal;
 use thorq_runtime::watch::Outage;
 use tokio::net::TcpListener;
 use tokio::sync::{mpsc, oneshot};
@@ -15,6 +17,7 @@ use warp::http::StatusCode;
 use warp::hyper::body::Bytes;
 use warp::reply::{Reply, Response};
 
+pub use self::estimate::estimate;
 pub use self::plan::Answers;
 use crate::messages::Message;
 use crate::state_copy::StateCopy;
@@ -26,9 +29,20 @@ const REST: u32 = 20;
 const LEAST_REST: Duration = Duration::from_millis(50);
 const MOST_WAITING: usize = 64;
 
+enum Question {
+    Plan,
+    /// About the task with this UID.
+    Why(String),
+    Estimate(Box<Proposal>),
+}
+
+#[derive(serde::Deserialize)]
+struct EstimateQuery {
+    job: String,
+}
+
 struct Request {
-    /// The UID of the task that is asked about, or None for the whole plan.
-    task: Option<String>,
+    question: Question,
     /// A replica that stands by drops it.
     reply: oneshot::Sender<Result<Bytes, Outage>>,
 }
@@ -36,17 +50,26 @@ struct Request {
 pub async fn serve(listener: TcpListener, planner: mpsc::Sender<Message>, client: kube::Client) {
     let (desk, requests) = blocking::sync_channel(MOST_WAITING);
     std::thread::spawn(move || answer(&requests, &planner));
-    let plan = warp::path!("v1" / "plan").map(|| None);
-    let task = plan.or(warp::path!("v1" / "why" / String).map(Some)).unify();
-    let route = task.and(warp::get()).then(move |task| ask(desk.clone(), task));
+    let plan = warp::path!("v1" / "plan").map(|| Ok(Question::Plan));
+    let why = warp::path!("v1" / "why" / String).map(|uid| Ok(Question::Why(uid)));
+    let proposal = |query: EstimateQuery| serde_json::from_str(&query.job).map(Question::Estimate);
+    let estimate = warp::path!("v1" / "estimate").and(warp::query()).map(proposal);
+    let question = plan.or(why).unify().or(estimate).unify();
+    let route = question.and(warp::get()).then(move |question| ask(desk.clone(), question));
     let project = warp::path!("v1" / "project" / String / String).and(warp::get());
     let project = project.then(move |namespace, uid| project::answer(client.clone(), namespace, uid));
     warp::serve(route.or(project)).incoming(listener).run().await;
 }
 
-async fn ask(desk: blocking::SyncSender<Request>, task: Option<String>) -> Response {
+async fn ask(desk: blocking::SyncSender<Request>, question: serde_json::Result<Question>) -> Response {
+    let question = match question {
+        Ok(question) => question,
+        Err(error) => {
+            return warp::reply::with_status(error.to_string(), StatusCode::BAD_REQUEST).into_response();
+        }
+    };
     let (reply, answer) = oneshot::channel();
-    if desk.try_send(Request { task, reply }).is_err() {
+    if desk.try_send(Request { question, reply }).is_err() {
         return warp::reply::with_status("too many questions at once", StatusCode::TOO_MANY_REQUESTS)
             .into_response();
     }
@@ -74,7 +97,11 @@ fn answer(requests: &blocking::Receiver<Request>, planner: &mpsc::Sender<Message
         std::thread::sleep(not_before.saturating_duration_since(Instant::now()));
         let round: Vec<_> = [first].into_iter().chain(requests.try_iter().take(MOST_WAITING)).collect();
         let (reply, copy) = oneshot::channel();
-        let _ = planner.blocking_send(Message::CopyState(reply));
+        let proposals = round.iter().filter_map(|request| match &request.question {
+            Question::Estimate(proposal) => Some(Proposal::clone(proposal)),
+            _ => None,
+        });
+        let _ = planner.blocking_send(Message::CopyState(proposals.collect(), reply));
         let (copy, took) = match copy.blocking_recv() {
             Ok(Ok(copied)) => copied,
             Ok(Err(outage)) => {
@@ -94,12 +121,22 @@ fn answer_round(copy: StateCopy, round: Vec<Request>) {
         let deadline = Instant::now() + BUDGET;
         move || Instant::now() < deadline
     };
+    let (estimates, others): (Vec<_>, Vec<_>) =
+        round.into_iter().partition(|request| matches!(request.question, Question::Estimate(_)));
+    for (place, request) in
+        estimates.into_iter().enumerate().filter(|(_, request)| !request.reply.is_closed())
+    {
+        let _ = request.reply.send(Ok(to_json(&estimate(&copy, place, &within_budget()))));
+    }
+    if others.is_empty() {
+        return;
+    }
     let answers = Answers::of(copy, &within_budget());
     let (mut whole, go_on) = (None, within_budget());
-    for Request { task, reply } in round.into_iter().filter(|request| !request.reply.is_closed()) {
-        let json = match task {
-            Some(uid) => to_json(&answers.why(&uid, &go_on)),
-            None => whole.get_or_insert_with(|| to_json(&answers.plan)).clone(),
+    for Request { question, reply } in others.into_iter().filter(|request| !request.reply.is_closed()) {
+        let json = match question {
+            Question::Why(uid) => to_json(&answers.why(&uid, &go_on)),
+            _ => whole.get_or_insert_with(|| to_json(&answers.plan)).clone(),
         };
         let _ = reply.send(Ok(json));
     }

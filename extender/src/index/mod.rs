@@ -19,6 +19,7 @@ mod observation;
 mod plugins;
 mod preemption;
 mod prices;
+mod proposals;
 mod quotas;
 mod rosters;
 mod runs;

@@ -29,6 +29,13 @@ pub struct Roster {
     pub details: Option<Arc<JobDetails>>,
 }
 
+impl Roster {
+    pub fn new(key: JobKey) -> Self {
+        let (pods, jobs, departed) = Default::default();
+        Self { key, pods, jobs, departed, slots: None, details: None }
+    }
+}
+
 pub struct BookedSlots {
     pub stamp: Arc<SlotsStamp>,
     /// By the pod set's name, the pod whose shape was booked.
@@ -89,6 +96,10 @@ impl Rosters {
         self.ids.get(key).copied()
     }
 
+    pub fn unused_id(&self) -> JobId {
+        JobId(self.all.vacant_key() as u64)
+    }
+
     pub fn get(&self, id: JobId) -> Option<&Roster> {
         self.all.get(id.0 as usize)
     }
@@ -108,15 +119,7 @@ impl Rosters {
     /// The roster of this key, which is made if there is none.
     pub fn open(&mut self, key: &JobKey) -> (JobId, &mut Roster) {
         let id = self.id_of(key).unwrap_or_else(|| {
-            let (pods, jobs, departed) = Default::default();
-            let id = JobId(self.all.insert(Roster {
-                key: key.clone(),
-                pods,
-                jobs,
-                departed,
-                slots: None,
-                details: None,
-            }) as u64);
+            let id = JobId(self.all.insert(Roster::new(key.clone())) as u64);
             self.ids.insert(key.clone(), id);
             id
         });

@@ -8,9 +8,10 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::{DynamicObject, ObjectMeta};
 use thorq_crds::admission::Admission;
+use thorq_crds::api::Proposal;
 use thorq_crds::controls::Controls;
 use thorq_crds::fallback::Fallback;
-use thorq_crds::names::{Meta, annotation};
+use thorq_crds::names::{Meta, annotation, label, to_stamp};
 use thorq_crds::plan::{RunsStamp, SlotsStamp, SuspendedStamp};
 use thorq_crds::pod_sets::PodSet;
 use thorq_crds::preemption::PreemptedStamp;
@@ -22,6 +23,9 @@ use thorq_workloads::WorkloadKind;
 
 use super::key::JobKey;
 use super::pod::{Needs, PodReader, PodRecord};
+
+/// No webhook has judged a proposal, so it is held to the most workers that a queue can have.
+const MOST_PROPOSED_PODS: u32 = 1_000_000;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct JobRecord {
@@ -122,6 +126,23 @@ impl PodReader {
         let mut record = self.read_any(Kind::Workload(kind), &metadata, task, is_suspended)?;
         record.pod_sets.get_or_insert_default();
         Some(self.with_fallbacks(record, &metadata))
+    }
+
+    /// As if it had been submitted `now`, and waited suspended.
+    pub fn read_proposal(&mut self, proposal: &Proposal, now: Timestamp) -> Option<JobRecord> {
+        let mut meta = ObjectMeta { namespace: Some(proposal.namespace.clone()), ..ObjectMeta::default() };
+        let admission = Admission { submitted: now, ..proposal.admission.clone() };
+        let controls = Controls { not_before: proposal.not_before, ..Controls::default() };
+        meta.set_label(label::PRIORITY, proposal.priority.as_str());
+        meta.set_annotation(annotation::ADMISSION, to_stamp(&admission));
+        meta.set_annotation(annotation::POD_SETS, to_stamp(&proposal.pod_sets));
+        meta.set_annotation(annotation::CONTROLS, to_stamp(&controls));
+        meta.set_annotation(annotation::SUSPENDED, to_stamp(&SuspendedStamp::default()));
+        // To the planner, every kind but Job is alike.
+        let kind = if proposal.counts.is_some() { Kind::Job } else { Kind::Pod };
+        let record = self.read_any(kind, &meta, Task::of_meta(&meta), true)?;
+        let (parallelism, completions) = proposal.counts.unwrap_or((record.parallelism, None));
+        (parallelism <= MOST_PROPOSED_PODS).then_some(JobRecord { parallelism, completions, ..record })
     }
 
     /// None unless the pod has declared further pods.

@@ -67,7 +67,7 @@ fn a_suspended_job_gets_hints() {
     world.submit(Wish::job("running", 1, 8, 600));
     world.submit(Wish::job("wide", 2, 8, HOUR).suspended());
     world.settle();
-    let answers = Answers::of(world.replicas[0].planner.copy_state(world.now), &|| true);
+    let answers = Answers::of(world.replicas[0].planner.copy_state(&[], world.now), &|| true);
     let hints: Vec<_> =
         answers.why("wide", &|| true).hints.into_iter().map(|hint| (hint.change, hint.to)).collect();
     assert_eq!(hints, [("pods".into(), "1".into()), ("cpu".into(), "4".into())]);

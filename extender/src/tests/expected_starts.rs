@@ -35,7 +35,7 @@ fn a_simulation_that_is_stopped_says_how_far_it_came() {
     ["a", "b", "c", "d"].into_iter().for_each(|name| world.submit(Wish::job(name, 3, 8, 60)));
     world.settle();
     let calls = std::cell::Cell::new(0);
-    let copy = world.replicas[0].planner.copy_state(world.now);
+    let copy = world.replicas[0].planner.copy_state(&[], world.now);
     let plan = Answers::of(copy, &|| calls.replace(calls.get() + 1) < 3).plan;
     let seconds = |time: jiff::Timestamp| time.as_second() - BEGINNING;
     let starts: Vec<_> = plan.jobs.iter().map(|job| job.expected_start.map(seconds)).collect();

@@ -326,7 +326,7 @@ impl Trial {
 
     /// After a calm, no job awaits room, no victim is still on its way out, and none is stopped in a loop.
     fn check_preemptions_have_ended(&mut self) {
-        let copy = self.world.replicas[0].planner.copy_state(self.world.now);
+        let copy = self.world.replicas[0].planner.copy_state(&[], self.world.now);
         let now = instant(self.world.now);
         for (id, job) in copy.state.jobs() {
             let (is_leaving, awaits_room) =
@@ -380,7 +380,7 @@ impl Trial {
         );
 
         self.world.settle();
-        let copy = self.world.replicas[0].planner.copy_state(self.world.now);
+        let copy = self.world.replicas[0].planner.copy_state(&[], self.world.now);
         let project = ProjectId(copy.projects.iter().position(|name| name == "s").unwrap() as u32);
         assert_eq!(copy.state.standing(project).own.usage, self.cpus_in_use());
 

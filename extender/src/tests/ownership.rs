@@ -67,7 +67,7 @@ fn a_job_that_is_not_preemptible_does_not_borrow_and_is_told_that_it_could() {
         2,
         "they cannot both have the one unowned node"
     );
-    let why = Answers::of(world.replicas[0].planner.copy_state(world.now), &|| true).why("c1", &|| true);
+    let why = Answers::of(world.replicas[0].planner.copy_state(&[], world.now), &|| true).why("c1", &|| true);
     assert!(why.job.unwrap().reason.unwrap().contains("the cpu that no other project owns"));
     assert!(why.hints.iter().any(|hint| hint.text.starts_with("If it were preemptible, it would start now")));
 

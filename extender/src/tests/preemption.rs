@@ -303,7 +303,7 @@ fn why_names_the_victims_before_and_after_and_the_victim_is_told_when_it_runs_ag
     let after = |seconds| Some(began + SignedDuration::from_secs(seconds));
     start(&mut world, [(low("low", 1, 8), 100), (urgent(1, 8), 1)]);
     let why = |world: &mut World, job| {
-        Answers::of(world.replicas[0].planner.copy_state(world.now), &|| true).why(job, &|| true)
+        Answers::of(world.replicas[0].planner.copy_state(&[], world.now), &|| true).why(job, &|| true)
     };
     let asker = why(&mut world, "urgent");
     assert_eq!((Some(asker.victims[0].at), asker.victims[0].lost_seconds), (after(600), 600));

@@ -205,7 +205,7 @@ impl World {
 
     /// What `thorq queue` is told.
     pub fn plan(&mut self) -> api::Plan {
-        Answers::of(self.replicas[0].planner.copy_state(self.now), &|| true).plan
+        Answers::of(self.replicas[0].planner.copy_state(&[], self.now), &|| true).plan
     }
 
     /// What it is told of the job that has this Job or pod.
