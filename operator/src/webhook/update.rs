@@ -44,6 +44,8 @@ impl Webhook {
             return Ok(job);
         };
         let [was, is] = [old.suspend, spec.suspend].map(|suspend| suspend == Some(true));
+        // One request may pass here twice, and the first time may have suspended the Job for a move.
+        let is_held = is_held_by_user(&job.metadata, is);
         if suspension::after_edit(Kind::Job, &mut job.metadata, old_meta, was, is) {
             spec.suspend = Some(true);
         }
@@ -61,7 +63,6 @@ impl Webhook {
         if let (Some(terms), Some(spec)) =
             (terms.as_ref().filter(|terms| terms.is_judged_anew), &mut job.spec)
         {
-            let is_held = is_held_by_user(&job.metadata, spec.suspend == Some(true));
             suspend_new(Kind::Job, &mut job.metadata, is_held);
             spec.suspend = Some(true);
             if admission.elastic {

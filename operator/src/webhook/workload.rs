@@ -103,10 +103,11 @@ impl Webhook {
         };
         self.stamp_edit(&mut object.metadata, task, review).await?;
         let [was, is] = [&old.data, &object.data].map(|data| kind.is_suspended(data));
+        let is_held = suspension::is_held_by_user(&object.metadata, is);
         if suspension::after_edit(Kind::Workload(kind), &mut object.metadata, &old.metadata, was, is) {
             kind.suspend_in(&mut object.data);
         }
-        let changes = self.edit_terms(kind, &edited, &mut object, review).await?;
+        let changes = self.edit_terms(kind, &edited, &mut object, is_held, review).await?;
         self.edit_controls(&edited, &mut object.metadata, changes, review)?;
         Ok(object)
     }
@@ -116,6 +117,7 @@ impl Webhook {
         kind: &'static WorkloadKind,
         edited: &Edited<'_>,
         object: &mut DynamicObject,
+        is_held: bool,
         review: &mut Review,
     ) -> Result<Vec<Change>, Refusal> {
         edited.keep_stamps(&mut object.metadata);
@@ -130,7 +132,6 @@ impl Webhook {
             return Ok(Vec::new());
         };
         if terms.is_judged_anew {
-            let is_held = suspension::is_held_by_user(&object.metadata, kind.is_suspended(&object.data));
             suspension::suspend_new(edited.kind, &mut object.metadata, is_held);
             kind.suspend_in(&mut object.data);
             label_templates(object, &templates, &terms.admission)?;
