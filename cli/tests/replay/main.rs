@@ -10,6 +10,7 @@ mod sacct;
 mod scheduling;
 mod shares;
 mod text;
+mod windows;
 
 use std::path::PathBuf;
 use std::process::Command;

@@ -122,8 +122,9 @@ fn users_cannot_write_what_thorq_stamps() {
     for (command, words) in [
         ("annotate job job thorq.dev/admission={} --overwrite", "thorq alone"),
         ("annotate pod -l job=job thorq.dev/node=x", "thorq alone"),
-        ("annotate job job thorq.dev/walltime=1s", "is fixed"),
-        ("label job job thorq.dev/queue=other --overwrite", "is fixed"),
+        ("annotate job job thorq.dev/gang-size=2", "is fixed"),
+        ("annotate pod -l job=job thorq.dev/walltime=1s", "is fixed"),
+        ("label job job thorq.dev/queue=other --overwrite", "unknown queue"),
         ("label pod -l job=job thorq.dev/managed-", "is fixed"),
     ] {
         has(&site.kubectl(command).unwrap_err(), &[words]);

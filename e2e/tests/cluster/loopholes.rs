@@ -168,7 +168,9 @@ fn changing_the_queue_or_group_label() {
     let user = cheat(&site);
     user.apply(site.job("cheat", 1, 8).manifest()).unwrap();
     for object in ["job/cheat".into(), name_of(&pod_of(&site, "cheat"))] {
-        for change in ["queue=other", "queue-", "task-group=vip", "gang=vip", "managed-"] {
+        // A Job may move, and is then judged as a new one. Its pod may not.
+        let of_queue = if object.starts_with("job/") { &[][..] } else { &["queue=other", "queue-"] };
+        for change in of_queue.iter().chain(&["task-group=vip", "gang=vip", "managed-"]) {
             let refusal =
                 user.kubectl(&format!("label {object} --overwrite thorq.dev/{change}")).unwrap_err();
             has(&refusal, &["is fixed when a job is created"]);

@@ -94,7 +94,7 @@ fn following_a_hint_starts_the_job() {
         site.kubectl("delete job again").unwrap();
     };
     site.job("long", 1, 2).annotation("walltime", "5h").submit();
-    says(&site, "long", &["with a walltime under 4", "m it would start now"]);
+    says(&site, "long", &["With a walltime under 4", "m it would start now", "job/long --walltime 4"]);
     again("long", 1, "2", &hint(&site, "long", "walltime"));
 
     site.job("large", 3, 2).annotation("walltime", "10m").submit();

@@ -1,6 +1,7 @@
 //! Workloads of other kinds than Job. Spark and Dask are the real programs. The other kinds have
 //! stand-ins for their controllers, and CRDs that check nothing.
 
+mod controls;
 mod dask;
 mod kinds;
 mod manifests;

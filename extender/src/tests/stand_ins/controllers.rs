@@ -6,6 +6,7 @@ use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::json;
 use thorq_crds::ProfiledRun;
+use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation, to_stamp};
 use thorq_crds::plan::RunsStamp;
 
@@ -124,7 +125,15 @@ impl Controlled {
         while self.live.len() < wanted && self.creates_from <= now && may_create {
             let (pod, Some(set)) = (format!("{name}-{:03}", self.created), self.next_set(api)) else { break };
             let is_new_task = !self.wish.has_object() && self.created >= self.wish.pods;
-            api.put_pod(self.wish.pod_object(&pod, set, if is_new_task { now } else { self.submitted }));
+            let mut object = self.wish.pod_object(&pod, set, if is_new_task { now } else { self.submitted });
+            // As the webhook does, for a Job that has moved to another queue.
+            if let Some(moved) =
+                api.jobs.get(&name).and_then(|job| Admission::of(&job.metadata)).filter(|own| own.moves > 0)
+            {
+                let inherited = Admission { job_uid: Some(name.clone()), ..moved };
+                object.metadata.set_annotation(annotation::ADMISSION, to_stamp(&inherited));
+            }
+            api.put_pod(object);
             self.live.insert(pod);
             self.created += 1;
         }
