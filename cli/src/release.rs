@@ -11,6 +11,7 @@ use kube::api::ListParams;
 use kube::core::{DynamicObject, NamespaceResourceScope, ObjectMeta};
 use kube::{Api, ResourceExt};
 use serde_json::json;
+use thorq_crds::controls::Controls;
 use thorq_crds::names::{FINALIZER, Meta, SCHEDULER, annotation, label};
 use thorq_crds::plan::SuspendedStamp;
 use thorq_crds::task::{Task, end_condition};
@@ -68,7 +69,7 @@ struct Released {
 
 impl Released {
     /// Removes thorq's finalizer from the objects of `kind`. With `resume`, it also resumes those that thorq
-    /// had suspended.
+    /// had suspended, unless they are held.
     async fn release(&mut self, kind: Kind, resume: bool, cluster: &Cluster) -> Result<()> {
         loop {
             let listed = match kind {
@@ -94,8 +95,10 @@ impl Released {
     ) -> Result<Written> {
         let (target, version) =
             (Target::new(kind, &object.metadata), object.resource_version().unwrap_or_default());
+        let is_held =
+            Controls::in_force(&object.metadata).is_some_and(|own| own.is_held(jiff::Timestamp::now()));
         let stamp: Option<SuspendedStamp> =
-            if resume { object.metadata.stamp(annotation::SUSPENDED) } else { None };
+            if resume && !is_held { object.metadata.stamp(annotation::SUSPENDED) } else { None };
         let field = stamp.map(|stamp| FieldPath::new(stamp.field));
         let field = field.filter(|field| field.get(&object.data) == Some(&json!(true)));
         let has_finalizer = object.finalizers().iter().any(|each| each == FINALIZER);

@@ -147,6 +147,11 @@ impl Controls {
         self.not_before > Some(now) || self.after.iter().any(|dependency| dependency.met_at().is_none())
     }
 
+    /// Whether a person, a dependency or a date holds it.
+    pub fn is_held(&self, now: Timestamp) -> bool {
+        self.switches.hold.is_some() || self.has_prerequisites(now)
+    }
+
     /// The time by which a task that was `submitted` then ranks. Being held in any way earns no rank.
     pub fn rank_time(&self, submitted: Timestamp) -> Timestamp {
         let releases = self.after.iter().filter_map(Dependency::met_at).chain(self.not_before);

@@ -27,9 +27,8 @@ impl Webhook {
 
     pub(super) async fn judge(&self, job: &Submission<'_>, review: &mut Review) -> Result<Stamps, Refusal> {
         let controls = self.controls_of(job, review)?;
-        review.must_wait_suspended = controls.switches.hold.is_some()
-            || controls.has_prerequisites(review.now)
-            || fallbacks::named_by(job).next().is_some();
+        review.must_wait_suspended =
+            controls.is_held(review.now) || fallbacks::named_by(job).next().is_some();
         let is_implied =
             review.default_queue.is_some() && job.label(label::QUEUE) == review.default_queue.as_deref();
         let (Terms { admission, pod_sets, fallbacks }, pool) = match self.terms(job, review).await {
