@@ -10,6 +10,7 @@ use kube::ResourceExt;
 use kube::api::ListParams;
 use kube::core::ObjectMeta;
 use thorq_crds::admission::Admission;
+use thorq_crds::controls::Controls;
 use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::placement::NodeFacts;
 use thorq_crds::pod_sets::PodSet;
@@ -36,8 +37,15 @@ pub async fn read(cluster: &Cluster) -> Result<(Trace, Site)> {
             .map(|spec| spec.parallelism.unwrap_or(1).min(spec.completions.unwrap_or(i32::MAX)));
         ours.extend(Member::of_suspended(&job.metadata, at_once.map(|pods| pods as u32)));
     }
-    for (_, workload) in cluster.workloads(&Scope::All).await? {
+    let workloads = cluster.workloads(&Scope::All).await?;
+    for (_, workload) in &workloads {
         ours.extend(Member::of_suspended(&workload.metadata, None));
+    }
+    let owners =
+        jobs.iter().map(|job| &job.metadata).chain(workloads.iter().map(|(_, object)| &object.metadata));
+    let owners: HashMap<_, _> = owners.map(|meta| (meta.uid.clone(), meta)).collect();
+    for member in &mut ours {
+        owners.get(&member.admission.job_uid).into_iter().for_each(|task| member.follow(task));
     }
     ours.sort_by_key(|member| member.admission.submitted);
     let site = Site::new(catalog, nodes.iter().map(NodeFacts::of).collect());
@@ -52,6 +60,7 @@ struct Member {
     requests: Amounts,
     count: u32,
     is_running: bool,
+    is_held: bool,
     started: Option<Timestamp>,
 }
 
@@ -79,7 +88,27 @@ impl Member {
     fn waiting(meta: &ObjectMeta, admission: Admission, requests: Amounts, count: u32) -> Self {
         let (namespace, priority) =
             (meta.namespace.clone().unwrap_or_default(), Task::of_meta(meta).labelled);
-        Self { namespace, admission, priority, requests, count, is_running: false, started: None }
+        let mut member = Self {
+            namespace,
+            admission,
+            priority,
+            requests,
+            count,
+            is_running: false,
+            is_held: false,
+            started: None,
+        };
+        if member.admission.job_uid.is_none() {
+            member.follow(meta);
+        }
+        member
+    }
+
+    /// Takes in the holds and the edits of its `task`.
+    fn follow(&mut self, task: &ObjectMeta) {
+        self.is_held = Controls::in_force(task).is_some_and(|controls| controls.is_held(Timestamp::now()));
+        let edited = Admission::of(task).and_then(|own| own.edited_walltime(None));
+        self.admission.walltime_sec = edited.unwrap_or(self.admission.walltime_sec);
     }
 }
 
@@ -93,6 +122,10 @@ fn trace(members: &[Member], jobs: &[Job], site: &Site) -> Result<Trace> {
         let is_running = member.is_running;
         if !is_running && declared.is_some_and(|queue| queue.spec.paused) {
             trace.skip("a pod in a paused queue");
+            continue;
+        }
+        if !is_running && member.is_held {
+            trace.skip("a job that is held");
             continue;
         }
         let demand = trace.demands.number(requests);
