@@ -22,6 +22,9 @@ pub const ONE_POOL: &str = "A gang runs in one pool: put both kinds of node in o
 pub struct Admission {
     /// When it was submitted, to the microsecond.
     pub submitted: jiff::Timestamp,
+    /// On a pod whose task had been held: the time that the task ranked by, which is its submission in a history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub queued_since: Option<jiff::Timestamp>,
     /// Who submitted it.
     pub submitter: String,
     /// Who wrote its CronJob, if it is a CronJob's. That is then its user.

@@ -195,6 +195,13 @@ impl Record {
         self.admission.job_uid.is_none()
     }
 
+    /// Its submission, less the time for which it has been held.
+    pub fn rank_time(&self) -> Timestamp {
+        self.controls
+            .as_ref()
+            .map_or(self.admission.submitted, |controls| controls.rank_time(self.admission.submitted))
+    }
+
     /// Whether it is a task that waits or runs.
     pub fn is_unfinished_task(&self) -> bool {
         self.is_task() && self.task.ending.is_none() && !self.deleting

@@ -8,6 +8,7 @@ use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
 use thorq_crds::admission::Admission;
+use thorq_crds::controls::Controls;
 use thorq_crds::names::{Meta, annotation};
 use thorq_crds::plan::AttemptStamp;
 use thorq_crds::preemption::Volunteer;
@@ -112,7 +113,8 @@ impl Member<'_> {
         }) && is_of_first_gang
         {
             // It waited with no pod.
-            return self.admission.submitted;
+            let own = || Controls::of(&self.pod.metadata).rank_time(self.admission.submitted);
+            return self.admission.queued_since.unwrap_or_else(own);
         }
         self.admission.submitted.max(self.pod.creation_timestamp().map(|time| time.0).unwrap_or_default())
     }

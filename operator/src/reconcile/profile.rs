@@ -86,7 +86,7 @@ impl Entry {
             requests: requests::written(&main_set.map_or(asked, |set| {
                 set.requests.clone().into_iter().filter(|(resource, _)| resource != requests::PODS).collect()
             })),
-            submitted: Some(admission.submitted),
+            submitted: Some(task.rank_time()),
             finished: Timestamp::from_second(cache.runs(task).map(end).max()?.as_second()).ok()?,
             succeeded: task.task.ending == Some(Ending::Succeeded),
             runtime_seconds: done.duration_since(began).as_secs().max(1),

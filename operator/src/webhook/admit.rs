@@ -74,6 +74,7 @@ pub fn admit_to(
         |text: &str| text.parse().ok().filter(|times: &f64| times.is_finite() && *times >= 1.0);
     let admission = Admission {
         submitted: review.now,
+        queued_since: None,
         submitter: review.user.clone(),
         on_behalf_of: review.on_behalf_of.clone(),
         queue: terms.queue.clone(),
