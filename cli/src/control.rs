@@ -206,7 +206,7 @@ impl Change<'_> {
         ensure!(!task.has_ended, "it has finished");
         let held = Switches::of(&task.meta).hold;
         match self.control {
-            Control::Cancel => return self.delete(&task.target, cluster).await,
+            Control::Cancel => return delete(&task.target, self.dry_run, cluster).await,
             Control::Hold(hold) if held >= Some(hold) => return Ok(false),
             Control::Hold(hold) => {
                 self.annotate(task, json!({annotation::HOLD: hold.as_str()}), cluster).await?
@@ -239,16 +239,16 @@ impl Change<'_> {
             kind.api(&cluster.client, &key.namespace).patch_metadata(&key.name, &params, &patch).await?;
         Ok(Switches::of(&patched.metadata))
     }
+}
 
-    async fn delete(&self, Target { kind, key, uid }: &Target, cluster: &Cluster) -> Result<bool> {
-        let only_this = Preconditions { uid: Some(uid.to_string()), resource_version: None };
-        // By default the API server would leave a Job's pods running.
-        let params =
-            DeleteParams { dry_run: self.dry_run, ..DeleteParams::background().preconditions(only_this) };
-        match kind.api(&cluster.client, &key.namespace).delete(&key.name, &params).await {
-            Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
-            deleted => Ok(deleted.map(|_| true)?),
-        }
+/// Says whether the job was still there.
+pub async fn delete(Target { kind, key, uid }: &Target, dry_run: bool, cluster: &Cluster) -> Result<bool> {
+    let only_this = Preconditions { uid: Some(uid.to_string()), resource_version: None };
+    // By default the API server would leave a Job's pods running.
+    let params = DeleteParams { dry_run, ..DeleteParams::background().preconditions(only_this) };
+    match kind.api(&cluster.client, &key.namespace).delete(&key.name, &params).await {
+        Err(kube::Error::Api(status)) if status.code == 404 => Ok(false),
+        deleted => Ok(deleted.map(|_| true)?),
     }
 }
 

@@ -15,13 +15,14 @@ use thorq_crds::controls::Controls;
 use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::task::Ending;
 use thorq_runtime::write::{Kind, Target, is_refusal};
+use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 
 use super::logs::{self, work_container};
 use crate::cluster::Cluster;
 use crate::named::Named;
-use crate::output;
 use crate::plan::{Planner, relative};
+use crate::{control, output};
 
 const LOOK_EVERY: Duration = Duration::from_millis(500);
 /// How long a job waits before it is said why.
@@ -46,7 +47,13 @@ pub async fn until_it_ends(job: &Target, named: &Named, cluster: &Cluster) -> Re
     let pods = Api::namespaced(cluster.client.clone(), &job.key.namespace);
     let (followed, logs, failure, latest) = Default::default();
     let mut watcher = Watcher { job, cluster, pods, followed, logs, failure, latest };
-    let ending = watcher.follow_to_the_end(named).await?;
+    let [mut interrupted, mut terminated] =
+        [signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?];
+    let ending = tokio::select! {
+        ending = watcher.follow_to_the_end(named) => ending?,
+        _ = interrupted.recv() => return cancel(job, named, SignalKind::interrupt(), cluster).await,
+        _ = terminated.recv() => return cancel(job, named, SignalKind::terminate(), cluster).await,
+    };
     let _ = tokio::time::timeout(PATIENCE, std::mem::take(&mut watcher.logs).join_all()).await;
     let advice = tokio::time::timeout(PATIENCE, watcher.advice()).await.ok().flatten();
 
@@ -63,6 +70,13 @@ pub async fn until_it_ends(job: &Target, named: &Named, cluster: &Cluster) -> Re
         &advice.map_or("it has no advice yet; thorq advice shows that later".into(), advice_in_words),
     );
     Ok(if ending == Ending::Succeeded { ExitCode::SUCCESS } else { ExitCode::from(code) })
+}
+
+/// A pipeline that is cancelled must not leave its job running. It exits as a shell reports that signal.
+async fn cancel(job: &Target, named: &Named, signal: SignalKind, cluster: &Cluster) -> Result<ExitCode> {
+    control::delete(job, false, cluster).await?;
+    output::note(&format!("{named} is cancelled"));
+    Ok(ExitCode::from(128 + signal.as_raw_value() as u8))
 }
 
 fn advice_in_words(advice: Advice) -> String {
