@@ -40,7 +40,7 @@ pub fn as_observed(stamp: &PreemptedStamp) -> Preempted {
         at: instant(stamp.at),
         gone_by: instant(stamp.gone_by),
         has_overrun: stamp.reason.is_none() && stamp.window.is_none(),
-        time_on_nodes: Seconds(stamp.seconds_on_nodes),
+        saved_work: Seconds(stamp.saved_seconds),
     }
 }
 
