@@ -60,10 +60,6 @@ spec:
         request.?subResource.orValue('') == '' || !({{ include "thorq.termsChange" . }}
         || {{ include "thorq.annotationsChange" (list "hold" "requeue" "controls") }})
       message: thorq's labels and annotations cannot be changed through the status
-    - expression: >-
-        request.kind.kind != 'Pod' || !variables.isPart
-        || !({{ include "thorq.termsChange" . }} || {{ include "thorq.annotationsChange" (list "hold" "requeue") }})
-      message: this pod has the terms of its Job or its workload; make the change there
     # A suspended Job's template can be edited, and this label is how its pods reach the webhook.
     - expression: >-
         request.kind.group != 'batch' || object.spec.template.?metadata.?labels[?'thorq.dev/managed'].hasValue()
@@ -77,6 +73,10 @@ spec:
     - expression: size(variables.stamps) == 0
       messageExpression: >-
         'the annotation ' + variables.stamps[0] + ' is written by thorq alone'
+    - expression: >-
+        request.kind.kind != 'Pod' || !variables.isPart
+        || !({{ include "thorq.termsChange" . }} || {{ include "thorq.annotationsChange" (list "hold" "requeue") }})
+      message: this pod has the terms of its Job or its workload; make the change there
 ---
 # A job was judged, placed and charged by its requests, so they may fall and not rise.
 {{ include "thorq.admissionPolicy" (list . "thorq-resize") }}

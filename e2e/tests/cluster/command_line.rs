@@ -59,7 +59,7 @@ fn it_says_plainly_that_thorq_is_not_installed_or_the_cluster_is_away() {
     let site = own_site(&[]);
     let user = site.account_in("viewer", &["view"]);
     site.cluster.run("helm", &["uninstall", "thorq", "-n", "thorq-system"], "").unwrap();
-    site.kubectl("delete crd thorqueues.thorq.dev workerpools.thorq.dev projectshares.thorq.dev taskgroups.thorq.dev jobprofiles.thorq.dev").unwrap();
+    site.kubectl("delete crd thorqueues.thorq.dev workerpools.thorq.dev projectshares.thorq.dev taskgroups.thorq.dev jobprofiles.thorq.dev nodewindows.thorq.dev").unwrap();
     let closed = std::net::TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let elsewhere = site.cluster.path("elsewhere");
     let config = format!(
