@@ -1,5 +1,6 @@
 {{- $hold := include "thorq.stamp" "hold" -}}
 {{- $holdBefore := "(oldObject == null ? '' : oldObject.metadata.?annotations[?'thorq.dev/hold'].orValue(''))" -}}
+{{- $queueBefore := include "thorq.queue" . | replace "object." "oldObject." -}}
 # A hold can be placed and lifted while the operator is down, so it is judged here.
 {{ include "thorq.admissionPolicy" (list . "thorq-hold") }}
 spec:
@@ -12,14 +13,18 @@ spec:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE, UPDATE]}
       {{- include "thorq.kindRules" (list . "CREATE, UPDATE") | indent 6 }}
   matchConditions:
-    - name: hold-changes
-      expression: {{ printf "%s != %s" $hold $holdBefore | quote }}
+    # The verb may have been granted for one queue, so a job must not take such a hold to another.
+    - name: hold-changes-or-moves
+      expression: >-
+        {{ $hold }} != {{ $holdBefore }} || {{ $hold }} == 'admin' && {{ include "thorq.byOthers" . }}
+        && {{ include "thorq.queue" . }} != {{ $queueBefore }}
     - name: of-a-task
       expression: >-
         !{{ include "thorq.stamp" "admission" }}.contains('"jobUid":')
   variables:
     - name: queue
-      expression: {{ include "thorq.queue" . | quote }}
+      expression: >-
+        {{ $holdBefore }} == 'admin' ? {{ $queueBefore }} : {{ include "thorq.queue" . }}
   validations:
     - expression: >-
         {{ $hold }} in ['', 'true', 'admin', 'false']
@@ -29,7 +34,7 @@ spec:
       reason: Forbidden
       messageExpression: >-
         request.userInfo.username + ' lacks the verb hold on thorqueues/' + variables.queue
-        + ", which it takes to place or to lift an administrator's hold"
+        + ", which it takes to place or to lift an administrator's hold, or to move a job that has one"
 ---
 {{ include "thorq.admissionPolicy" (list . "thorq-extend-walltime") }}
 spec:

@@ -56,6 +56,8 @@ fn a_hold_needs_its_verb_earns_no_rank_and_outlasts_restarts_and_outages() {
     for change in ["thorq.dev/hold-", "thorq.dev/hold=true --overwrite"] {
         has(&ana.kubectl(&format!("annotate job early {change}")).unwrap_err(), &["lacks the verb hold"]);
     }
+    site.declare("ThorQueue", "other", "pool: own, workers: 8, worker: {cpus: 8, memory: 1Gi}").unwrap();
+    has(&ana.thorq("edit early --queue other").unwrap_err(), &["lacks the verb hold on thorqueues/own"]);
     ana.kubectl("annotate job early thorq.dev/controls={} --overwrite").unwrap();
     has(
         site.get_job("early")["metadata"]["annotations"]["thorq.dev/controls"].as_str().unwrap(),
