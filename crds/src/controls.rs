@@ -158,15 +158,8 @@ impl Controls {
         releases.fold(self.ranks_from.unwrap_or(submitted), Timestamp::max)
     }
 
-    /// Takes in that the switches are now `asked`, for a task whose run `present_run` is on.
-    pub fn switch(
-        &mut self,
-        asked: Switches,
-        submitted: Timestamp,
-        present_run: Option<u32>,
-        by: Option<&str>,
-        now: Timestamp,
-    ) {
+    /// Records that the hold and the requeue of a task that was `submitted` then are now as `asked`.
+    pub fn switch(&mut self, asked: Switches, submitted: Timestamp, by: Option<&str>, now: Timestamp) {
         let before = std::mem::replace(&mut self.switches, asked);
         if asked.hold != before.hold {
             self.note(Change::Hold(asked.hold), by, now);
@@ -177,8 +170,8 @@ impl Controls {
             let earned = since.duration_since(self.rank_time(submitted).min(since));
             self.ranks_from = Some(now - earned);
         }
-        if let Some(run) =
-            present_run.filter(|_| asked.requeue == present_run && before.requeue != present_run)
+        if let Some(run) = asked.requeue
+            && asked.requeue != before.requeue
         {
             self.note(Change::Requeue(run), by, now);
             self.ranks_from = Some(now);
@@ -196,9 +189,9 @@ mod tests {
 
     fn hold_between(controls: &mut Controls, from: i64, to: i64) {
         let held = Switches { hold: Some(Hold::User), requeue: None };
-        controls.switch(held, at(0), None, None, at(from));
-        controls.switch(Switches { hold: Some(Hold::Admin), ..held }, at(0), None, None, at(from + 1));
-        controls.switch(Switches::default(), at(0), None, None, at(to));
+        controls.switch(held, at(0), None, at(from));
+        controls.switch(Switches { hold: Some(Hold::Admin), ..held }, at(0), None, at(from + 1));
+        controls.switch(Switches::default(), at(0), None, at(to));
     }
 
     #[test]
@@ -220,11 +213,10 @@ mod tests {
     }
 
     #[test]
-    fn only_a_requeue_of_the_present_run_sends_a_job_to_the_back() {
-        for (present_run, expected) in [(Some(2), 70), (Some(3), 0), (None, 0)] {
-            let mut controls = Controls::default();
-            controls.switch(Switches { hold: None, requeue: Some(2) }, at(0), present_run, None, at(70));
-            assert_eq!(controls.rank_time(at(0)), at(expected));
-        }
+    fn a_requeue_sends_a_job_to_the_back_once() {
+        let (mut controls, requeue) = (Controls::default(), Switches { hold: None, requeue: Some(2) });
+        controls.switch(requeue, at(0), None, at(70));
+        controls.switch(requeue, at(0), None, at(90));
+        assert_eq!((controls.rank_time(at(0)), controls.edits.len()), (at(70), 1));
     }
 }

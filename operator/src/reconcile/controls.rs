@@ -28,7 +28,7 @@ pub fn reconcile(cache: &Cache, task: &Record, now: Timestamp, actions: &mut Act
     let mut controls = stamped.clone();
     if task.switches != controls.switches {
         // The webhook has missed an edit.
-        controls.switch(task.switches, task.admission.submitted, cache.present_run(task), None, now);
+        controls.switch(task.switches, task.admission.submitted, None, now);
     }
     decide_dependencies(cache, task, &mut controls, now);
     if controls != stamped {

@@ -65,7 +65,7 @@ impl Webhook {
             ..Controls::default()
         };
         let switches = Switches { hold: hold_of(job.annotation(annotation::HOLD))?, requeue: None };
-        controls.switch(switches, review.now, None, Some(&review.user), review.now);
+        controls.switch(switches, review.now, Some(&review.user), review.now);
         Ok(controls)
     }
 
@@ -94,8 +94,8 @@ impl Webhook {
             check_requeue(task, meta, present_run, review)?;
         }
         // What the operator has yet to stamp was not this user's doing.
-        controls.switch(Switches::of(task.old), submitted, present_run, None, review.now);
-        controls.switch(Switches::of(meta), submitted, present_run, Some(&review.user), review.now);
+        controls.switch(Switches::of(task.old), submitted, None, review.now);
+        controls.switch(Switches::of(meta), submitted, Some(&review.user), review.now);
         self.edit_prerequisites(task, meta, &mut controls, present_run.is_some(), review)?;
         keep_annotation(annotation::CONTROLS, meta, task.old);
         if controls != stamped && !task.has_ended {
