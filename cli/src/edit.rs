@@ -80,7 +80,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     let (queue, length) = (&admission.queue.name, walltime::format(admission.walltime_sec));
     if args.output == Format::Json {
         let fallbacks: Vec<_> =
-            Fallback::all_of(&edited).into_iter().map(|other| other.admission.queue.name).collect();
+            Fallback::usable_by(&edited).map(|other| other.admission.queue.name).collect();
         return output::json(&json!({
             "object": named.to_string(), "namespace": cluster.namespace, "dryRun": args.dry_run,
             "queue": queue, "pool": admission.pool, "walltime": length, "fallbackQueues": fallbacks,

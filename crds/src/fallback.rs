@@ -29,11 +29,21 @@ impl Fallback {
         meta.stamp(annotation::FALLBACKS).unwrap_or_default()
     }
 
+    /// Those of them that allow the walltime which the task has now.
+    pub fn usable_by(meta: &ObjectMeta) -> impl Iterator<Item = Self> {
+        Self::all_of(meta).into_iter().filter(Self::allows_its_walltime)
+    }
+
+    fn allows_its_walltime(&self) -> bool {
+        self.admission.queue.max_walltime_sec.is_none_or(|most| self.admission.walltime_sec.0 <= most)
+    }
+
     /// The merge patch that moves a task to `queue`, if that is one of its fallbacks. The queue that it leaves
     /// becomes one, in case it ever waits again.
     pub fn patch_for_move(meta: &ObjectMeta, queue: &str, now: Timestamp) -> Option<Value> {
         let (mut others, own) = (Self::all_of(meta), Admission::of(meta)?);
-        let taken = others.remove(others.iter().position(|other| other.admission.queue.name == queue)?);
+        let is_named = |other: &Self| other.admission.queue.name == queue && other.allows_its_walltime();
+        let taken = others.remove(others.iter().position(is_named)?);
         let first_choice = meta.label(label::QUEUE).unwrap_or(&own.queue.name);
         let admission = Admission {
             moves: own.moves.saturating_add(1),

@@ -117,7 +117,7 @@ impl PodReader {
             let pod_sets = Some(read.collect());
             Arc::new(JobRecord { admission: Arc::new(admission), pod_sets, is_fallback: true, ..own.clone() })
         };
-        JobRecord { fallbacks: Fallback::all_of(meta).into_iter().map(in_queue).collect(), ..own }
+        JobRecord { fallbacks: Fallback::usable_by(meta).map(in_queue).collect(), ..own }
     }
 
     pub fn read_workload(&mut self, kind: &'static WorkloadKind, object: DynamicObject) -> Option<JobRecord> {

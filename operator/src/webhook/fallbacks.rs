@@ -57,19 +57,17 @@ pub fn judge(
     Ok(all)
 }
 
-/// Gives `all` the walltime that the job now has with the terms `own`. Those that do not allow it are dropped.
-pub fn follow_walltime(all: &mut Vec<Fallback>, own: &Admission, review: &mut Review) {
-    all.retain_mut(|Fallback { admission, .. }| {
-        let problem = too_long(own.stated_walltime(), &admission.queue);
-        review
-            .warnings
-            .extend(problem.iter().map(|problem| format!("it will not fall back there: {problem}")));
-        admission.walltime_edit = own.walltime_edit;
-        if let Some(stated) = own.stated_walltime() {
-            (admission.walltime_sec, admission.walltime_stated) = (stated, true);
+/// Gives each fallback the walltime that the job now states in its terms `own`, or else that queue's default.
+pub fn follow_walltime(all: &mut [Fallback], own: &Admission, catalog: &Catalog, review: &mut Review) {
+    for Fallback { admission, .. } in all {
+        let queue = catalog.queues.get(&admission.queue.name).and_then(|entry| entry.verdict.as_ref().ok());
+        let default = queue.map_or(own.walltime_sec, |terms| terms.default_walltime);
+        admission.walltime_sec = own.stated_walltime().unwrap_or(default);
+        (admission.walltime_stated, admission.walltime_edit) = (own.walltime_stated, own.walltime_edit);
+        if let Some(problem) = too_long(own.stated_walltime(), &admission.queue) {
+            review.warnings.push(format!("it will not fall back there: {problem}"));
         }
-        problem.is_none()
-    });
+    }
 }
 
 pub fn stamp(all: &[Fallback], meta: &mut ObjectMeta) {

@@ -115,7 +115,12 @@ impl Webhook {
         let mut fallbacks = if has_fallbacks { Fallback::all_of(job.meta) } else { Vec::new() };
         if task.changes(annotation::WALLTIME, job.meta) {
             self.edit_walltime(task, job, &mut admission, review)?;
-            fallbacks::follow_walltime(&mut fallbacks, &admission, review);
+            fallbacks::follow_walltime(
+                &mut fallbacks,
+                &admission,
+                &self.cache.read().declared.catalog,
+                review,
+            );
         }
         Ok(Some(NewTerms { admission, fallbacks, is_judged_anew: false, pod_sets: None }))
     }
