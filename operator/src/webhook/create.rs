@@ -3,6 +3,7 @@
 use k8s_openapi::api::batch::v1::{CronJob, Job, JobSpec};
 use k8s_openapi::api::core::v1::Pod;
 use thorq_crds::admission::{Admission, user_named};
+use thorq_crds::controls::Hold;
 use thorq_crds::names::{AUTO, GATE, Meta, SCHEDULER, annotation, label, to_stamp};
 use thorq_runtime::write::Kind;
 use thorq_workloads::{SPARK_ROLE, with_executors};
@@ -133,7 +134,14 @@ impl Webhook {
         }
         match Submission::of_job(&meta, &template.spec).filter(Submission::opts_in) {
             Some(submission) => {
-                let resolved = self.judge(&submission, review).await?.admission.queue.name;
+                let stamps = self.judge(&submission, review).await?;
+                Refusal::unless(stamps.controls.switches.hold != Some(Hold::Admin), || {
+                    format!(
+                        "{}: the CronJob controller cannot place an administrator's hold; use \"true\", or suspend the CronJob",
+                        annotation::HOLD
+                    )
+                })?;
+                let resolved = stamps.admission.queue.name;
                 let queue = submission.label(label::QUEUE).filter(|&name| name == AUTO).unwrap_or(&resolved);
                 let stamp = to_stamp(&serde_json::json!({"queue": {"name": queue}}));
                 cron_job.metadata.set_annotation(annotation::ADMISSION, stamp);

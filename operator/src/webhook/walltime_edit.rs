@@ -46,6 +46,15 @@ impl Webhook {
             let own = walltime::format(own);
             review.warnings.push(format!("its pods' own activeDeadlineSeconds still ends them after {own}"));
         }
+        let began = record.and_then(|record| cache.live_runs(record).map(|run| run.started).min());
+        if began.is_some_and(|began| review.now.duration_since(began).as_secs() >= length.0)
+            && admission.is_enforced(is_backfilled)
+        {
+            review.warnings.push(format!(
+                "it has run for more than {} already, so it is ended now",
+                walltime::format(length)
+            ));
+        }
         let extended_before = admission.walltime_edit.is_some_and(|edit| edit.extends_run);
         let extends_run = if is_raised { is_running } else { extended_before };
         admission.walltime_edit = Some(WalltimeEdit { at: review.now, extends_run });
