@@ -26,6 +26,8 @@ use crate::{output, proxy};
 
 const PATIENCE: Duration = Duration::from_secs(10);
 pub const AT_ONCE: usize = 16;
+/// Whose the fields are that the commands write.
+pub const FIELD_MANAGER: &str = "thorq";
 const PAGE: u32 = 2000;
 
 #[derive(clap::Args)]
@@ -200,6 +202,23 @@ impl Cluster {
             }
         }
         Ok(all)
+    }
+
+    /// Makes a write, and passes on the API server's warnings as kubectl does. kube's own calls drop them.
+    pub async fn write(&self, request: http::Request<Vec<u8>>) -> Result<DynamicObject> {
+        let (head, body) = self.client.send(request.map(Into::into)).await?.into_parts();
+        let body = body.collect_bytes().await?;
+        for warning in head.headers.get_all(http::header::WARNING) {
+            // It reads `299 - "text"`.
+            let header = String::from_utf8_lossy(warning.as_bytes());
+            let quoted = header.splitn(3, ' ').last().unwrap_or_default();
+            output::note(&format!("warning: {}", serde_json::from_str(quoted).unwrap_or(quoted.to_owned())));
+        }
+        let unreadable = || format!("the cluster at {} has answered {}", self.server, head.status);
+        if !head.status.is_success() {
+            return Err(kube::Error::Api(serde_json::from_slice(&body).with_context(unreadable)?).into());
+        }
+        serde_json::from_slice(&body).with_context(unreadable)
     }
 
     pub fn in_plain_words(&self, error: anyhow::Error) -> anyhow::Error {

@@ -12,7 +12,7 @@ use thorq_crds::controls::{Hold, Switches};
 use thorq_crds::names::annotation;
 use thorq_runtime::write::{Kind, Target};
 
-use crate::cluster::{AT_ONCE, Cluster, Scope};
+use crate::cluster::{AT_ONCE, Cluster, FIELD_MANAGER, Scope};
 use crate::named::{Named, Typed};
 use crate::output::{self, Format};
 use crate::plan::Planner;
@@ -234,7 +234,11 @@ impl Change<'_> {
     async fn annotate(&self, task: &Task, annotations: Value, cluster: &Cluster) -> Result<Switches> {
         let Target { kind, key, uid } = &task.target;
         let patch = Patch::Merge(json!({"metadata": {"uid": uid, "annotations": annotations}}));
-        let params = PatchParams { dry_run: self.dry_run, ..PatchParams::default() };
+        let params = PatchParams {
+            dry_run: self.dry_run,
+            field_manager: Some(FIELD_MANAGER.into()),
+            ..PatchParams::default()
+        };
         let patched =
             kind.api(&cluster.client, &key.namespace).patch_metadata(&key.name, &params, &patch).await?;
         Ok(Switches::of(&patched.metadata))

@@ -1,7 +1,8 @@
 //! `thorq edit`.
 
 use anyhow::{Context, Result};
-use kube::api::Patch;
+use kube::api::{Patch, PatchParams};
+use kube::core::Request;
 use serde_json::{Map, json};
 use thorq_crds::admission::Admission;
 use thorq_crds::fallback::Fallback;
@@ -9,7 +10,7 @@ use thorq_crds::names::{annotation, label};
 use thorq_crds::walltime;
 use thorq_runtime::write::Kind;
 
-use crate::cluster::Cluster;
+use crate::cluster::{Cluster, FIELD_MANAGER};
 use crate::named::Typed;
 use crate::output::{self, Format};
 use crate::usage;
@@ -72,9 +73,14 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     if let Some(queue) = &changes.queue {
         patch["metadata"]["labels"][label::QUEUE] = json!(queue);
     }
-    let params = kube::api::PatchParams { dry_run: args.dry_run, ..Default::default() };
-    let edited =
-        named.api(cluster).patch_metadata(&named.name, &params, &Patch::Merge(patch)).await?.metadata;
+    let params = PatchParams {
+        dry_run: args.dry_run,
+        field_manager: Some(FIELD_MANAGER.into()),
+        ..PatchParams::default()
+    };
+    let request =
+        Request::new(named.api(cluster).resource_url()).patch(&named.name, &params, &Patch::Merge(patch))?;
+    let edited = cluster.write(request).await?.metadata;
 
     let admission = Admission::of(&edited).with_context(|| format!("{named} is not queued by thorq"))?;
     let (queue, length) = (&admission.queue.name, walltime::format(admission.walltime_sec));
@@ -87,7 +93,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
         }));
     }
     let done = match (edited.annotations == task.meta.annotations, args.dry_run) {
-        (true, _) => "is so already",
+        (true, _) => "is unchanged",
         (false, true) => "would be edited",
         (false, false) => "edited",
     };

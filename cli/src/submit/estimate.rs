@@ -37,7 +37,7 @@ pub async fn report(manifest: &Manifest, format: Format, cluster: &Cluster) -> R
     for queue in list::<ThorQueue, _>(&cluster.client).await?.into_keys() {
         let mut there = trial.clone();
         there.object.metadata.set_label(label::QUEUE, &queue);
-        let admitted = match there.create(cluster, true).await {
+        let admitted = match there.dry_run(cluster).await {
             Err(kube::Error::Api(status)) if status.message.contains("denied") && status.code < 500 => {
                 refusals.push((queue, cluster.in_plain_words(kube::Error::Api(status).into())));
                 continue;

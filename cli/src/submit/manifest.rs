@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use kube::api::PostParams;
-use kube::core::DynamicObject;
+use kube::core::{DynamicObject, Request};
 use serde_json::{Value, json};
 use thorq_advisor::units::{Bytes, parse_whole};
 use thorq_crds::names::{Meta, annotation, label};
@@ -12,12 +12,14 @@ use thorq_crds::yaml;
 use thorq_policy::Priority;
 use thorq_runtime::write::Kind;
 
-use crate::cluster::{Cluster, valid_name};
+use crate::cluster::{Cluster, FIELD_MANAGER, valid_name};
 use crate::trace::GPU;
-use crate::{input, usage};
+use crate::{input, output, usage};
 
 /// An array's further pods are created as these end, so that a large one does not fill the API server.
 const MOST_PODS_OF_AN_ARRAY: u32 = 1000;
+/// In seconds, for a job that is waited for.
+const SHORTEST_TTL: u64 = 60;
 /// A container with less memory is surely a number whose unit was forgotten.
 const LEAST_MEMORY: Bytes = Bytes(1 << 20);
 
@@ -212,9 +214,27 @@ impl Manifest {
         self.object.metadata.namespace.as_deref().unwrap_or_default()
     }
 
-    /// The object as the API server has stored it, or would.
-    pub async fn create(&self, cluster: &Cluster, dry_run: bool) -> kube::Result<DynamicObject> {
-        let params = PostParams { dry_run, ..PostParams::default() };
+    /// The object as the API server has stored it.
+    pub async fn create(&self, cluster: &Cluster) -> Result<DynamicObject> {
+        let params = PostParams { dry_run: false, field_manager: Some(FIELD_MANAGER.into()) };
+        let requests = Request::new(self.kind.api(&cluster.client, self.namespace()).resource_url());
+        cluster.write(requests.create(&params, serde_json::to_vec(&self.object)?)?).await
+    }
+
+    /// The object as the API server would store it.
+    pub async fn dry_run(&self, cluster: &Cluster) -> kube::Result<DynamicObject> {
+        let params = PostParams { dry_run: true, ..PostParams::default() };
         self.kind.api(&cluster.client, self.namespace()).create(&params, &self.object).await
+    }
+
+    /// Keeps a Job that has ended for long enough that its end and its logs can be read.
+    pub fn outlive_its_end(&mut self) {
+        let ttl = self.object.data.pointer_mut("/spec/ttlSecondsAfterFinished");
+        if let Some(ttl) = ttl.filter(|ttl| ttl.as_u64().is_some_and(|seconds| seconds < SHORTEST_TTL)) {
+            *ttl = json!(SHORTEST_TTL);
+            output::note(&format!(
+                "its ttlSecondsAfterFinished is raised to {SHORTEST_TTL}, so that its end can be seen"
+            ));
+        }
     }
 }

@@ -53,7 +53,10 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<ExitCode> {
         output::print(&estimate::report(&manifest, args.output, cluster).await?)?;
         return Ok(ExitCode::SUCCESS);
     }
-    let created = manifest.create(cluster, false).await?;
+    if args.wait {
+        manifest.outlive_its_end();
+    }
+    let created = manifest.create(cluster).await?;
     let job = Target::new(manifest.kind, &created.metadata);
     let named = Named { kind: job.kind, name: job.key.name.to_string() };
     let admission = Admission::of(&created.metadata);
