@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use futures::{StreamExt, stream};
 use kube::api::{DeleteParams, Patch, PatchParams, Preconditions};
 use serde::Serialize;
@@ -130,6 +130,9 @@ async fn run(control: Control, args: &Jobs, cluster: &Cluster) -> Result<()> {
     let plan = if needs_plan { Some(Planner::find(cluster).await?.plan().await?) } else { None };
     let mut report = Report { dry_run: args.dry_run, ..Report::default() };
     let tasks = find_tasks(args, cluster, plan.as_ref(), &mut report).await?;
+    if tasks.is_empty() && report.failed.is_empty() {
+        output::note("no job that waits or runs matches; thorq queue -A lists them all");
+    }
     let change =
         Change { control, dry_run: args.dry_run, jobs: plan.as_ref().map(jobs_by_alias).unwrap_or_default() };
     let outcomes = stream::iter(&tasks).map(|(task, is_named)| change.make(task, *is_named, cluster));
@@ -201,33 +204,36 @@ struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// Says whether that was a change. Of jobs that are selected, those that do not run need no requeue.
+    /// Says whether that was a change.
     async fn make(&self, task: &Task, is_named: bool, cluster: &Cluster) -> Result<bool> {
         ensure!(!task.has_ended, "it has finished");
         let held = Switches::of(&task.meta).hold;
-        match self.control {
+        let hold = match self.control {
             Control::Cancel => return delete(&task.target, self.dry_run, cluster).await,
-            Control::Hold(hold) if held >= Some(hold) => return Ok(false),
-            Control::Hold(hold) => {
-                self.annotate(task, json!({annotation::HOLD: hold.as_str()}), cluster).await?
-            }
-            Control::Unhold if held.is_none() => return Ok(false),
-            Control::Unhold => self.annotate(task, json!({annotation::HOLD: null}), cluster).await?,
             Control::Requeue { and_hold } => {
-                let running = self.jobs.get(&*alias(&task.target.uid)).filter(|job| job.phase == "Running");
-                let Some(run) = running.map(|job| job.runs) else {
-                    return if is_named { bail!("it is not running") } else { Ok(false) };
-                };
-                let mut annotations = json!({annotation::REQUEUE: run.to_string()});
-                if and_hold && held.is_none() {
-                    annotations[annotation::HOLD] = json!(Hold::User.as_str());
-                }
-                let after = self.annotate(task, annotations, cluster).await?;
-                (after.requeue == Some(run))
-                    .then_some(after)
-                    .with_context(|| format!("its run {run} is over"))?
+                return self.requeue(task, and_hold && held.is_none(), is_named, cluster).await;
             }
+            Control::Hold(hold) => held.max(Some(hold)),
+            Control::Unhold => None,
         };
+        if hold != held {
+            self.annotate(task, json!({annotation::HOLD: hold.map(Hold::as_str)}), cluster).await?;
+        }
+        Ok(hold != held)
+    }
+
+    /// A job that does not run is a failure if it was named, and is passed over if it was selected.
+    async fn requeue(&self, task: &Task, and_hold: bool, is_named: bool, cluster: &Cluster) -> Result<bool> {
+        let Some(job) = self.jobs.get(&*alias(&task.target.uid)).filter(|job| job.phase == "Running") else {
+            return if is_named { bail!("it is not running") } else { Ok(false) };
+        };
+        let mut annotations = json!({annotation::REQUEUE: job.runs.to_string()});
+        if and_hold {
+            annotations[annotation::HOLD] = json!(Hold::User.as_str());
+        }
+        let is_accepted = self.annotate(task, annotations, cluster).await?.requeue == Some(job.runs);
+        // The requeue of another member of its gang may just have ended the run.
+        ensure!(is_accepted || job.tasks.len() > 1, "its run {} is over", job.runs);
         Ok(true)
     }
 
@@ -266,8 +272,8 @@ impl Report {
         };
         let would = if self.dry_run { "would be " } else { "" };
         let mut text = String::new();
-        for Row { namespace, object, .. } in self.changed.iter().filter(|_| self.dry_run) {
-            text += &format!("{object} in {namespace}\n");
+        if self.dry_run {
+            text.extend(self.changed.iter().map(|row| format!("{} in {}\n", row.object, row.namespace)));
         }
         text += &format!("{} {would}{done}", output::count(self.changed.len(), "job"));
         if !self.unchanged.is_empty() {
@@ -276,7 +282,7 @@ impl Report {
         text += ".\n";
         for Row { namespace, object, error } in &self.failed {
             text += &format!(
-                "Not {object} in {namespace}: {}\n",
+                "Failed for {object} in {namespace}: {}\n",
                 output::brief(error.as_deref().unwrap_or_default())
             );
         }

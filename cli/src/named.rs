@@ -67,11 +67,16 @@ impl Named {
         self.kind.api(&cluster.client, &cluster.namespace)
     }
 
+    /// Says that it does not exist.
+    pub fn absence(&self, cluster: &Cluster) -> String {
+        let hint = if self.kind == Kind::Job { "; a bare pod is pod/NAME" } else { "" };
+        format!("there is no {self} in namespace {}{hint}", cluster.namespace)
+    }
+
     /// The object, if thorq has admitted it as a job of its own.
     pub async fn task(&self, cluster: &Cluster) -> Result<Task> {
         let found = self.find(cluster).await?;
-        let found =
-            found.with_context(|| format!("there is no {self} in namespace {}", cluster.namespace))?;
+        let found = found.with_context(|| self.absence(cluster))?;
         ensure!(Admission::of(&found.metadata).is_some(), "{self} is not queued by thorq");
         ensure!(is_task(&found.metadata), "{self} is part of a Job or a workload; name that");
         let has_ended = self.kind.task(&found)?.ending.is_some();

@@ -25,7 +25,7 @@ pub struct Selection {
     /// Only this project's
     #[arg(long)]
     project: Option<String>,
-    /// Only those in this state. A job that is held also waits
+    /// Only those in this state. A held job also waits, or runs on
     #[arg(long, value_enum, ignore_case = true)]
     state: Option<State>,
     /// Only those whose labels match, as in app=etl,tier!=test
@@ -72,7 +72,7 @@ impl Selection {
         let is_in = |state| match state {
             State::Waiting => queue::state(job) == "waiting",
             State::Running => queue::state(job) == "running",
-            State::Held => job.phase == "Held",
+            State::Held => job.is_held,
         };
         self.state.is_none_or(is_in)
             && self.project.as_ref().is_none_or(|project| *project == job.project)

@@ -94,10 +94,9 @@ async fn look_up(job: &Named, cluster: &Cluster) -> Result<(ObjectMeta, Option<I
     if job.kind == Kind::TaskGroup {
         return Err(usage("only a job or a pod waits; thorq queue shows a group's tasks"));
     }
-    let hint = if job.kind == Kind::Job { "; a bare pod is pod/NAME" } else { "" };
+
     let found = job.find(cluster).await?;
-    let found =
-        found.with_context(|| format!("there is no {job} in namespace {}{hint}", cluster.namespace))?;
+    let found = found.with_context(|| job.absence(cluster))?;
     let (meta, task) = (found.metadata.clone(), job.kind.task(&found)?);
     let (admission, stamped) =
         (Admission::of(&meta), meta.stamp(annotation::RUNS).map_or(0, |runs: RunsStamp| runs.begun));

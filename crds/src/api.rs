@@ -101,6 +101,9 @@ pub struct Job {
     pub pods: u32,
     /// Where it is in its life: `Held`, `Waiting`, `Starting`, `Running` or `Stopping`.
     pub phase: String,
+    /// It starts no further pods, since it is suspended or held. It may still be running.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_held: bool,
     /// How many of its runs have begun.
     pub runs: u32,
     /// Its place among its pool's waiting jobs, from 1. None once it runs.

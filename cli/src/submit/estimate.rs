@@ -69,8 +69,9 @@ pub async fn report(manifest: &Manifest, format: Format, cluster: &Cluster) -> R
     let cells = |Row { queue, estimate, cost }: &Row| {
         vec![queue.clone(), when(estimate.expected_start), when(estimate.expected_end), cost.to_string()]
     };
-    let refused =
-        refusals.iter().map(|(queue, why)| format!("Not {queue}: {}\n", output::brief(&why.to_string())));
+    let refused = refusals
+        .iter()
+        .map(|(queue, why)| format!("Refused by {queue}: {}\n", output::brief(&why.to_string())));
     Ok(output::table(&["QUEUE", "START", "END", "COST"], rows.iter().map(cells))
         + &refused.collect::<String>())
 }

@@ -45,7 +45,7 @@ fn a_hold_needs_its_verb_earns_no_rank_and_outlasts_restarts_and_outages() {
     has(&ana.kubectl("annotate job late thorq.dev/hold=yes").unwrap_err(), &[r#""true", "admin""#]);
     has(
         &ana.thorq("hold --admin late").unwrap_err(),
-        &["Not job/late", "lacks the verb hold", "could not change 1 job"],
+        &["Failed for job/late", "lacks the verb hold", "could not change 1 job"],
     );
     has(
         &boss.thorq("hold --admin --user ana --dry-run").unwrap(),

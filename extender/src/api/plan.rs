@@ -304,6 +304,7 @@ fn describe(copy: &StateCopy, finding: &mut Finding, position: Option<u32>) -> J
             details.pod_count
         },
         phase: format!("{phase:?}"),
+        is_held: job.is_suspended() || terms.blocker.as_deref().is_some_and(engine::Blocker::is_hold),
         runs: job.observed.runs,
         position,
         reason: finding.reason.as_ref().map(Reason::for_anyone).or_else(awaiting_pods).or_else(starting),
