@@ -11,7 +11,7 @@ pub const MOST_DEPENDENCIES: usize = 256;
 const EXAMPLE: &str = "prep, failed:check, ended:taskgroup/load";
 
 /// What must become of another task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Condition {
     /// It did its work.

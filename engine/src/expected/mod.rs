@@ -61,6 +61,9 @@ pub fn expected_starts(
                     cluster.preempt(job, waiting, now);
                     expected.preemptions.push((job, preemption));
                 }
+                Action::Resume(job) => {
+                    cluster.edit(job, now, |observed| observed.is_suspended_by_thorq = false)
+                }
                 _ => {}
             }
         }

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use foldhash::HashSet;
 use jiff::Timestamp;
 use smallvec::SmallVec;
 use thorq_crds::controls::{Controls, Hold};
@@ -32,6 +33,15 @@ pub fn controls_of<'a>(tasks: &[TaskRef<'a>]) -> impl Iterator<Item = &'a Contro
     tasks.iter().filter_map(|task| task.controls.map(Arc::as_ref))
 }
 
+/// The dependencies that nothing has decided yet. One that a gang's members share comes once.
+pub fn undecided<'a>(of_tasks: impl Iterator<Item = &'a Controls>) -> Vec<&'a Dependency> {
+    let mut seen = HashSet::default();
+    of_tasks
+        .flat_map(Controls::undecided)
+        .filter(|each| seen.insert((each.condition, &each.kind, &each.name)))
+        .collect()
+}
+
 pub fn is_on_a_group(dependency: &Dependency) -> bool {
     (&*dependency.kind, &*dependency.group) == Kind::TaskGroup.name_and_group()
 }
@@ -56,7 +66,7 @@ pub fn hold_on(tasks: &[TaskRef], is_blocked: bool, declared: &Declared, now: Ti
             _ => (name, Milestone::Unforeseeable),
         }
     };
-    let after: Vec<_> = controls_of(tasks).flat_map(Controls::undecided).map(awaited).collect();
+    let after: Vec<_> = undecided(controls_of(tasks)).into_iter().map(awaited).collect();
     let date = controls_of(tasks).filter_map(|controls| controls.not_before).max().filter(|&date| date > now);
     (date.is_some() || !after.is_empty()).then(|| {
         let not_before = date.map(instant);

@@ -30,6 +30,7 @@ mod watches;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+pub use controls::undecided;
 use foldhash::HashMap;
 #[cfg(test)]
 pub use histories::history_of;

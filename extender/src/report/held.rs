@@ -11,7 +11,7 @@ use thorq_engine::job::{JobId, Prerequisites};
 use thorq_engine::state::State;
 use thorq_runtime::write::Target;
 
-use crate::index::{Index, JobDetails, time};
+use crate::index::{Index, JobDetails, time, undecided};
 
 /// How many of its dependencies, or of the jobs on a cycle, a reason names.
 const MOST_NAMED: usize = 8;
@@ -53,8 +53,8 @@ impl Cycles {
 
 impl Held {
     pub fn by_prerequisites(needs: &Prerequisites, id: JobId, job: &JobDetails, cycles: &Cycles) -> Self {
-        let undecided = job.controls.iter().flat_map(|controls| controls.undecided());
-        let named = undecided.take(MOST_NAMED).map(ToString::to_string).collect();
+        let undecided = undecided(job.controls.iter().map(Arc::as_ref));
+        let named = undecided.into_iter().take(MOST_NAMED).map(ToString::to_string).collect();
         match (cycles.0.get(&id), needs.after.len(), needs.not_before.and_then(time)) {
             (Some(cycle), ..) => Self::Cycle(cycle.clone()),
             (None, 0, Some(date)) => Self::Until(date),
