@@ -108,7 +108,15 @@ pub fn notes(replay: &Replay) -> Vec<String> {
     };
     let windows = (!admitted.scenario.windows.is_empty()).then(|| {
         let lead = thorq_crds::walltime::format(admitted.scenario.longest_walltime());
-        format!("The CPU-hours saved are against cordoning each NodeWindow's nodes {lead} ahead, the longest walltime.")
+        let first_submit = admitted.scenario.jobs.first().map(|job| job.submit).unwrap_or_default();
+let last_end = replay.runs.iter().flat_map(|run| &run.schedule.runs).map(|run| run.end).max();
+let mut openings = admitted.scenario.windows.iter().filter_map(|window| window.times.after(first_submit).next());
+if openings.any(|(opens, _)| Some(opens) <= last_end.map(|end| end + admitted.scenario.longest_walltime())) {
+format!("The CPU-hours saved are against cordoning each NodeWindow's nodes {lead} ahead, the longest walltime.")
+} else {
+let began = jiff::Timestamp::from_second(first_submit.0).unwrap_or_default();
+format!("No NodeWindow opens during the trace, which begins at {began}.")
+}
     });
     admitted.notes().into_iter().chain(estimates).chain(oracle).chain(idle).chain(windows).collect()
 }
