@@ -152,9 +152,10 @@ impl Admission {
     /// If its walltime has been edited, what that now is for a run that was admitted for `admitted`. A job may
     /// start in the instant in which it is raised as a waiting one, and that run gains nothing.
     pub fn edited_walltime(&self, admitted: Option<Seconds>) -> Option<Seconds> {
-        let ceiling = admitted.filter(|_| self.walltime_edit.is_some_and(|edit| !edit.extends_run));
-        self.walltime_edit
-            .map(|_| ceiling.map_or(self.walltime_sec, |ceiling| ceiling.min(self.walltime_sec)))
+        Some(match (self.walltime_edit?.extends_run, admitted) {
+            (false, Some(admitted)) => admitted.min(self.walltime_sec),
+            _ => self.walltime_sec,
+        })
     }
 
     /// Whether its walltime has been edited after `time`.

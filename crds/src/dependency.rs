@@ -137,7 +137,7 @@ impl Dependency {
 
     /// Why it can never come about, if that is so: `job/prep has failed`.
     pub fn refutation(&self) -> Option<String> {
-        let (fact, _) = self.outcome.filter(|_| self.met_at().is_none())?;
+        let (fact, _) = self.outcome.filter(|&(fact, _)| !self.condition.is_met_by(fact))?;
         let words = match (fact, self.condition) {
             (Fact::Deleted, _) => "was deleted before it had ended",
             (_, Condition::Started) => "has ended without starting",

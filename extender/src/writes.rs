@@ -83,7 +83,10 @@ impl JobWrite {
     pub fn guarded_patch(&self, present: &ObjectMeta, now: Timestamp) -> Option<Value> {
         let is_held =
             matches!(self.edit, Edit::Resume(_)) && present.annotation(annotation::SUSPENDED).is_none();
-        let mut patch = self.patch().filter(|_| present.generation == self.generation && !is_held)?;
+        if present.generation != self.generation || is_held {
+            return None;
+        }
+        let mut patch = self.patch()?;
         if let Some(queue) = &self.moves_to {
             json_patch::merge(&mut patch, &Fallback::patch_for_move(present, queue, now)?);
         }

@@ -105,8 +105,9 @@ impl Cache {
                     let new = new.as_ref().and_then(|entry| entry.sound());
                     let same = old.zip(new).filter(|(old, new)| old.metadata.uid == new.metadata.uid);
                     let edits = same.map(|(old, new)| (old.last_stamp(), new.last_stamp()));
-                    let (subject, gone) = ((Kind::TaskGroup, key.clone()), old.filter(|_| same.is_none()));
-                    if let Some(progress) = gone.map(progress::of_group).map(progress::at_deletion) {
+                    let subject = (Kind::TaskGroup, key.clone());
+                    if let (Some(gone), None) = (old, same) {
+                        let progress = progress::at_deletion(progress::of_group(gone));
                         self.dependents.note_deleted(subject.clone(), progress, Timestamp::now());
                     }
                     touched.extend(self.dependents.waiting_for(&subject).cloned());
@@ -224,7 +225,7 @@ impl Cache {
         new: Option<&Record>,
     ) -> impl Iterator<Item = &Subject> {
         let has_node = |record: &&Record| record.pod().is_some_and(|pod| pod.run.is_some());
-        let just_bound = new.filter(has_node).filter(|_| old.filter(has_node).is_none());
+        let just_bound = if old.as_ref().is_some_and(has_node) { None } else { new.filter(has_node) };
         let job = just_bound.and_then(|pod| self.job(pod.admission.job_uid.as_deref()?));
         let awaited =
             job.map(|job| (job.target.kind, job.target.key.clone())).into_iter().chain([subject.clone()]);

@@ -62,6 +62,10 @@ impl Dependents {
         self.waiting_for.get(awaited).into_iter().flatten()
     }
 
+    pub fn is_awaited(&self, task: &Subject) -> bool {
+        self.waiting_for.contains_key(task)
+    }
+
     pub fn all_awaited(&self) -> impl Iterator<Item = &Subject> {
         self.waiting_for.keys()
     }

@@ -73,7 +73,7 @@ pub async fn read_unqueued(client: Client, cache: Arc<RwLock<Cache>>, wake: impl
                 let waiting: Vec<_> = {
                     let dependents = &mut cache.write().dependents;
                     let is_news = dependents.set_unqueued(task.clone(), of_unqueued(*kind, &object));
-                    dependents.waiting_for(&task).filter(|_| is_news).cloned().collect()
+                    if is_news { dependents.waiting_for(&task).cloned().collect() } else { Vec::new() }
                 };
                 waiting.into_iter().for_each(&wake);
             }

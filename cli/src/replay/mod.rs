@@ -200,7 +200,10 @@ fn saved_against_cordons(
     policies: &[Scheduler],
     oracle: bool,
 ) -> Option<f64> {
-    let last_end = schedule.runs.iter().map(|run| run.end).max().filter(|_| !scenario.windows.is_empty())?;
+    if scenario.windows.is_empty() {
+        return None;
+    }
+    let last_end = schedule.runs.iter().map(|run| run.end).max()?;
     let cordoned = replay(&scenario.with_cordons(last_end), policies, oracle, &|_| {});
     Some((schedule.work_before_windows - cordoned.work_before_windows) / 3600.0)
 }

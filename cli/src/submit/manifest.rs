@@ -128,8 +128,9 @@ impl Manifest {
             flags.env.iter().map(|(name, value)| json!({"name": name, "value": verbatim(value)})).collect();
         let gpus = flags.gpus.filter(|&gpus| gpus > 0).map(|gpus| gpus.to_string());
         for (resource, amount) in [("cpu", &flags.cpus), ("memory", &flags.memory), (GPU, &gpus)] {
+            let Some(amount) = amount else { continue };
             let parts = if resource == "cpu" { &["requests"][..] } else { &["requests", "limits"] };
-            for part in parts.iter().filter(|_| amount.is_some()) {
+            for part in parts {
                 container["resources"][part][resource] = json!(amount);
             }
         }

@@ -59,8 +59,9 @@ pub async fn serve(pods: Pods) -> Result<u16> {
 
 /// All of it is written as the pod starts. By default it says that nothing is really run.
 fn log_of(pod: &Pod, with_times: bool) -> String {
-    let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref()).filter(|_| with_times);
-    let time = started.map(|time| format!("{} ", time.0)).unwrap_or_default();
+    let started = pod.status.as_ref().and_then(|status| status.start_time.as_ref());
+    let time =
+        if let (Some(time), true) = (started, with_times) { format!("{} ", time.0) } else { String::new() };
     let log = pod.metadata.annotation(LOG).unwrap_or("This node is simulated, and runs no container.");
     log.lines().map(|line| format!("{time}{line}\n")).collect()
 }

@@ -48,7 +48,10 @@ impl State {
                 closures[place].met_by(job.pass, *now, *now + job.longest_runtime()).is_some()
             };
             let met: Vec<_> = (0..closures.len()).filter(is_met).collect();
-            for set in job.pods.iter_mut().filter(|_| !met.is_empty()) {
+            if met.is_empty() {
+                continue;
+            }
+            for set in &mut job.pods {
                 set.shape = *known.entry((set.shape, met.clone())).or_insert_with(|| {
                     let mut shape = shapes[set.shape.0 as usize].clone();
                     let is_open = |&node: &_| met.iter().all(|&place| !closures[place].nodes.contains(node));

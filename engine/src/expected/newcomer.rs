@@ -28,5 +28,5 @@ pub fn start_and_end(
     };
     let all = expected_starts(state, now, |_, so_far| !take_in(so_far) && go_on());
     let have_all_started = take_in(&all);
-    (start, end.filter(|_| have_all_started))
+    (start, if have_all_started { end } else { None })
 }

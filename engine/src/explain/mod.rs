@@ -116,9 +116,10 @@ fn window_in_the_way(
         let closed = closure.met_by(job.pass, now, now + job.longest_runtime())?;
         closure.nodes.iter().any(may_use).then_some((closed, &closure.name))
     });
-    let (closed, name) = met.min().filter(|_| unreserved.within_limits(job))?;
-    (!unreserved.fits_now_for(job, job.runtime_estimate_sec) && !unreserved.is_exhausted())
-        .then(|| (name.clone(), closed))
+    let (closed, name) = met.min()?;
+    let is_kept_off =
+        unreserved.within_limits(job) && !unreserved.fits_now_for(job, job.runtime_estimate_sec);
+    (is_kept_off && !unreserved.is_exhausted()).then(|| (name.clone(), closed))
 }
 
 /// A reservation holds its part of a limit, and a job that waits for a limit keeps the rest.

@@ -153,7 +153,7 @@ impl Job {
     pub(crate) fn place_kept_until(&self) -> Option<Timestamp> {
         let Observation { pods, run, preempted, .. } = &self.observed;
         let after_success = pods.last_success.map(|at| at + PLACE_KEPT_AFTER_SUCCESS);
-        let after_loss = pods.last_loss.filter(|_| run.is_some_and(|run| run.gang > 1));
+        let after_loss = if run.is_some_and(|run| run.gang > 1) { pods.last_loss } else { None };
         // A victim is resumed once its pods have gone, and its controller then makes new ones at once.
         let after_stop = preempted.filter(|last| !self.has_started_since(last.at)).map(|last| last.gone_by);
         after_success

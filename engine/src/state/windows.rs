@@ -112,7 +112,10 @@ impl State {
                 seconds += (start.min(to) - since.max(start + Seconds(-lead.0))).0.max(0);
                 since = end;
             }
-            for (pool, nodes) in self.pools.iter().zip(&window.nodes).filter(|_| seconds > 0) {
+            if seconds == 0 {
+                continue;
+            }
+            for (pool, nodes) in self.pools.iter().zip(&window.nodes) {
                 let busy = nodes
                     .iter()
                     .map(|node| pool.snapshot.node(node))

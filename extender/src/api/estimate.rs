@@ -8,7 +8,7 @@ use crate::state_copy::StateCopy;
 
 /// For the proposal at this place in the copy. The simulation goes on while `go_on` says so.
 pub fn estimate(copy: &StateCopy, place: usize, go_on: &dyn Fn() -> bool) -> Estimate {
-    let Some(job) = copy.proposed[place].clone().filter(|_| copy.outage.is_none()) else {
+    let (Some(job), None) = (copy.proposed[place].clone(), &copy.outage) else {
         return Estimate::default();
     };
     let (start, end) = start_and_end(copy.state.clone(), instant(copy.now), job, go_on);

@@ -136,7 +136,7 @@ impl<'a> Member<'a> {
         let (task, attempt) = (self.task().admission, self.pod.attempt());
         let run = attempt.and_then(|attempt| attempt.run.as_ref());
         let is_edited = attempt.is_none_or(|attempt| task.is_walltime_edited_since(attempt.planned));
-        let predicted = attempt.and_then(|attempt| attempt.predicted).filter(|_| !is_edited);
+        let predicted = if is_edited { None } else { attempt.and_then(|attempt| attempt.predicted) };
         let edited = task.edited_walltime(run.map(RunStamp::admitted_for));
         predicted.or(edited).unwrap_or(self.admission().walltime_sec)
     }

@@ -38,12 +38,9 @@ pub fn reconcile(cache: &Cache, task: &Record, now: Timestamp, actions: &mut Act
             Standing::Settled => {}
         }
     }
-    // Each job that waits for it records its outcome first, and so brings it back here.
-    let is_awaited =
-        || cache.dependents.waiting_for(&(task.target.kind, task.target.key.clone())).next().is_some();
-    if (if finished { !is_awaited() } else { task.deleting })
-        && task.finalizers.iter().any(|each| each == FINALIZER)
-    {
+    // The jobs that wait for it must record its outcome first. It is reconciled again when one has.
+    let is_awaited = finished && cache.dependents.is_awaited(&(task.target.kind, task.target.key.clone()));
+    if (finished || task.deleting) && !is_awaited && task.finalizers.iter().any(|each| each == FINALIZER) {
         let removal = task.target.without_finalizer(&task.finalizers, &task.resource_version);
         json_patch::merge(&mut actions.patch(&task.target)["metadata"], &removal);
     }
