@@ -138,8 +138,8 @@ impl Controls {
     }
 
     /// Why the task can never start, if one of its dependencies cannot come about.
-    pub fn refutation(&self) -> Option<String> {
-        self.after.iter().find_map(Dependency::refutation)
+    pub fn why_never(&self) -> Option<String> {
+        self.after.iter().find_map(Dependency::why_never)
     }
 
     /// Whether it waits for a date or for a dependency.

@@ -30,13 +30,13 @@ pub struct Progress {
     /// One of its pods has been bound to a node.
     pub has_started: bool,
     /// None while it waits or runs.
-    pub end: Option<Fact>,
+    pub end: Option<Fate>,
 }
 
 /// What became of a task.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Fact {
+pub enum Fate {
     /// One of its pods was bound to a node.
     Started,
     /// It did its work.
@@ -61,7 +61,7 @@ pub struct Dependency {
     pub name: String,
     /// What decided it, and when. That is final.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub outcome: Option<(Fact, Timestamp)>,
+    pub outcome: Option<(Fate, Timestamp)>,
 }
 
 impl Condition {
@@ -73,16 +73,16 @@ impl Condition {
     ];
 
     /// What decides it for a task that has come so far, if anything does yet.
-    pub fn decided_by(self, progress: Progress) -> Option<Fact> {
-        if self == Self::Started && progress.has_started { Some(Fact::Started) } else { progress.end }
+    pub fn decided_by(self, progress: Progress) -> Option<Fate> {
+        if self == Self::Started && progress.has_started { Some(Fate::Started) } else { progress.end }
     }
 
-    fn is_met_by(self, fact: Fact) -> bool {
+    fn is_met_by(self, fate: Fate) -> bool {
         match self {
-            Self::Succeeded => fact == Fact::Succeeded,
-            Self::Failed => matches!(fact, Fact::Failed | Fact::Deleted),
-            Self::Ended => fact != Fact::Started,
-            Self::Started => matches!(fact, Fact::Started | Fact::Succeeded),
+            Self::Succeeded => fate == Fate::Succeeded,
+            Self::Failed => matches!(fate, Fate::Failed | Fate::Deleted),
+            Self::Ended => fate != Fate::Started,
+            Self::Started => matches!(fate, Fate::Started | Fate::Succeeded),
         }
     }
 }
@@ -132,16 +132,16 @@ impl Dependency {
 
     /// When it came about, if it has.
     pub fn met_at(&self) -> Option<Timestamp> {
-        self.outcome.filter(|&(fact, _)| self.condition.is_met_by(fact)).map(|(_, at)| at)
+        self.outcome.filter(|&(fate, _)| self.condition.is_met_by(fate)).map(|(_, at)| at)
     }
 
     /// Why it can never come about, if that is so: `job/prep has failed`.
-    pub fn refutation(&self) -> Option<String> {
-        let (fact, _) = self.outcome.filter(|&(fact, _)| !self.condition.is_met_by(fact))?;
-        let words = match (fact, self.condition) {
-            (Fact::Deleted, _) => "was deleted before it had ended",
+    pub fn why_never(&self) -> Option<String> {
+        let (fate, _) = self.outcome.filter(|&(fate, _)| !self.condition.is_met_by(fate))?;
+        let words = match (fate, self.condition) {
+            (Fate::Deleted, _) => "was deleted before it had ended",
             (_, Condition::Started) => "has ended without starting",
-            (Fact::Failed, _) => "has failed",
+            (Fate::Failed, _) => "has failed",
             _ => "has succeeded",
         };
         Some(format!("it waits for {self}, which {words}"))
@@ -201,16 +201,16 @@ mod tests {
     #[test]
     fn each_condition_is_met_or_refuted_by_each_end() {
         let is_met = |condition: Condition, has_started, end| {
-            let fact = condition.decided_by(Progress { has_started, end })?;
-            Some(condition.is_met_by(fact))
+            let fate = condition.decided_by(Progress { has_started, end })?;
+            Some(condition.is_met_by(fate))
         };
         let each =
             |has_started, end| Condition::WORDS.map(|(_, condition)| is_met(condition, has_started, end));
         let (yes, no) = (Some(true), Some(false));
         assert_eq!(each(false, None), [None; 4]);
         assert_eq!(each(true, None), [None, None, None, yes]);
-        assert_eq!(each(true, Some(Fact::Succeeded)), [yes, no, yes, yes]);
-        assert_eq!(each(true, Some(Fact::Failed)), [no, yes, yes, yes]);
-        assert_eq!(each(false, Some(Fact::Deleted)), [no, yes, yes, no]);
+        assert_eq!(each(true, Some(Fate::Succeeded)), [yes, no, yes, yes]);
+        assert_eq!(each(true, Some(Fate::Failed)), [no, yes, yes, yes]);
+        assert_eq!(each(false, Some(Fate::Deleted)), [no, yes, yes, no]);
     }
 }

@@ -44,8 +44,8 @@ pub fn of_job(job: &Job, admission: &Admission) -> Option<String> {
     if end_condition(job)?.reason.as_deref() != Some("DeadlineExceeded") {
         return None;
     }
-    if let Some(refutation) = Controls::of(&job.metadata).refutation() {
-        return Some(format!("could never start: {refutation}"));
+    if let Some(why_never) = Controls::of(&job.metadata).why_never() {
+        return Some(format!("could never start: {why_never}"));
     }
     // That is how thorq ends a Job.
     let is_ended_by_thorq =

@@ -8,7 +8,7 @@ use kube::Client;
 use kube::core::DynamicObject;
 use parking_lot::RwLock;
 use thorq_crds::TaskGroup;
-use thorq_crds::dependency::{Fact, Progress};
+use thorq_crds::dependency::{Fate, Progress};
 use thorq_crds::task::Ending;
 use thorq_runtime::write::Kind;
 
@@ -19,8 +19,8 @@ use crate::record::Record;
 const READ_EVERY: Duration = Duration::from_secs(3);
 const PAUSE: Duration = Duration::from_millis(50);
 
-fn fact_of(ending: Ending) -> Fact {
-    if ending == Ending::Succeeded { Fact::Succeeded } else { Fact::Failed }
+fn fate_of(ending: Ending) -> Fate {
+    if ending == Ending::Succeeded { Fate::Succeeded } else { Fate::Failed }
 }
 
 /// A group ends when it is complete, and has failed if one of its tasks has.
@@ -29,20 +29,20 @@ pub fn of_group(group: &TaskGroup) -> Progress {
     let is_complete = status.conditions.iter().any(|each| each.type_ == "Complete" && each.status == "True");
     Progress {
         has_started: status.running + status.succeeded + status.failed > 0,
-        end: is_complete.then_some(if status.failed > 0 { Fact::Failed } else { Fact::Succeeded }),
+        end: is_complete.then_some(if status.failed > 0 { Fate::Failed } else { Fate::Succeeded }),
     }
 }
 
 /// The same, once the task has been deleted.
 pub fn at_deletion(progress: Progress) -> Progress {
-    Progress { end: progress.end.or(Some(Fact::Deleted)), ..progress }
+    Progress { end: progress.end.or(Some(Fate::Deleted)), ..progress }
 }
 
 impl Cache {
     pub fn progress_of(&self, task: &Record) -> Progress {
         let has_started =
             self.runs(task).next().is_some() || task.job().is_some_and(|job| job.runs.begun > 0);
-        Progress { has_started, end: task.task.ending.map(fact_of) }
+        Progress { has_started, end: task.task.ending.map(fate_of) }
     }
 
     /// For a job that has waited for `awaited` `since` then.
@@ -83,7 +83,7 @@ pub async fn read_unqueued(client: Client, cache: Arc<RwLock<Cache>>, wake: impl
 }
 
 fn of_unqueued(kind: Kind, object: &DynamicObject) -> Progress {
-    let end = kind.task(object).ok().and_then(|task| task.ending).map(fact_of);
+    let end = kind.task(object).ok().and_then(|task| task.ending).map(fate_of);
     let has_ready_pods = object.data["status"]["ready"].as_u64().is_some_and(|pods| pods > 0);
     Progress {
         has_started: end.is_some() || has_ready_pods || object.data["spec"]["nodeName"].is_string(),

@@ -112,7 +112,7 @@ impl Watcher<'_> {
                     return Ok(ending);
                 }
                 if let (Some(why), false) =
-                    (Controls::of(&latest.metadata).refutation(), self.job.kind == Kind::Job)
+                    (Controls::of(&latest.metadata).why_never(), self.job.kind == Kind::Job)
                 {
                     bail!("{named} can never start: {why}");
                 }

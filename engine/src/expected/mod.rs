@@ -1,7 +1,7 @@
 //! Expected starts: what will become of a cluster's present jobs, if each takes its walltime and no
 //! other arrives. The cycle is run forward on a copy of the state.
 
-mod dependents;
+mod held;
 mod hints;
 mod newcomer;
 
@@ -10,7 +10,7 @@ pub use newcomer::start_and_end;
 use smallvec::SmallVec;
 use thorq_policy::{EstimateSource, NEVER_TS, Timestamp};
 
-use self::dependents::Dependents;
+use self::held::HeldJobs;
 use crate::cycle::{Action, Start};
 use crate::job::{
     Blocker, Job, JobId, Observation, PlacedPods, PodTerms, Preemption, QueueId, WaitingPods, Walltime,
@@ -37,8 +37,8 @@ pub fn expected_starts(
     mut go_on: impl FnMut(Timestamp, &ExpectedStarts) -> bool,
 ) -> ExpectedStarts {
     let (mut cluster, mut expected) = (take_over(state, now), ExpectedStarts::default());
-    let mut dependents = Dependents::of(&cluster.state);
-    dependents.release(&mut cluster, now);
+    let mut held = HeldJobs::of(&cluster.state);
+    held.release(&mut cluster, now);
     loop {
         if !go_on(now, &expected) {
             return ExpectedStarts { stopped_at: Some(now), ..expected };
@@ -49,7 +49,7 @@ pub fn expected_starts(
                     cluster.bind(start.job, None, now);
                     cluster.will_end(start.job, start.timing, start.timing.due());
                     if let Some(job) = cluster.state.job(start.job) {
-                        dependents.note_start(&job.observed.terms.names);
+                        held.note_start(&job.observed.terms.names);
                     }
                     expected.starts.push((now, start));
                 }
@@ -67,17 +67,17 @@ pub fn expected_starts(
                 _ => {}
             }
         }
-        let next = [cluster.state.next_cycle(now), cluster.next_end(), dependents.next_date()];
+        let next = [cluster.state.next_cycle(now), cluster.next_end(), held.next_date()];
         match next.into_iter().flatten().min() {
-            Some(next) if next == now || dependents.any_is_held() || has_more_to_start(&cluster.state) => {
+            Some(next) if next == now || held.any_is_held() || has_more_to_start(&cluster.state) => {
                 now = next
             }
             _ => return expected,
         }
         while let Some(ended) = cluster.end_next(now) {
-            ended.finished.iter().for_each(|terms| dependents.note_end(&terms.names));
+            ended.finished.iter().for_each(|terms| held.note_end(&terms.names));
         }
-        dependents.release(&mut cluster, now);
+        held.release(&mut cluster, now);
     }
 }
 

@@ -49,8 +49,8 @@ pub fn is_on_a_group(dependency: &Dependency) -> bool {
 /// What holds the job of `tasks`, if anything does. A gang is held by whatever holds one of its members.
 /// `is_blocked` says whether it would be kept from the queue even without that.
 pub fn hold_on(tasks: &[TaskRef], is_blocked: bool, declared: &Declared, now: Timestamp) -> Option<Blocker> {
-    if let Some(refutation) = controls_of(tasks).find_map(Controls::refutation) {
-        return Some(Blocker::NeverSatisfied(refutation.into()));
+    if let Some(why_never) = controls_of(tasks).find_map(Controls::why_never) {
+        return Some(Blocker::NeverSatisfied(why_never.into()));
     }
     if let Some(hold) = controls_of(tasks).filter_map(|controls| controls.switches.hold).max() {
         return Some(Blocker::OnHold { by_admin: hold == Hold::Admin });

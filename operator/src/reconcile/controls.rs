@@ -22,8 +22,8 @@ pub fn reconcile(cache: &Cache, task: &Record, now: Timestamp, actions: &mut Act
     if !task.is_unfinished_task() {
         return;
     }
-    if let Some(refutation) = stamped.refutation() {
-        give_up(task, &refutation, actions);
+    if let Some(why_never) = stamped.why_never() {
+        give_up(task, &why_never, actions);
     }
     let mut controls = stamped.clone();
     if task.switches != controls.switches {
@@ -37,25 +37,26 @@ pub fn reconcile(cache: &Cache, task: &Record, now: Timestamp, actions: &mut Act
 }
 
 fn decide_dependencies(cache: &Cache, task: &Record, controls: &mut Controls, now: Timestamp) {
-    let names_them =
+    let edits_dependencies =
         |edit: &&Edit| matches!(&edit.change, Change::Annotation(key, _) if key == annotation::AFTER);
-    let since = controls.edits.iter().rfind(names_them).map_or(task.admission.submitted, |edit| edit.at);
+    let since =
+        controls.edits.iter().rfind(edits_dependencies).map_or(task.admission.submitted, |edit| edit.at);
     for dependency in controls.after.iter_mut().filter(|dependency| dependency.outcome.is_none()) {
         let Some(awaited) = cache.dependents.awaited(dependency, &task.target.key) else { continue };
         dependency.outcome =
-            dependency.condition.decided_by(cache.progress(&awaited, since)).map(|fact| (fact, now));
+            dependency.condition.decided_by(cache.progress(&awaited, since)).map(|fate| (fate, now));
     }
 }
 
 /// Only the Job controller can fail a Job, and it looks at no deadline while the Job is suspended. With a
 /// deadline of 0 it creates no pod.
-fn give_up(task: &Record, refutation: &str, actions: &mut Actions) {
+fn give_up(task: &Record, why_never: &str, actions: &mut Actions) {
     let is_job = task.target.kind == Kind::Job;
     let outcome = if is_job { "It fails" } else { "It stays held" };
-    let message = format!("It can never start: {refutation}. {outcome}");
+    let message = format!("It can never start: {why_never}. {outcome}");
     actions
         .notices
-        .push(Notice::new(&task.target, "DependencyNeverSatisfied", refutation, message).warning_if(true));
+        .push(Notice::new(&task.target, "DependencyNeverSatisfied", why_never, message).warning_if(true));
     if is_job && task.job().is_some_and(|job| job.is_suspended || job.active_deadline_sec != Some(0)) {
         actions.guarded_metadata(task)["annotations"][annotation::SUSPENDED] = Value::Null;
         actions.patch(&task.target)["spec"] = json!({"suspend": false, "activeDeadlineSeconds": 0});

@@ -14,14 +14,14 @@ use super::update::keep_annotation;
 use super::{Refusal, Review, Webhook};
 
 /// A task as it was before an edit.
-pub struct Edited<'a> {
+pub struct BeforeEdit<'a> {
     pub kind: Kind,
     pub old: &'a ObjectMeta,
     pub admission: &'a Admission,
     pub has_ended: bool,
 }
 
-impl Edited<'_> {
+impl BeforeEdit<'_> {
     /// Whether `new` differs in this annotation.
     pub fn changes(&self, key: &str, new: &ObjectMeta) -> bool {
         new.annotation(key) != self.old.annotation(key)
@@ -57,7 +57,7 @@ impl Webhook {
             .map_err(|problem| Refusal(format!("{}: {problem}", annotation::AFTER)))
     }
 
-    /// Those of a new task.
+    /// The hold, the dependencies and the date that a new task asks for.
     pub(super) fn controls_of(&self, job: &Submission, review: &Review) -> Result<Controls, Refusal> {
         let mut controls = Controls {
             not_before: date_of(job.annotation(annotation::NOT_BEFORE), review.now)?,
@@ -70,7 +70,7 @@ impl Webhook {
     }
 
     /// The number of the task's run that is on, if one is.
-    pub(super) fn present_run(&self, task: &Edited, review: &Review) -> Option<u32> {
+    pub(super) fn present_run(&self, task: &BeforeEdit, review: &Review) -> Option<u32> {
         let cache = self.cache.read();
         cache.present_run(cache.record(&(task.kind, review.key.clone()))?)
     }
@@ -78,7 +78,7 @@ impl Webhook {
     /// Stamps `meta` with what its edit changes, and with the `changes` of its terms.
     pub(super) fn edit_controls(
         &self,
-        task: &Edited,
+        task: &BeforeEdit,
         meta: &mut ObjectMeta,
         changes: Vec<Change>,
         review: &mut Review,
@@ -106,7 +106,7 @@ impl Webhook {
 
     fn edit_prerequisites(
         &self,
-        task: &Edited,
+        task: &BeforeEdit,
         meta: &ObjectMeta,
         controls: &mut Controls,
         is_running: bool,
@@ -158,7 +158,7 @@ impl Webhook {
 
 /// A number that is not the present run's is dropped, or it would stop a later run.
 fn check_requeue(
-    task: &Edited,
+    task: &BeforeEdit,
     meta: &mut ObjectMeta,
     present_run: Option<u32>,
     review: &mut Review,

@@ -10,7 +10,7 @@ use thorq_crds::pod_sets::PodSet;
 use thorq_runtime::write::Kind;
 
 use super::admit::Terms;
-use super::controls::Edited;
+use super::controls::BeforeEdit;
 use super::submission::Submission;
 use super::update::keep_annotation;
 use super::{Refusal, Review, Webhook, fallbacks};
@@ -21,11 +21,11 @@ pub struct NewTerms {
     pub fallbacks: Vec<Fallback>,
     /// If it has been judged anew, it is to be suspended, so that its pods are made again.
     pub is_judged_anew: bool,
-    /// It then has these.
+    /// Its new pod sets, if it has been judged anew.
     pub pod_sets: Option<Vec<PodSet>>,
 }
 
-impl Edited<'_> {
+impl BeforeEdit<'_> {
     fn changes_queue(&self, new: &ObjectMeta) -> bool {
         new.label(label::QUEUE) != self.old.label(label::QUEUE)
     }
@@ -51,7 +51,7 @@ impl Edited<'_> {
 
 impl NewTerms {
     /// Stamps them, and says what has changed.
-    pub fn write(&self, task: &Edited, meta: &mut ObjectMeta) -> Vec<Change> {
+    pub fn write(&self, task: &BeforeEdit, meta: &mut ObjectMeta) -> Vec<Change> {
         meta.set_annotation(annotation::ADMISSION, to_stamp(&self.admission));
         let (before, after) = (task.admission, &self.admission);
         let mut changes = Vec::new();
@@ -78,7 +78,7 @@ impl NewTerms {
 
 impl Webhook {
     /// Whether a run of the task is on, or has its room and is about to be.
-    pub(super) fn is_running(&self, task: &Edited, review: &Review) -> bool {
+    pub(super) fn is_running(&self, task: &BeforeEdit, review: &Review) -> bool {
         let slots: Option<SlotsStamp> = task.old.stamp(annotation::SLOTS);
         let cache = self.cache.read();
         let Some(record) = cache.record(&(task.kind, review.key.clone())) else { return slots.is_some() };
@@ -92,7 +92,7 @@ impl Webhook {
     /// None if the edit, after which the task is `job`, leaves its terms alone.
     pub(super) async fn new_terms(
         &self,
-        task: &Edited<'_>,
+        task: &BeforeEdit<'_>,
         job: &Submission<'_>,
         review: &mut Review,
     ) -> Result<Option<NewTerms>, Refusal> {
@@ -128,7 +128,7 @@ impl Webhook {
     /// As a new job would be, but it stays its user's, and keeps its place.
     async fn judge_anew(
         &self,
-        task: &Edited<'_>,
+        task: &BeforeEdit<'_>,
         job: &Submission<'_>,
         review: &mut Review,
     ) -> Result<NewTerms, Refusal> {
@@ -162,7 +162,7 @@ impl Webhook {
 
     /// Applying its manifest again asks a job that has fallen back to return to its first choice. Once it has
     /// started it cannot, and that must not fail the rest.
-    pub(super) fn keep_fallback_queue(&self, task: &Edited, meta: &mut ObjectMeta, review: &mut Review) {
+    pub(super) fn keep_fallback_queue(&self, task: &BeforeEdit, meta: &mut ObjectMeta, review: &mut Review) {
         let (own, first_choice) = (&task.admission.queue.name, task.admission.first_choice.as_deref());
         let asks_to_return =
             task.changes_queue(meta) && first_choice.is_some() && meta.label(label::QUEUE) == first_choice;

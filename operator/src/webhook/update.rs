@@ -13,7 +13,7 @@ use thorq_crds::task::{PriorityEdit, Revision, Task};
 use thorq_policy::Priority;
 use thorq_runtime::write::Kind;
 
-use super::controls::Edited;
+use super::controls::BeforeEdit;
 use super::create::stretch;
 use super::mutate::tolerate;
 use super::submission::Submission;
@@ -33,7 +33,7 @@ impl Webhook {
             return Ok(job);
         };
         let task = Task::of_job(old);
-        let edited = Edited {
+        let before = BeforeEdit {
             kind: Kind::Job,
             old: &old.metadata,
             admission: &admission,
@@ -56,10 +56,10 @@ impl Webhook {
             );
             (spec.parallelism, spec.completions) = (old.parallelism, old.completions);
         }
-        edited.keep_stamps(&mut job.metadata);
-        self.keep_fallback_queue(&edited, &mut job.metadata, review);
+        before.keep_stamps(&mut job.metadata);
+        self.keep_fallback_queue(&before, &mut job.metadata, review);
         let Some(submission) = Submission::of_job(&job.metadata, &job.spec) else { return Ok(job) };
-        let terms = self.new_terms(&edited, &submission, review).await?;
+        let terms = self.new_terms(&before, &submission, review).await?;
         if let (Some(terms), Some(spec)) =
             (terms.as_ref().filter(|terms| terms.is_judged_anew), &mut job.spec)
         {
@@ -69,8 +69,8 @@ impl Webhook {
                 stretch_anew(spec, &terms.admission)?;
             }
         }
-        let changes = terms.map(|terms| terms.write(&edited, &mut job.metadata));
-        self.edit_controls(&edited, &mut job.metadata, changes.unwrap_or_default(), review)?;
+        let changes = terms.map(|terms| terms.write(&before, &mut job.metadata));
+        self.edit_controls(&before, &mut job.metadata, changes.unwrap_or_default(), review)?;
         Ok(job)
     }
 
@@ -86,18 +86,18 @@ impl Webhook {
             return Ok(pod);
         };
         let task = Task::of_pod(old);
-        let edited = Edited {
+        let before = BeforeEdit {
             kind: Kind::Pod,
             old: &old.metadata,
             admission: &admission,
             has_ended: task.ending.is_some(),
         };
         self.stamp_edit(&mut pod.metadata, task, review).await?;
-        edited.keep_stamps(&mut pod.metadata);
+        before.keep_stamps(&mut pod.metadata);
         let Some(submission) = Submission::of_pod(&pod.metadata, &pod.spec) else { return Ok(pod) };
-        let terms = self.new_terms(&edited, &submission, review).await?;
-        let changes = terms.map(|terms| terms.write(&edited, &mut pod.metadata));
-        self.edit_controls(&edited, &mut pod.metadata, changes.unwrap_or_default(), review)?;
+        let terms = self.new_terms(&before, &submission, review).await?;
+        let changes = terms.map(|terms| terms.write(&before, &mut pod.metadata));
+        self.edit_controls(&before, &mut pod.metadata, changes.unwrap_or_default(), review)?;
         if let (Some(spec), Some(old)) = (&mut pod.spec, &old.spec) {
             keep_mutations(spec, old, &admission);
         }

@@ -5,7 +5,7 @@ use thorq_crds::walltime;
 use thorq_policy::Seconds;
 
 use super::admit::stated_walltime;
-use super::controls::Edited;
+use super::controls::BeforeEdit;
 use super::demand::too_long;
 use super::submission::Submission;
 use super::{Refusal, Review, Webhook};
@@ -15,7 +15,7 @@ impl Webhook {
     /// administrator can raise the one, and then the other.
     pub(super) fn edit_walltime(
         &self,
-        task: &Edited,
+        task: &BeforeEdit,
         job: &Submission,
         admission: &mut Admission,
         review: &mut Review,

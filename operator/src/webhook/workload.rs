@@ -13,7 +13,7 @@ use thorq_runtime::write::{Kind, Target};
 use thorq_workloads::{Template, WorkloadKind};
 
 use super::belonging::{Belonging, new_part_of};
-use super::controls::Edited;
+use super::controls::BeforeEdit;
 use super::pod_sets::{self, ElasticReplicas};
 use super::stamps::{add_finalizer, clean};
 use super::submission::Submission;
@@ -95,7 +95,7 @@ impl Webhook {
             return Ok(object);
         }
         let task = kind.task(&old.metadata, &old.data);
-        let edited = Edited {
+        let before = BeforeEdit {
             kind: Kind::Workload(kind),
             old: &old.metadata,
             admission: &admission,
@@ -107,51 +107,51 @@ impl Webhook {
         if suspension::after_edit(Kind::Workload(kind), &mut object.metadata, &old.metadata, was, is) {
             kind.suspend_in(&mut object.data);
         }
-        let changes = self.edit_terms(kind, &edited, &mut object, is_held, review).await?;
-        self.edit_controls(&edited, &mut object.metadata, changes, review)?;
+        let changes = self.edit_terms(kind, &before, &mut object, is_held, review).await?;
+        self.edit_controls(&before, &mut object.metadata, changes, review)?;
         Ok(object)
     }
 
     async fn edit_terms(
         &self,
         kind: &'static WorkloadKind,
-        edited: &Edited<'_>,
+        before: &BeforeEdit<'_>,
         object: &mut DynamicObject,
         is_held: bool,
         review: &mut Review,
     ) -> Result<Vec<Change>, Refusal> {
-        edited.keep_stamps(&mut object.metadata);
-        self.keep_fallback_queue(edited, &mut object.metadata, review);
-        if !edited.changes_terms(&object.metadata) {
+        before.keep_stamps(&mut object.metadata);
+        self.keep_fallback_queue(before, &mut object.metadata, review);
+        if !before.changes_terms(&object.metadata) {
             return Ok(Vec::new());
         }
         let templates = kind.templates(&object.data)?;
         let submission = Submission::of_workload(&object.metadata, &templates);
         let submission = Submission { can_be_suspended: kind.suspend.is_some(), ..submission };
-        let Some(mut terms) = self.new_terms(edited, &submission, review).await? else {
+        let Some(mut terms) = self.new_terms(before, &submission, review).await? else {
             return Ok(Vec::new());
         };
         if terms.is_judged_anew {
-            suspension::suspend_new(edited.kind, &mut object.metadata, is_held);
+            suspension::suspend_new(before.kind, &mut object.metadata, is_held);
             kind.suspend_in(&mut object.data);
             label_templates(object, &templates, &terms.admission)?;
             if kind.pod_sets_from_child {
-                terms.pod_sets = Some(self.pod_sets_of_child(edited, &terms.admission, review).await?);
+                terms.pod_sets = Some(self.pod_sets_of_child(before, &terms.admission, review).await?);
             }
         }
-        Ok(terms.write(edited, &mut object.metadata))
+        Ok(terms.write(before, &mut object.metadata))
     }
 
     /// The pods that a workload's child describes, by the new terms of that workload. There are none before it has a child.
     async fn pod_sets_of_child(
         &self,
-        workload: &Edited<'_>,
+        workload: &BeforeEdit<'_>,
         admission: &Admission,
         review: &Review,
     ) -> Result<Vec<PodSet>, Refusal> {
-        let describes_them =
+        let has_its_pod_sets =
             |part: &&Record| part.admission.job_uid == workload.old.uid && part.pod_sets.is_some();
-        let child = self.cache.read().records().find(describes_them).map(|child| child.target.clone());
+        let child = self.cache.read().records().find(has_its_pod_sets).map(|child| child.target.clone());
         let Some(Target { kind: child_kind @ Kind::Workload(kind), key, .. }) = child else {
             return Ok(Vec::new());
         };

@@ -11,7 +11,7 @@ use crate::state::State;
 
 /// The jobs that only their prerequisites hold. Each event costs as much as the jobs that wait for it.
 #[derive(Default)]
-pub(super) struct Dependents {
+pub(super) struct HeldJobs {
     /// How many of its prerequisites each still lacks.
     lacking: HashMap<JobId, usize>,
     waiting_for: HashMap<(TaskName, Milestone), Vec<JobId>>,
@@ -22,7 +22,7 @@ pub(super) struct Dependents {
     ready: Vec<JobId>,
 }
 
-impl Dependents {
+impl HeldJobs {
     pub fn of(state: &State) -> Self {
         let mut all = Self::default();
         for (id, job) in state.jobs() {
