@@ -75,3 +75,13 @@ fn a_job_that_fits_between_no_two_openings_holds_nobody_up_and_the_replay_ends()
         "NodeWindow w: spec.every: must be longer than duration",
     );
 }
+
+#[test]
+fn a_plugin_built_against_the_first_release_keeps_to_a_window() {
+    let rows = [(900, 200, 4, "walltime: 200"), (900, 200, 4, "walltime: 200"), (900, 50, 4, "walltime: 50")];
+    let desk = desk(&rows, "nodeSelector: {matchLabels: {rack: a}}");
+    assert_eq!(
+        desk.starts(&format!("{REPLAY} --plugin ROOT/cli/tests/released/uarp.wasm")),
+        [900, 1100, 900]
+    );
+}

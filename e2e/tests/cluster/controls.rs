@@ -82,7 +82,7 @@ fn a_hold_needs_its_verb_earns_no_rank_and_outlasts_restarts_and_outages() {
     has(&ana.thorq("requeue late").unwrap_err(), &["it is not running"]);
     has(&ana.kubectl("annotate job early thorq.dev/requeue=7").unwrap(), &["its present run is 1"]);
     has(&ana.thorq("requeue early").unwrap(), &["1 job requeued"]);
-    site.event("early", "Requeued", "Run 1 stopped, and the job queued again, by ana");
+    site.event("early", "Requeued", "Requeued in run 1 by ana");
     let_pods_go(&site, "early");
     row(&site, "early", |row| row["runs"] == 2 && row["phase"] == "Running");
     assert!(site.get_job("early")["status"]["failed"].is_null());

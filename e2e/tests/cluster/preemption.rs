@@ -32,7 +32,7 @@ fn a_victim_keeps_its_retries_and_its_place_through_restarts_and_cannot_escape()
 
     // What was admitted as preemptible stays so.
     site.kubectl("patch thorqueue spot --type=merge -p {\"spec\":{\"preemptible\":false}}").unwrap();
-    has(&site.kubectl("label job gang thorq.dev/queue=own --overwrite").unwrap_err(), &["is fixed"]);
+    has(&site.kubectl("label job gang thorq.dev/queue=own --overwrite").unwrap_err(), &["is running"]);
     has(&site.kubectl("annotate job gang thorq.dev/preemptible=checkpoint").unwrap_err(), &["is fixed"]);
     has(
         &site.job("typo", 1, 1).annotation("preemptible", "yes").apply().unwrap_err(),

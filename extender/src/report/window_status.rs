@@ -46,7 +46,7 @@ pub fn of(declared: &NodeWindow, index: &Index, state: &State, now: Timestamp) -
             }
             None => Readiness::ready(
                 "Active",
-                "no other job starts on its nodes unless that is expected to end in time",
+                "its nodes take only jobs that end before it opens, or that are of its projects",
             ),
         };
     let fields = json!({

@@ -68,7 +68,7 @@ fn announcement(task: &Target, Edit { at, by, change }: &Edit) -> Notice {
         Change::Hold(Some(Hold::User)) => ("Held", "Put on hold".into()),
         Change::Hold(Some(Hold::Admin)) => ("Held", "Put on an administrator's hold".into()),
         Change::Hold(None) => ("HoldLifted", "Taken off hold".into()),
-        Change::Requeue(run) => ("Requeued", format!("Run {run} stopped, and the job queued again,")),
+        Change::Requeue(run) => ("Requeued", format!("Requeued in run {run}")),
         &Change::Walltime(from, to) => (
             "WalltimeChanged",
             format!("Walltime changed from {} to {}", walltime::format(from), walltime::format(to)),

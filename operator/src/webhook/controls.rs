@@ -149,7 +149,7 @@ impl Webhook {
             return;
         }
         let notice =
-            Notice::new(&target, "Cancelled", "", format!("Deleted before it had ended by {}", review.user));
+            Notice::new(&target, "Cancelled", "", format!("Deleted by {}, before it had ended", review.user));
         if let Err(error) = notice.publish(&self.client, "thorq-operator").await {
             tracing::warn!(name = %target.key, reason = notice.reason, %error, "cannot write an event");
         }

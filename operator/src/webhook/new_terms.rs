@@ -141,7 +141,7 @@ impl Webhook {
         })?;
         Refusal::unless(!self.is_running(task, review), || {
             format!(
-                "{name} is running, so its queue is fixed; hold it and requeue it, and move it while it waits"
+                "{name} is running, so its queues are fixed; hold it and requeue it, and change them while it waits"
             )
         })?;
         review.must_wait_suspended = true;
