@@ -121,3 +121,16 @@ fn a_stated_walltime_caps_the_prediction_until_one_has_been_overrun() {
     let understated = history(&[(900, Some(100)); 3]).predict(Some(Seconds(100)), MilliCpus(1000));
     assert_eq!(understated, Some(Prediction::exactly(Seconds(900))));
 }
+
+#[test]
+fn jobs_are_weighed_by_their_gpus_where_those_are_scarce_and_else_by_their_cpus() {
+    for (node, is_short_of_gpus) in [((64, 8), true), ((8, 64), false)] {
+        let mut pool = Pool::new(&[node]);
+        let mut submit = |cpus, gpus| {
+            let shape = pool.shape(cpus, gpus);
+            pool.submit_sets(vec![PodSet::new(shape, 1)], HOUR).job_id
+        };
+        let (many_gpus, many_cpus) = (submit(1, 8), submit(8, 1));
+        assert_eq!(started(&mut pool), [if is_short_of_gpus { many_cpus } else { many_gpus }]);
+    }
+}

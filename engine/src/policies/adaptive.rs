@@ -3,18 +3,19 @@
 
 use foldhash::HashMap;
 use thorq_policy::{
-    Decision, MilliCpus, NEVER_TS, Policy, PolicyInfo, Priority, QueuedJob, Seconds, Snapshot, StartReason,
-    Timeline,
+    Decision, NEVER_TS, Policy, PolicyInfo, Priority, QueuedJob, Seconds, Snapshot, StartReason, Timeline,
 };
+
+use super::bottleneck::Bottleneck;
 
 const ID: &str = "ADAPTIVE_BACKFILL";
 
 /// A job that is predicted to take less does not wait its turn.
 const QUICK: Seconds = Seconds(300);
-/// The part of the pool's CPUs that is kept from long, narrow jobs.
+/// The part of the pool's bottleneck that is kept from long, narrow jobs.
 const HEADROOM: f64 = 0.035;
 const LONG: Seconds = Seconds(3 * 3600);
-/// As a part of the pool's CPUs.
+/// As a part of the pool's bottleneck.
 const NARROW: f64 = 0.1;
 /// The wait, in seconds, that halves a job's cost.
 const HEAD_START: f64 = 8.0 * 3600.0;
@@ -36,6 +37,7 @@ impl Policy for Adaptive {
 
     fn decide(&self, snapshot: &Snapshot) -> Decision {
         let (pool, mut timeline) = (Pool::of(snapshot), Timeline::new(snapshot));
+        let mut free = pool.bottleneck.free;
         // Once there is a reservation: whether only a walltime is good enough to backfill against it.
         let mut strict = None;
         for tier in snapshot.queued_jobs.chunk_by(|a, b| a.tier() == b.tier()) {
@@ -45,20 +47,29 @@ impl Policy for Adaptive {
                 let first = tier[0].project;
                 jobs.retain(|job| {
                     let quick = job.project == first && job.predicted().runtime_median_sec < QUICK;
-                    !(quick && timeline.try_start_for(job, guard(job), StartReason::InOrder))
+                    let has_started = quick && timeline.try_start_for(job, guard(job), StartReason::InOrder);
+                    if has_started {
+                        free -= pool.bottleneck.asked_by(job);
+                    }
+                    !has_started
                 });
             }
             for job in jobs {
-                if favours_short && pool.keeps_headroom_from(job, timeline.free_cpus()) {
+                if favours_short && pool.keeps_headroom_from(job, free) {
                     continue;
                 }
                 let runtime = if strict == Some(true) { job.runtime_estimate_sec } else { guard(job) };
                 let reason = if strict.is_some() { StartReason::Backfilled } else { StartReason::InOrder };
-                if !timeline.try_start_for(job, runtime, reason)
-                    && timeline.is_first_in_line(job)
-                    && timeline.reserve_for(job, runtime) != NEVER_TS
-                {
-                    strict = Some(strict == Some(true) || pool.is_overdue(job));
+                if timeline.try_start_for(job, runtime, reason) {
+                    free -= pool.bottleneck.asked_by(job);
+                } else if timeline.is_first_in_line(job) {
+                    let start = timeline.reserve_for(job, runtime);
+                    if start == snapshot.clock_ts {
+                        free -= pool.bottleneck.asked_by(job);
+                    }
+                    if start != NEVER_TS {
+                        strict = Some(strict == Some(true) || pool.is_overdue(job));
+                    }
                 }
             }
             strict = strict.map(|_| true);
@@ -76,27 +87,30 @@ struct Pool<'a> {
     snapshot: &'a Snapshot,
     /// How long a job may be passed over, in seconds.
     patience: f64,
-    headroom: MilliCpus,
+    bottleneck: Bottleneck<'a>,
+    /// So much of the bottleneck is kept for short jobs.
+    headroom: i64,
 }
 
 impl<'a> Pool<'a> {
     fn of(snapshot: &'a Snapshot) -> Self {
-        let capacity = snapshot.capacity_cpus.0.max(1) as f64;
+        let bottleneck = Bottleneck::of(snapshot);
+        let capacity = bottleneck.capacity.max(1) as f64;
         let ending = snapshot.running_jobs.iter().filter(|job| job.end_ts != NEVER_TS);
         let longest_running = ending.map(|job| job.end_ts - job.start_ts).max();
         let (mut longest, mut work) = (longest_running.unwrap_or_default(), 0.0);
         for job in &snapshot.queued_jobs {
             longest = longest.max(job.runtime_estimate_sec);
-            work += job.requested_cpus.0 as f64 * job.runtime_estimate_sec.0 as f64;
+            work += bottleneck.size_of(job) * job.runtime_estimate_sec.0 as f64;
         }
         let longest = longest.0 as f64;
         let patience = (longest + work / capacity).min(MOST_PATIENCE * longest);
         // Where projects compete, the room that one's job is kept from would go to another's.
         let is_uncontested = snapshot.queued_jobs.windows(2).all(|pair| pair[0].project == pair[1].project);
-        // Less than a CPU is of little use, and with no end in sight a held job would wait for ever.
-        let headroom = Some(MilliCpus((HEADROOM * capacity) as i64))
-            .filter(|&headroom| headroom >= MilliCpus(1000) && longest_running.is_some() && is_uncontested);
-        Self { snapshot, patience, headroom: headroom.unwrap_or_default() }
+        // Less than a CPU or a GPU is of little use, and with no end in sight a held job would wait for ever.
+        let headroom = Some((HEADROOM * capacity) as i64)
+            .filter(|&headroom| headroom >= 1000 && longest_running.is_some() && is_uncontested);
+        Self { snapshot, patience, bottleneck, headroom: headroom.unwrap_or_default() }
     }
 
     /// A job that has saved days of work has not waited for days when it is preempted. If it were taken to be overdue,
@@ -113,11 +127,12 @@ impl<'a> Pool<'a> {
         self.wait(job) > LONG_OVERDUE * self.patience
     }
 
-    /// Whether `job` is a long, narrow one of no urgency, which would take the last CPUs of `free`.
-    fn keeps_headroom_from(&self, job: &QueuedJob, free: MilliCpus) -> bool {
-        (0..self.headroom.0).contains(&(free.0 - job.requested_cpus.0))
+    /// Whether `job` is a long, narrow one of no urgency, which would take the last of what is `free` of the bottleneck.
+    fn keeps_headroom_from(&self, job: &QueuedJob, free: i64) -> bool {
+        let asked = self.bottleneck.asked_by(job);
+        (0..self.headroom).contains(&(free - asked)) && asked > 0
             && job.prediction.is_some_and(|prediction| prediction.runtime_median_sec > LONG)
-            && (job.requested_cpus.0 as f64) < NARROW * self.snapshot.capacity_cpus.0 as f64
+            && (asked as f64) < NARROW * self.bottleneck.capacity as f64
             && job.priority <= Priority::Medium
             // Or a job of a lower level would take the room.
             && self.snapshot.queued_jobs.last().is_some_and(|last| last.tier() == job.tier())
@@ -133,9 +148,9 @@ impl<'a> Pool<'a> {
         let [low, median, high] =
             [prediction.runtime_p10_sec, prediction.runtime_median_sec, prediction.runtime_p90_sec]
                 .map(|runtime| runtime.max(Seconds(10)).0 as f64);
-        let cpus = job.requested_cpus.0.max(1) as f64;
+        let size = self.bottleneck.size_of(job).max(1.0);
         let walltime = job.runtime_estimate_sec.0.max(10) as f64;
-        low * (median * high * cpus).sqrt() * walltime.powf(0.1) / (self.wait(job).max(0.0) + HEAD_START)
+        low * (median * high * size).sqrt() * walltime.powf(0.1) / (self.wait(job).max(0.0) + HEAD_START)
     }
 
     /// Each project's jobs by cost, in the places that the ranking gave that project.

@@ -1,6 +1,7 @@
 //! The built-in policies. Each is written against `thorq-policy` alone.
 
 mod adaptive;
+mod bottleneck;
 mod conservative;
 mod easy;
 mod fifo;
