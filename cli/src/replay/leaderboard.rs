@@ -17,6 +17,9 @@ pub fn columns(replay: &Replay) -> Vec<&'static str> {
         "STARVED",
         "JAIN SLOWDOWN",
     ];
+    if replay.runs.iter().any(|run| run.metrics.utilization_gpu.is_some()) {
+        columns.push("GPU UTILISATION");
+    }
     if replay.admitted.scenario.preempts() {
         columns.extend(["PREEMPTIONS", "WASTED CPU"]);
     }
@@ -67,6 +70,7 @@ pub fn row(replay: &Replay, run: &Run) -> Vec<String> {
         metrics.starved_jobs.to_string(),
         format!("{:.3}", metrics.jain_slowdown),
     ];
+    cells.extend(metrics.utilization_gpu.map(|part| format!("{:.1}%", 100.0 * part)));
     if replay.admitted.scenario.preempts() {
         cells.extend([metrics.preemptions.to_string(), format!("{:.2}%", 100.0 * metrics.wasted_cpu)]);
     }
@@ -153,6 +157,7 @@ pub fn json(replay: &Replay) -> Vec<Value> {
                 "p95_wait_sec": metrics.p95_wait_sec,
                 "max_wait_sec": metrics.max_wait_sec,
                 "utilization_cpu": metrics.utilization_cpu,
+                "utilization_gpu": metrics.utilization_gpu,
                 "makespan_sec": metrics.makespan_sec,
                 "throughput": metrics.throughput,
                 "preemptions": metrics.preemptions,

@@ -175,3 +175,14 @@ fn manifests_that_would_be_ignored_are_refused() {
         desk.fails("trace --capacity 4 --manifests site", 1, cause);
     }
 }
+
+#[test]
+fn the_use_of_gpus_is_reported_where_nodes_have_any() {
+    let desk = Desk::with(
+        r#"{"id": 1, "submit": 0, "runtime": 100, "pods": 2, "requests": {"cpu": 1, "nvidia.com/gpu": 3}}"#,
+    );
+    desk.write("site", "{kind: Node, metadata: {name: n}, status: {capacity: {cpu: 64, nvidia.com/gpu: 8}}}");
+    assert_eq!(desk.results("trace --manifests site")[0]["metrics"]["utilization_gpu"], 0.75);
+    let without = Desk::with(jobs(&[(0, 10, 1, "")])).results("trace --capacity 4").remove(0);
+    assert!(without["metrics"]["utilization_gpu"].is_null());
+}

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use thorq_policy::Timestamp;
+use thorq_policy::{Snapshot, Timestamp};
 
 use super::{Job, Scenario, Schedule};
 
@@ -18,6 +18,7 @@ pub struct Metrics {
     pub p95_wait_sec: f64,
     pub max_wait_sec: f64,
     pub utilization_cpu: f64,
+    pub utilization_gpu: Option<f64>,
     pub makespan_sec: f64,
     pub throughput: f64,
     pub starved_jobs: usize,
@@ -51,6 +52,31 @@ fn jain(values: impl Iterator<Item = f64>) -> f64 {
     let (count, sum, squares) =
         values.fold((0.0, 0.0, 0.0), |(n, sum, squares), x| (n + 1.0, sum + x, squares + x * x));
     if squares > 0.0 { sum * sum / (count * squares) } else { 1.0 }
+}
+
+/// Over every resource whose name ends in `/gpu`. None if no node has any.
+fn utilization_gpu(scenario: &Scenario, schedule: &Schedule, makespan_sec: f64) -> Option<f64> {
+    let gpus_in = |pool: &Snapshot, amounts: &[i64]| -> f64 {
+        pool.resources
+            .iter()
+            .zip(amounts)
+            .filter(|(kind, _)| kind.name.ends_with("/gpu"))
+            .map(|(_, &count)| count as f64)
+            .sum()
+    };
+    let capacity: f64 = scenario
+        .pools
+        .iter()
+        .flat_map(|pool| pool.nodes.iter().map(|node| gpus_in(pool, &node.capacity)))
+        .sum();
+    let gpu_seconds = |(job, _): (&Job, _)| {
+        let pool = &scenario.pools[job.pool as usize];
+        let of_sets =
+            job.pods.iter().map(|set| gpus_in(pool, &pool.shape(set.shape).requests) * f64::from(set.count));
+        of_sets.sum::<f64>() * job.runtime.0 as f64
+    };
+    (capacity > 0.0)
+        .then(|| ratio(scenario.started(schedule).map(gpu_seconds).sum(), capacity * makespan_sec))
 }
 
 #[derive(Default)]
@@ -97,6 +123,7 @@ impl Metrics {
             p95_wait_sec: percentile(&mut waits, 95.0),
             max_wait_sec: waits.iter().copied().fold(0.0, f64::max),
             utilization_cpu: ratio(cpu_seconds.clone().sum(), scenario.capacity().as_cpus() * makespan_sec),
+            utilization_gpu: utilization_gpu(scenario, schedule, makespan_sec),
             makespan_sec,
             throughput: ratio(count, makespan_sec),
             starved_jobs,
