@@ -68,8 +68,6 @@ pub struct PreemptedStamp {
     pub project: Option<String>,
     /// The longest that one of its pods had worked since it last saved.
     pub lost_seconds: i64,
-    /// How much of the work of all its preempted runs it has kept.
-    pub saved_seconds: i64,
 }
 
 impl PreemptedStamp {

@@ -147,10 +147,6 @@ pub struct QueuedJob {
     pub priority_score: Option<f64>,
     /// What it takes from limits, at most one charge for each.
     pub charges: Vec<Charge>,
-    /// How much of the time since `submit_ts` went into work that it saved before it was preempted. A plugin
-    /// that speaks version 1 of the wire format is not told.
-    #[serde(default)]
-    pub saved_work_sec: Seconds,
     /// The walltime that it has stated, or 0. Its `runtime_estimate_sec` may have been corrected from history.
     #[serde(default)]
     pub stated_walltime_sec: Seconds,

@@ -237,7 +237,6 @@ impl State {
         let mut queued = QueuedJob::default();
         queued.job_id = policy::JobId(candidate.submitted.order + entries.candidates.len() as u64);
         queued.submit_ts = candidate.submitted.at;
-        queued.saved_work_sec = job.observed.preempted.map(|last| last.saved_work).unwrap_or_default();
         queued.pods = pod_sets(&candidate);
         queued.requested_cpus = self.pools[pool.0 as usize].snapshot.cpus_of(queued.pods.iter().copied());
         queued.priority =

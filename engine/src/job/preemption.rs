@@ -25,8 +25,6 @@ pub struct Preempted {
     pub gone_by: Timestamp,
     /// That was for outlasting its walltime, after it had stopped others for being short.
     pub has_overrun: bool,
-    /// How much of the work of all its preempted runs it has kept.
-    pub saved_work: Seconds,
 }
 
 /// One stop of a victim.
@@ -133,15 +131,11 @@ impl Job {
         max_grace: Seconds,
         now: Timestamp,
     ) -> Preemption {
-        let Observation { preempted: before, run, .. } = self.observed;
-        let saved_before = before.map_or(0, |before| before.saved_work.0);
-        let saved_now = run.map_or(0, |run| (now - run.timing.started).0 - lost.0).max(0);
         let record = Preempted {
-            times: before.map_or(0, |before| before.times).saturating_add(1),
+            times: self.observed.preempted.map_or(0, |before| before.times).saturating_add(1),
             at: now,
             gone_by: now + max_grace,
             has_overrun: by.is_none() && window.is_none(),
-            saved_work: Seconds(saved_before + saved_now),
         };
         let preemption = Preemption { record, by, window, lost };
         (self.observed.preempted, self.unrecorded) = (Some(record), Some(Box::new(preemption)));

@@ -113,10 +113,8 @@ impl<'a> Pool<'a> {
         Self { snapshot, patience, bottleneck, headroom: headroom.unwrap_or_default() }
     }
 
-    /// A job that has saved days of work has not waited for days when it is preempted. If it were taken to be overdue,
-    /// it would go before all short jobs, and end their favours.
     fn wait(&self, job: &QueuedJob) -> f64 {
-        ((self.snapshot.clock_ts - job.submit_ts).0 - job.saved_work_sec.0) as f64
+        (self.snapshot.clock_ts - job.submit_ts).0 as f64
     }
 
     fn is_overdue(&self, job: &QueuedJob) -> bool {

@@ -119,7 +119,6 @@ fn stamp_of(Preemption { record, by, window, lost }: Preemption, index: &Index) 
         by: asker.map(|asker| alias(asker.first_task_uid())),
         project: asker.map(|asker| project_of(asker, index)),
         lost_seconds: lost.0,
-        saved_seconds: record.saved_work.0,
     })
 }
 

@@ -40,7 +40,6 @@ pub fn as_observed(stamp: &PreemptedStamp) -> Preempted {
         at: instant(stamp.at),
         gone_by: instant(stamp.gone_by),
         has_overrun: stamp.reason.is_none() && stamp.window.is_none(),
-        saved_work: Seconds(stamp.saved_seconds),
     }
 }
 

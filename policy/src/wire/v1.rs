@@ -164,7 +164,7 @@ frozen_structs! {
         prediction: Option<crate::Prediction>,
         priority_score: Option<f64>,
         charges: Vec<crate::Charge>,
-    } [lacks saved_work_sec, stated_walltime_sec, pass]
+    } [lacks stated_walltime_sec, pass]
     PodSet { shape: ShapeId, count: u32 }
     Prediction {
         runtime_p10_sec: Seconds,
