@@ -3,7 +3,8 @@
 
 use foldhash::HashMap;
 use thorq_policy::{
-    Decision, NEVER_TS, Policy, PolicyInfo, Priority, QueuedJob, Seconds, Snapshot, StartReason, Timeline,
+    Decision, MilliCpus, NEVER_TS, Policy, PolicyInfo, Priority, QueuedJob, Seconds, Snapshot, StartReason,
+    Timeline,
 };
 
 use super::bottleneck::Bottleneck;
@@ -12,10 +13,10 @@ const ID: &str = "ADAPTIVE_BACKFILL";
 
 /// A job that is predicted to take less does not wait its turn.
 const QUICK: Seconds = Seconds(300);
-/// The part of the pool's bottleneck that is kept from long, narrow jobs.
+/// The part of the pool's CPUs that is kept from long, narrow jobs.
 const HEADROOM: f64 = 0.035;
 const LONG: Seconds = Seconds(3 * 3600);
-/// As a part of the pool's bottleneck.
+/// As a part of the pool's CPUs.
 const NARROW: f64 = 0.1;
 /// The wait, in seconds, that halves a job's cost.
 const HEAD_START: f64 = 8.0 * 3600.0;
@@ -37,7 +38,7 @@ impl Policy for Adaptive {
 
     fn decide(&self, snapshot: &Snapshot) -> Decision {
         let (pool, mut timeline) = (Pool::of(snapshot), Timeline::new(snapshot));
-        let mut free = pool.bottleneck.free;
+
         // Once there is a reservation: whether only a walltime is good enough to backfill against it.
         let mut strict = None;
         for tier in snapshot.queued_jobs.chunk_by(|a, b| a.tier() == b.tier()) {
@@ -47,29 +48,20 @@ impl Policy for Adaptive {
                 let first = tier[0].project;
                 jobs.retain(|job| {
                     let quick = job.project == first && job.predicted().runtime_median_sec < QUICK;
-                    let has_started = quick && timeline.try_start_for(job, guard(job), StartReason::InOrder);
-                    if has_started {
-                        free -= pool.bottleneck.asked_by(job);
-                    }
-                    !has_started
+                    !(quick && timeline.try_start_for(job, guard(job), StartReason::InOrder))
                 });
             }
             for job in jobs {
-                if favours_short && pool.keeps_headroom_from(job, free) {
+                if favours_short && pool.keeps_headroom_from(job, timeline.free_cpus()) {
                     continue;
                 }
                 let runtime = if strict == Some(true) { job.runtime_estimate_sec } else { guard(job) };
                 let reason = if strict.is_some() { StartReason::Backfilled } else { StartReason::InOrder };
-                if timeline.try_start_for(job, runtime, reason) {
-                    free -= pool.bottleneck.asked_by(job);
-                } else if timeline.is_first_in_line(job) {
-                    let start = timeline.reserve_for(job, runtime);
-                    if start == snapshot.clock_ts {
-                        free -= pool.bottleneck.asked_by(job);
-                    }
-                    if start != NEVER_TS {
-                        strict = Some(strict == Some(true) || pool.is_overdue(job));
-                    }
+                if !timeline.try_start_for(job, runtime, reason)
+                    && timeline.is_first_in_line(job)
+                    && timeline.reserve_for(job, runtime) != NEVER_TS
+                {
+                    strict = Some(strict == Some(true) || pool.is_overdue(job));
                 }
             }
             strict = strict.map(|_| true);
@@ -88,8 +80,7 @@ struct Pool<'a> {
     /// How long a job may be passed over, in seconds.
     patience: f64,
     bottleneck: Bottleneck<'a>,
-    /// So much of the bottleneck is kept for short jobs.
-    headroom: i64,
+    headroom: MilliCpus,
 }
 
 impl<'a> Pool<'a> {
@@ -107,9 +98,11 @@ impl<'a> Pool<'a> {
         let patience = (longest + work / capacity).min(MOST_PATIENCE * longest);
         // Where projects compete, the room that one's job is kept from would go to another's.
         let is_uncontested = snapshot.queued_jobs.windows(2).all(|pair| pair[0].project == pair[1].project);
-        // Less than a CPU or a GPU is of little use, and with no end in sight a held job would wait for ever.
-        let headroom = Some((HEADROOM * capacity) as i64)
-            .filter(|&headroom| headroom >= 1000 && longest_running.is_some() && is_uncontested);
+        // GPU jobs are mostly long and narrow, so headroom would keep GPUs idle for next to nobody.
+        let is_worth_keeping = is_uncontested && bottleneck.is_cpus();
+        // Less than a CPU is of little use, and with no end in sight a held job would wait for ever.
+        let headroom = Some(MilliCpus((HEADROOM * capacity) as i64))
+            .filter(|&headroom| headroom >= MilliCpus(1000) && longest_running.is_some() && is_worth_keeping);
         Self { snapshot, patience, bottleneck, headroom: headroom.unwrap_or_default() }
     }
 
@@ -125,12 +118,11 @@ impl<'a> Pool<'a> {
         self.wait(job) > LONG_OVERDUE * self.patience
     }
 
-    /// Whether `job` is a long, narrow one of no urgency, which would take the last of what is `free` of the bottleneck.
-    fn keeps_headroom_from(&self, job: &QueuedJob, free: i64) -> bool {
-        let asked = self.bottleneck.asked_by(job);
-        (0..self.headroom).contains(&(free - asked)) && asked > 0
+    /// Whether `job` is a long, narrow one of no urgency, which would take the last CPUs of `free`.
+    fn keeps_headroom_from(&self, job: &QueuedJob, free: MilliCpus) -> bool {
+        (0..self.headroom.0).contains(&(free.0 - job.requested_cpus.0))
             && job.prediction.is_some_and(|prediction| prediction.runtime_median_sec > LONG)
-            && (asked as f64) < NARROW * self.bottleneck.capacity as f64
+            && (job.requested_cpus.0 as f64) < NARROW * self.snapshot.capacity_cpus.0 as f64
             && job.priority <= Priority::Medium
             // Or a job of a lower level would take the room.
             && self.snapshot.queued_jobs.last().is_some_and(|last| last.tier() == job.tier())

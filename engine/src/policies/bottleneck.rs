@@ -11,11 +11,11 @@ pub(super) struct Bottleneck<'a> {
     /// Of all the pool's nodes.
     pub capacity: i64,
     /// What no running job has.
-    pub free: i64,
+    free: i64,
 }
 
 impl<'a> Bottleneck<'a> {
-    /// The one of which the running and the waiting jobs together want the largest part. CPUs win a tie.
+    /// The one of which the running and the waiting jobs together want the largest part. Hardware wins a tie.
     pub fn of(snapshot: &'a Snapshot) -> Self {
         let cpus =
             Self { snapshot, column: CPU, capacity: snapshot.capacity_cpus.0, free: snapshot.free_cpus.0 };
@@ -24,7 +24,7 @@ impl<'a> Bottleneck<'a> {
             scarce.map(|column| Self::of_hardware(snapshot, column)).filter(|each| each.capacity > 0);
         let by_demand = hardware.map(|each| (each.demand(), each)).max_by(|a, b| a.0.total_cmp(&b.0));
         match by_demand {
-            Some((demand, hardware)) if demand > cpus.demand() => hardware,
+            Some((demand, hardware)) if demand >= cpus.demand() => hardware,
             _ => cpus,
         }
     }
@@ -43,6 +43,10 @@ impl<'a> Bottleneck<'a> {
         Self { snapshot, column, capacity, free }
     }
 
+    pub fn is_cpus(&self) -> bool {
+        self.column == CPU
+    }
+
     /// What is in use and what is asked for, as a part of the capacity.
     fn demand(&self) -> f64 {
         let waiting: f64 = self.snapshot.queued_jobs.iter().map(|job| self.asked_by(job) as f64).sum();
@@ -51,8 +55,8 @@ impl<'a> Bottleneck<'a> {
 
     /// How much of it all the job's pods ask for.
     #[inline]
-    pub fn asked_by(&self, job: &QueuedJob) -> i64 {
-        if self.column == CPU {
+    fn asked_by(&self, job: &QueuedJob) -> i64 {
+        if self.is_cpus() {
             return job.requested_cpus.0;
         }
         let of_set = |set: &PodSet| {
@@ -64,7 +68,7 @@ impl<'a> Bottleneck<'a> {
     /// The same; or if the job takes a larger part of the pool's CPUs, that part of this resource.
     #[inline]
     pub fn size_of(&self, job: &QueuedJob) -> f64 {
-        if self.column == CPU {
+        if self.is_cpus() {
             return job.requested_cpus.0 as f64;
         }
         let part_of_cpus = job.requested_cpus.0 as f64 / self.snapshot.capacity_cpus.0.max(1) as f64;
