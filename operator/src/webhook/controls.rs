@@ -6,6 +6,7 @@ use thorq_crds::admission::Admission;
 use thorq_crds::controls::{Change, Controls, Hold, Switches};
 use thorq_crds::dependency::Dependency;
 use thorq_crds::names::{Meta, annotation, to_stamp};
+use thorq_crds::task::Task;
 use thorq_runtime::event::Notice;
 use thorq_runtime::write::{Kind, Target};
 
@@ -21,7 +22,11 @@ pub struct BeforeEdit<'a> {
     pub has_ended: bool,
 }
 
-impl BeforeEdit<'_> {
+impl<'a> BeforeEdit<'a> {
+    pub fn new(kind: Kind, old: &'a ObjectMeta, admission: &'a Admission, task: &Task) -> Self {
+        Self { kind, old, admission, has_ended: task.ending.is_some() }
+    }
+
     /// Whether `new` differs in this annotation.
     pub fn changes(&self, key: &str, new: &ObjectMeta) -> bool {
         new.annotation(key) != self.old.annotation(key)

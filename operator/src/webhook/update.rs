@@ -33,12 +33,7 @@ impl Webhook {
             return Ok(job);
         };
         let task = Task::of_job(old);
-        let before = BeforeEdit {
-            kind: Kind::Job,
-            old: &old.metadata,
-            admission: &admission,
-            has_ended: task.ending.is_some(),
-        };
+        let before = BeforeEdit::new(Kind::Job, &old.metadata, &admission, &task);
         self.stamp_edit(&mut job.metadata, task, review).await?;
         let (old_meta, Some(spec), Some(old)) = (&old.metadata, &mut job.spec, &old.spec) else {
             return Ok(job);
@@ -86,12 +81,7 @@ impl Webhook {
             return Ok(pod);
         };
         let task = Task::of_pod(old);
-        let before = BeforeEdit {
-            kind: Kind::Pod,
-            old: &old.metadata,
-            admission: &admission,
-            has_ended: task.ending.is_some(),
-        };
+        let before = BeforeEdit::new(Kind::Pod, &old.metadata, &admission, &task);
         self.stamp_edit(&mut pod.metadata, task, review).await?;
         before.keep_stamps(&mut pod.metadata);
         let Some(submission) = Submission::of_pod(&pod.metadata, &pod.spec) else { return Ok(pod) };

@@ -95,12 +95,7 @@ impl Webhook {
             return Ok(object);
         }
         let task = kind.task(&old.metadata, &old.data);
-        let before = BeforeEdit {
-            kind: Kind::Workload(kind),
-            old: &old.metadata,
-            admission: &admission,
-            has_ended: task.ending.is_some(),
-        };
+        let before = BeforeEdit::new(Kind::Workload(kind), &old.metadata, &admission, &task);
         self.stamp_edit(&mut object.metadata, task, review).await?;
         let [was, is] = [&old.data, &object.data].map(|data| kind.is_suspended(data));
         let is_held = suspension::is_held_by_user(&object.metadata, is);
