@@ -30,8 +30,7 @@ pub struct Dependents {
 impl Dependents {
     /// The task that a dependency of `waiting` names. None if thorq no longer knows its kind.
     pub fn awaited(&self, dependency: &Dependency, waiting: &Key) -> Option<Subject> {
-        let is_its_kind = |kind: &Kind| kind.name_and_group() == (&dependency.kind, &dependency.group);
-        Some((Kind::of_tasks(self.kinds).find(is_its_kind)?, waiting.sibling(&dependency.name)))
+        Some((Kind::awaited_by(dependency, self.kinds)?, waiting.sibling(&dependency.name)))
     }
 
     fn awaited_by(&self, task: Option<&Record>) -> BTreeSet<Subject> {

@@ -9,6 +9,7 @@ use kube::api::{ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, Pr
 use kube::core::dynamic::ParseDynamicObjectError;
 use kube::{Api, Client};
 use serde_json::{Value, json};
+use thorq_crds::dependency::Dependency;
 use thorq_crds::names::FINALIZER;
 use thorq_crds::task::Task;
 use thorq_crds::{NodeWindow, ProjectShare, TaskGroup, ThorQueue, WorkerPool};
@@ -78,6 +79,11 @@ impl Kind {
             (None, "taskgroup") => Some(Self::TaskGroup),
             _ => None,
         }
+    }
+
+    /// The kind that `dependency` waits for, unless it is a workload kind that is not among `workloads`.
+    pub fn awaited_by(dependency: &Dependency, workloads: Kinds) -> Option<Self> {
+        Self::of_tasks(workloads).find(|kind| kind.name_and_group() == (&dependency.kind, &dependency.group))
     }
 
     /// The task of a Job, a workload or a pod of this kind.

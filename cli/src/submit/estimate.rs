@@ -137,8 +137,7 @@ async fn expected_time(
     planner: &Planner,
     cluster: &Cluster,
 ) -> Result<Option<Timestamp>> {
-    let is_its_kind = |kind: &Kind| kind.name_and_group() == (&dependency.kind, &dependency.group);
-    let Some(kind) = Kind::of_tasks(cluster.kinds().await?).find(is_its_kind) else { return Ok(None) };
+    let Some(kind) = Kind::awaited_by(dependency, cluster.kinds().await?) else { return Ok(None) };
     let Some(other) = kind.api(&cluster.client, namespace).get_opt(&dependency.name).await? else {
         return Ok(None);
     };
