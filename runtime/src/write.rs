@@ -149,6 +149,12 @@ impl Target {
         self.kind.api(client, &self.key.namespace)
     }
 
+    /// The whole object as it is now, unless it is gone.
+    pub async fn get(&self, client: &Client) -> kube::Result<Option<DynamicObject>> {
+        let found = self.api(client).get_opt(&self.key.name).await?;
+        Ok(found.filter(|found| found.metadata.uid.as_deref() == Some(&self.uid)))
+    }
+
     /// Its metadata as it is now, unless it is gone.
     pub async fn metadata(&self, client: &Client) -> kube::Result<Option<kube::core::ObjectMeta>> {
         let found = self.api(client).get_metadata_opt(&self.key.name).await?.map(|found| found.metadata);

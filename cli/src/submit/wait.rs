@@ -159,9 +159,7 @@ impl Watcher<'_> {
     }
 
     async fn read_job(&self) -> kube::Result<Option<DynamicObject>> {
-        let Target { kind, key, uid } = self.job;
-        let found = kind.api(&self.cluster.client, &key.namespace).get_opt(&key.name).await?;
-        Ok(found.filter(|found| found.metadata.uid.as_deref() == Some(uid)))
+        self.job.get(&self.cluster.client).await
     }
 
     /// None if the job goes before it has any.

@@ -12,7 +12,7 @@ use thorq_crds::admission::{Admission, Part};
 use thorq_crds::names::{Meta, label};
 use thorq_crds::selector::Labels;
 use thorq_runtime::event::digest;
-use thorq_runtime::write::{Kind, Target};
+use thorq_runtime::write::Kind;
 use thorq_workloads::WorkloadKind;
 
 use super::stamps::mark;
@@ -186,10 +186,8 @@ impl Webhook {
         if !task.job().is_some_and(|job| job.is_suspended) {
             return Ok(task);
         }
-        let Target { kind, key, uid } = &task.target;
-        let found = kind.api(&self.client, &key.namespace).get_opt(&key.name).await?;
-        let same = found.filter(|found| found.metadata.uid.as_deref() == Some(uid));
-        Ok(same.map(|found| read(*kind, found)).transpose()?.flatten().unwrap_or(task))
+        let found = task.target.get(&self.client).await?;
+        Ok(found.map(|found| read(task.target.kind, found)).transpose()?.flatten().unwrap_or(task))
     }
 
     /// The workload in the request's namespace that has this value in its label `part-of`.
