@@ -16,6 +16,7 @@ use thorq_crds::pod_sets::PodSet;
 use thorq_crds::task::{Ending, Task};
 use thorq_runtime::catalog::list;
 use thorq_runtime::write::Kind;
+use tokio::sync::OnceCell;
 
 use super::manifest::Manifest;
 use crate::cluster::Cluster;
@@ -34,6 +35,7 @@ struct Row {
 pub async fn report(manifest: &Manifest, format: Format, cluster: &Cluster) -> Result<String> {
     let (planner, trial) = (Planner::find(cluster).await?, as_trial(manifest));
     let (mut rows, mut refusals) = (Vec::new(), Vec::new());
+    let release_in_any_queue = OnceCell::new();
     for queue in list::<ThorQueue, _>(&cluster.client).await?.into_keys() {
         let mut there = trial.clone();
         there.object.metadata.set_label(label::QUEUE, &queue);
@@ -45,8 +47,9 @@ pub async fn report(manifest: &Manifest, format: Format, cluster: &Cluster) -> R
             admitted => admitted?,
         };
         let mut job = proposal(there.kind, &admitted)?;
-        let released =
-            release_time(&Controls::of(&admitted.metadata), &job.namespace, &planner, cluster).await?;
+        let controls = Controls::of(&admitted.metadata);
+        let find_release = || release_time(&controls, &job.namespace, &planner, cluster);
+        let released = *release_in_any_queue.get_or_try_init(find_release).await?;
         job.not_before = released;
         let estimate = if released.is_some() { planner.estimate(&job).await? } else { Estimate::default() };
         rows.push(Row { queue, cost: cost(&job, &estimate), estimate });
@@ -56,16 +59,15 @@ pub async fn report(manifest: &Manifest, format: Format, cluster: &Cluster) -> R
             refusals.first().context("there is no ThorQueue yet; an administrator must create one")?;
         return Err(anyhow!("no queue takes the job. Queue {} says: {}", first.0, first.1));
     }
+    let now = Timestamp::now();
     rows.sort_by(|a, b| {
-        let start = |row: &Row| row.estimate.expected_start.unwrap_or(Timestamp::MAX).max(Timestamp::now());
+        let start = |row: &Row| row.estimate.expected_start.unwrap_or(Timestamp::MAX).max(now);
         start(a).as_second().cmp(&start(b).as_second()).then(a.cost.total_cmp(&b.cost))
     });
     if format == Format::Json {
         return output::json(&rows);
     }
-    let when = |time: Option<Timestamp>| {
-        time.map_or("unknown".into(), |time| relative(time, Timestamp::now().min(time)))
-    };
+    let when = |time: Option<Timestamp>| time.map_or("unknown".into(), |time| relative(time, now.min(time)));
     let cells = |Row { queue, estimate, cost }: &Row| {
         vec![queue.clone(), when(estimate.expected_start), when(estimate.expected_end), cost.to_string()]
     };
