@@ -7,7 +7,7 @@ use thorq_policy::{LimitId, PodSet, ProjectId, QueuedJob};
 use super::releases::{Release, Releases};
 use crate::job::PoolId;
 use crate::shares::Measure;
-use crate::state::State;
+use crate::state::{State, lineage_ids};
 
 /// For each resource that some pods ask for and that anybody owns: the lowest project above them whose
 /// `owned` they are within, if there is one.
@@ -38,7 +38,7 @@ impl<'a> Owners<'a> {
 
     /// `project`, and the projects above it.
     fn lineage(&self, project: ProjectId) -> impl Iterator<Item = ProjectId> {
-        std::iter::successors(Some(project), |below| self.state.projects[below.0 as usize].parent)
+        lineage_ids(&self.state.projects, project)
     }
 
     pub fn is_within(&self, project: ProjectId, owner: ProjectId) -> bool {

@@ -42,12 +42,16 @@ struct Account {
 }
 
 /// `project`, its parent, and so on to the top.
+pub(crate) fn lineage_ids(projects: &[ProjectLayout], project: ProjectId) -> impl Iterator<Item = ProjectId> {
+    std::iter::successors(Some(project), |below| projects[below.0 as usize].parent)
+}
+
+/// The layouts of those projects.
 pub(crate) fn lineage(
     projects: &[ProjectLayout],
     project: ProjectId,
 ) -> impl Iterator<Item = &ProjectLayout> {
-    let get = |id: ProjectId| &projects[id.0 as usize];
-    std::iter::successors(Some(get(project)), move |below| below.parent.map(get))
+    lineage_ids(projects, project).map(|id| &projects[id.0 as usize])
 }
 
 impl Limits {

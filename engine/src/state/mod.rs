@@ -21,7 +21,7 @@ pub(crate) use budgets::MeteredPods;
 pub use event::{Event, ForeignPods, LongLivedPods};
 use foldhash::{HashMap, HashSet};
 pub use layout::{Layout, PoolLayout, ShapeLayout};
-pub(crate) use limits::{Taken, lineage};
+pub(crate) use limits::{Taken, lineage, lineage_ids};
 pub use pool::Pool;
 use slab::Slab;
 pub use standing::Standing;

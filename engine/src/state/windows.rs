@@ -2,7 +2,7 @@
 
 use thorq_policy::{Closure, NEVER_TS, Pass, ProjectId, Seconds, Timestamp};
 
-use super::State;
+use super::{State, lineage_ids};
 use crate::job::{Job, JobId, PlacedPods};
 use crate::window::{Window, WindowId};
 
@@ -33,8 +33,7 @@ impl State {
     }
 
     fn is_served_by(&self, window: &Window, project: ProjectId) -> bool {
-        let mut upwards =
-            std::iter::successors(Some(project), |below| self.projects[below.0 as usize].parent);
+        let mut upwards = lineage_ids(&self.projects, project);
         !window.projects.is_empty() && upwards.any(|above| window.projects.contains(&above))
     }
 
