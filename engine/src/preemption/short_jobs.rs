@@ -1,7 +1,7 @@
 //! When the waiting that a short job saves is worth the work that long ones lose.
 //! `docs/performance.md` says how the constants were chosen.
 
-use thorq_policy::{Prediction, QueuedJob, Seconds, Timestamp};
+use thorq_policy::{Prediction, QueuedJob, RunningJob, Seconds, Timestamp};
 
 use super::Preemptible;
 use super::releases::Release;
@@ -129,11 +129,9 @@ impl ShortJob {
 pub(super) fn expected_left(state: &State, release: &Release, now: Timestamp) -> Seconds {
     let last = release.running.last().expect("a release has pods");
     let held = &state.holdings[Holding::key(last.job_id)];
-    let prediction =
+    let mut run = RunningJob::new(last.job_id, last.end_ts, last.allocated_cpus, Vec::new());
+    run.start_ts = last.start_ts;
+    run.prediction =
         state.history(held.user.history).and_then(|past| past.predict(held.stated_walltime, held.gang_cpus));
-    let steps = prediction
-        .iter()
-        .flat_map(|all| [all.runtime_median_sec, all.runtime_guard_sec, all.runtime_p90_sec]);
-    let predicted_end = steps.map(|runtime| last.start_ts + runtime).find(|&end| end > now);
-    predicted_end.map_or(last.end_ts, |end| end.min(last.end_ts)) - now
+    run.predicted_end_ts(now).min(last.end_ts) - now
 }
