@@ -347,7 +347,7 @@ impl Observer<'_> {
     }
 }
 
-fn pod_sets<'a>(tasks: &[TaskRef<'a>]) -> impl Iterator<Item = &'a DeclaredPods> {
+pub(super) fn pod_sets<'a>(tasks: &[TaskRef<'a>]) -> impl Iterator<Item = &'a DeclaredPods> {
     tasks.iter().filter_map(|task| task.job?.pod_sets.as_ref()).flatten()
 }
 

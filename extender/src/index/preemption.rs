@@ -13,6 +13,7 @@ use thorq_policy::{Seconds, Timestamp};
 use super::Index;
 use super::ids::instant;
 use super::member::{Member, TaskRef};
+use super::observation::pod_sets;
 use super::rosters::Roster;
 
 /// After so long without a start, the job that asked has had its chance.
@@ -22,8 +23,7 @@ const OWED_FOR: Seconds = Seconds(3600);
 pub fn preemptible(tasks: &[TaskRef], members: &[Member]) -> Option<Preemptible> {
     let on_nodes = members.iter().filter(|member| member.holds_room()).map(Member::admission);
     let admissions = tasks.iter().map(|task| &**task.admission).chain(on_nodes);
-    let mut sets = tasks.iter().filter_map(|task| task.job?.pod_sets.as_ref()).flatten();
-    let by_set = sets.any(|set| set.is_preemptible).then_some(Preemptible::ByQueue);
+    let by_set = pod_sets(tasks).any(|set| set.is_preemptible).then_some(Preemptible::ByQueue);
     let all = admissions.filter_map(|admission| admission.preemptible()).chain(by_set);
     all.min_by_key(|&each| each == Preemptible::ByQueue)
 }
