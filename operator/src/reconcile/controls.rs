@@ -1,6 +1,6 @@
 //! Records what has come of a task's dependencies, and tells who has held or edited it.
 
-use jiff::{SignedDuration, Timestamp};
+use jiff::Timestamp;
 use serde_json::{Value, json};
 use thorq_crds::controls::{Change, Controls, Edit, Hold};
 use thorq_crds::names::{annotation, to_stamp};
@@ -9,11 +9,9 @@ use thorq_runtime::event::Notice;
 use thorq_runtime::write::{Kind, Target};
 
 use super::Actions;
+use super::priority::ANNOUNCED_WITHIN;
 use crate::cache::Cache;
 use crate::record::Record;
-
-/// An event lasts longer than this, so one that is published again after a restart has its name taken.
-const ANNOUNCED_WITHIN: SignedDuration = SignedDuration::from_mins(30);
 
 pub fn reconcile(cache: &Cache, task: &Record, now: Timestamp, actions: &mut Actions) {
     let stamped = task.controls.as_deref().cloned().unwrap_or_default();

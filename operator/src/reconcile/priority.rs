@@ -54,10 +54,13 @@ fn follow_group(cache: &Cache, record: &Record, now: Timestamp, actions: &mut Ac
     metadata["annotations"][annotation::PRIORITY_EDIT] = json!(to_stamp(&edit));
 }
 
+/// An event lasts longer than this, so one that is published again after a restart has its name taken.
+pub const ANNOUNCED_WITHIN: SignedDuration = SignedDuration::from_mins(30);
+
 /// When an edit was made, if its event would still exist. Announcing it then is harmless, as its
 /// name is taken; announcing an older one after a restart would repeat it.
 pub fn recent(edit: &PriorityEdit, now: Timestamp) -> Option<Timestamp> {
-    edit.at.filter(|at| now.duration_since(*at) < SignedDuration::from_mins(30))
+    edit.at.filter(|at| now.duration_since(*at) < ANNOUNCED_WITHIN)
 }
 
 pub fn author(edit: &PriorityEdit) -> &str {
