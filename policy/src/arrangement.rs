@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 
 use crate::calendar::{Calendar, Window};
-use crate::{NodeId, Placement, PodSet, Shape};
+use crate::{NodeId, NodeSet, Placement, PodSet, Shape};
 
 /// With more kinds of pod than this, even one node has too many mixes to try.
 const MOST_SETS: usize = 12;
@@ -30,11 +30,11 @@ struct Search<'a> {
     steps_left: u64,
 }
 
-/// A node for each pod throughout `window`. It gives up after `most_steps`, and adds those that it
-/// took to the calendar's work.
+/// A node for each pod throughout `window`, among the nodes beside its set. It gives up after `most_steps`, and
+/// adds those that it took to the calendar's work.
 pub(crate) fn search(
     calendar: &mut Calendar,
-    sets: &[PodSet],
+    sets: &[(PodSet, NodeSet)],
     window: Window,
     most_steps: u64,
 ) -> Option<Vec<Placement>> {
@@ -42,25 +42,25 @@ pub(crate) fn search(
         return None;
     }
     let mut search = Search::new(calendar, sets, window, most_steps);
-    let mixes = search.run(sets.iter().map(|set| set.count).collect());
+    let mixes = search.run(sets.iter().map(|(set, _)| set.count).collect());
     calendar.work += most_steps - search.steps_left;
     let mut placements = Vec::new();
     for (bin, mix) in search.bins.iter().zip(mixes?) {
         let present = sets.iter().zip(mix).filter(|&(_, count)| count > 0);
-        placements.extend(present.map(|(set, count)| Placement::new(bin.node, set.shape, count)));
+        placements.extend(present.map(|((set, _), count)| Placement::new(bin.node, set.shape, count)));
     }
     Some(placements)
 }
 
 impl<'a> Search<'a> {
-    fn new(calendar: &mut Calendar<'a>, sets: &[PodSet], window: Window, steps_left: u64) -> Self {
+    fn new(calendar: &mut Calendar<'a>, sets: &[(PodSet, NodeSet)], window: Window, steps_left: u64) -> Self {
         calendar.lay_out_future();
         let snapshot = calendar.snapshot;
-        let shapes: Vec<_> = sets.iter().map(|set| snapshot.shape(set.shape)).collect();
+        let shapes: Vec<_> = sets.iter().map(|(set, _)| snapshot.shape(set.shape)).collect();
         let mut bins = Vec::new();
         for node in (0..snapshot.nodes.len() as u32).map(NodeId) {
-            let room_for = |(set, shape): (&PodSet, &&Shape)| {
-                if shape.eligible.contains(node) { calendar.room(node, shape, window, set.count) } else { 0 }
+            let room_for = |((set, nodes), shape): (&(PodSet, NodeSet), &&Shape)| {
+                if nodes.contains(node) { calendar.room(node, shape, window, set.count) } else { 0 }
             };
             let room: Mix = sets.iter().zip(&shapes).map(room_for).collect();
             if room.iter().any(|&pods| pods > 0) {

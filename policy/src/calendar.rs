@@ -4,6 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::{Exclusion, NEVER_TS, NodeId, Pass, Placement, RunningJob, Seconds, Shape, Snapshot, Timestamp};
 
+/// How many steps of nodes' timelines one decision may look at.
+pub(crate) const WORK_BUDGET: u64 = 6_000_000;
+
 /// With more reservations on a node than this, walking its steps is quicker than looking each up.
 const FEW_DIPS: usize = 4;
 
@@ -129,6 +132,11 @@ impl<'a> Calendar<'a> {
             exclusions,
             work: 0,
         }
+    }
+
+    #[inline]
+    pub fn is_exhausted(&self) -> bool {
+        self.work > WORK_BUDGET
     }
 
     #[inline]

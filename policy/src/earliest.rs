@@ -1,12 +1,68 @@
 //! The search for the first time at which identical pods all have room.
 
 use crate::calendar::{Calendar, Window};
-use crate::{NEVER_TS, NodeId, PodSet, Seconds, Shape, Timestamp};
+use crate::{Domain, GangRule, NEVER_TS, NodeId, PodSet, QueuedJob, Seconds, Shape, Timestamp};
 
-/// The first time, not before `from`, at which every pod of `set` has room for `runtime`.
+/// The first time, not before `from`, at which every pod of `set` has room for `runtime`: anywhere, or in one
+/// domain of the level that `job` must stay within.
 pub(crate) fn first_start(
     calendar: &mut Calendar,
+    job: &QueuedJob,
     set: PodSet,
+    from: Timestamp,
+    runtime: Seconds,
+) -> Timestamp {
+    let snapshot = calendar.snapshot;
+    let Some(level) = job.within else {
+        return first_start_on(calendar, set, || snapshot.shape(set.shape).eligible.iter(), from, runtime);
+    };
+    first_start_in_one_of(calendar, snapshot.level(level).domains(), &[set], from, runtime)
+}
+
+/// The first time, not before `from`, at which one domain has room for each of the sets that `rule` keeps together.
+pub(crate) fn first_start_together(
+    calendar: &mut Calendar,
+    job: &QueuedJob,
+    rule: &GangRule,
+    from: Timestamp,
+    runtime: Seconds,
+) -> Timestamp {
+    let snapshot = calendar.snapshot;
+    let sets: Vec<_> = job.pods.iter().copied().filter(|set| rule.binds(snapshot.shape(set.shape))).collect();
+    let domains = match rule.domains_taken(snapshot, job)[..] {
+        [] => rule.level.domains(),
+        [taken] => std::slice::from_ref(rule.level.domain(taken)),
+        _ => &[],
+    };
+    first_start_in_one_of(calendar, domains, &sets, from, runtime)
+}
+
+fn first_start_in_one_of(
+    calendar: &mut Calendar,
+    domains: &[Domain],
+    sets: &[PodSet],
+    from: Timestamp,
+    runtime: Seconds,
+) -> Timestamp {
+    let (snapshot, mut best) = (calendar.snapshot, NEVER_TS);
+    for domain in domains.iter().filter(|domain| domain.name.is_some()) {
+        let mut start = from;
+        for &set in sets {
+            if start < best {
+                let eligible = &snapshot.shape(set.shape).eligible;
+                let nodes = || domain.nodes.iter().copied().filter(|&node| eligible.contains(node));
+                start = first_start_on(calendar, set, nodes, start, runtime);
+            }
+        }
+        best = best.min(start);
+    }
+    best
+}
+
+fn first_start_on<Nodes: Iterator<Item = NodeId>>(
+    calendar: &mut Calendar,
+    set: PodSet,
+    nodes: impl Fn() -> Nodes,
     from: Timestamp,
     runtime: Seconds,
 ) -> Timestamp {
@@ -14,10 +70,10 @@ pub(crate) fn first_start(
     let shape = calendar.snapshot.shape(set.shape);
     let mut search =
         Search { calendar, shape, pods: set.count, from, length: Window::length_of(runtime), work: 0 };
-    let start = if set.count == 1 || shape.eligible.len() == 1 {
-        shape.eligible.iter().fold(NEVER_TS, |best, node| search.on_one_node(node, best))
+    let start = if set.count == 1 || nodes().nth(1).is_none() {
+        nodes().fold(NEVER_TS, |best, node| search.on_one_node(node, best))
     } else {
-        search.across_nodes()
+        search.across_nodes(nodes())
     };
     let work = search.work;
     calendar.work += work;
@@ -90,9 +146,9 @@ impl<'c> Search<'c, '_> {
         since.min(best)
     }
 
-    fn across_nodes(&mut self) -> Timestamp {
+    fn across_nodes(&mut self, nodes: impl Iterator<Item = NodeId>) -> Timestamp {
         let (mut changes, mut open) = (Vec::new(), Vec::new());
-        for node in self.shape.eligible.iter() {
+        for node in nodes {
             self.note_changes(node, &mut open, &mut changes);
         }
         // At one instant losses sort first, so that the running sum never overshoots.

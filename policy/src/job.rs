@@ -1,8 +1,10 @@
 //! Waiting and running jobs.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
-use crate::{LimitId, MilliCpus, NodeId, Priority, Seconds, ShapeId, Timestamp};
+use crate::{LevelId, LimitId, MilliCpus, NodeId, Priority, Seconds, ShapeId, Timestamp};
 
 /// Names a job within one snapshot. Among jobs submitted in the same second, the earlier has the
 /// lower id.
@@ -153,9 +155,21 @@ pub struct QueuedJob {
     /// Its pass for [`Snapshot::closures`](crate::Snapshot::closures), if any of those is open to it.
     #[serde(default)]
     pub pass: Option<crate::Pass>,
+    /// All its pods must go in one domain of this level.
+    #[serde(default)]
+    pub within: Option<LevelId>,
+    /// Where its job has pods already, if that bears on where these go: they are a repair, or a sweep's next.
+    #[serde(default)]
+    pub beside: Option<Arc<[Placement]>>,
 }
 
 impl QueuedJob {
+    /// [`QueuedJob::beside`], or nothing.
+    #[inline]
+    pub fn pods_on_nodes(&self) -> &[Placement] {
+        self.beside.as_deref().unwrap_or_default()
+    }
+
     /// Its prediction, or else its walltime as one.
     #[inline]
     pub fn predicted(&self) -> Prediction {

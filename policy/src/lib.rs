@@ -31,7 +31,9 @@ mod arrangement;
 mod calendar;
 mod closure;
 mod decision;
+mod domain_packing;
 mod earliest;
+mod gang_rules;
 mod job;
 mod lines;
 mod node;
@@ -39,12 +41,15 @@ mod packing;
 mod priority;
 mod skeleton;
 mod snapshot;
+mod spacing;
 mod timeline;
+mod topology;
 mod units;
 pub mod wire;
 
 pub use closure::{Closure, Pass};
 pub use decision::{Decision, Dispatch, Policy, PolicyInfo, Reservation, StartReason, is_valid_policy_id};
+pub use gang_rules::{DomainTerm, GangRule, Relation, TermPart};
 pub use job::{
     Charge, EstimateSource, JobId, Placement, PodSet, Prediction, ProjectId, QueuedJob, RunningJob, UserId,
 };
@@ -53,4 +58,5 @@ pub use priority::{Priority, UnknownPriority};
 pub use skeleton::backfill_skeleton;
 pub use snapshot::{Limit, LimitId, Snapshot};
 pub use timeline::{Timeline, earliest_start_for};
+pub use topology::{Domain, DomainId, Level, LevelId};
 pub use units::{MilliCpus, NEVER_TS, Seconds, Timestamp};

@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::DomainTerm;
+
 /// A place in [`Snapshot::nodes`](crate::Snapshot::nodes).
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct NodeId(pub u32);
@@ -86,12 +88,15 @@ pub struct Shape {
     pub eligible: NodeSet,
     /// What keeps it apart from other pods.
     pub exclusions: Vec<Exclusion>,
+    /// What ties it to the domains of its job's other pods, or keeps it out of those.
+    #[serde(default)]
+    pub domain_terms: Vec<DomainTerm>,
 }
 
 impl Shape {
     /// A shape with no exclusions.
     pub fn new(requests: Vec<i64>, eligible: NodeSet) -> Self {
-        Self { requests, eligible, exclusions: Vec::new() }
+        Self { requests, eligible, exclusions: Vec::new(), domain_terms: Vec::new() }
     }
 
     /// How many pods of this shape go into `free`, counting no further than `most`.

@@ -1,9 +1,12 @@
 //! What a policy is shown.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Closure, MilliCpus, Node, NodeId, PodSet, QueuedJob, ResourceKind, RunningJob, Shape, ShapeId, Timestamp,
+    Closure, Level, LevelId, MilliCpus, Node, NodeId, Placement, PodSet, QueuedJob, ResourceKind, RunningJob,
+    Shape, ShapeId, Timestamp,
 };
 
 /// One pool at one instant.
@@ -32,6 +35,11 @@ pub struct Snapshot {
     /// each job's shapes leave out the nodes that the job may not start on now.
     #[serde(default)]
     pub closures: Vec<Closure>,
+    /// The levels of the pool's network, from coarse to fine. Each domain lies in one domain of the level before.
+    /// Version 1 of the wire format lacks this too, and the gang rules. For it, the shapes of a job that has such
+    /// rules leave out all but the domains that thorq has chosen.
+    #[serde(default)]
+    pub topology: Vec<Arc<Level>>,
 }
 
 impl Snapshot {
@@ -45,6 +53,21 @@ impl Snapshot {
     #[inline]
     pub fn shape(&self, id: ShapeId) -> &Shape {
         &self.shapes[id.0 as usize]
+    }
+
+    /// The level with this id.
+    #[inline]
+    pub fn level(&self, id: LevelId) -> &Level {
+        &self.topology[id.0 as usize]
+    }
+
+    /// Puts the placements in one domain next to each other, so that pods of consecutive ranks are close.
+    pub fn sort_by_domain(&self, placements: &mut [Placement]) {
+        let path = |pods: &Placement| {
+            let node = pods.node;
+            self.topology.iter().map(move |level| level.domain_of(node))
+        };
+        placements.sort_by(|one, other| path(one).cmp(path(other)));
     }
 
     /// The CPUs that these pods ask for together.

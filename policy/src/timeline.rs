@@ -4,17 +4,14 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use crate::allowance::Allowance;
-use crate::calendar::{Calendar, Window};
-use crate::earliest::{changes_after, first_start, fit_in_the_end};
+use crate::calendar::{Calendar, WORK_BUDGET, Window};
+use crate::earliest::{changes_after, first_start, first_start_together, fit_in_the_end};
 use crate::lines::Lines;
 use crate::packing::{Packer, PodKind};
 use crate::{
     Decision, Dispatch, MilliCpus, NEVER_TS, Placement, PodSet, QueuedJob, Reservation, Seconds, Snapshot,
     StartReason, Timestamp,
 };
-
-/// How many steps of nodes' timelines one decision may look at.
-const WORK_BUDGET: u64 = 6_000_000;
 
 /// When and where a job could run.
 type Room = (Window, Vec<Placement>);
@@ -27,15 +24,15 @@ pub fn earliest_start_for(snapshot: &Snapshot, job: &QueuedJob) -> Timestamp {
 
 /// The nodes' room from now on, with the starts and reservations made so far.
 ///
-/// Nothing done here takes a node over its capacity, breaks a limit, runs into a closure, or uses room that an earlier
-/// reservation holds. Methods ending in `_for` take the runtime to count on; the others use the
+/// Nothing done here takes a node over its capacity, breaks a limit or a gang rule, runs into a closure, or uses room that
+/// an earlier reservation holds. Methods ending in `_for` take the runtime to count on; the others use the
 /// job's `runtime_estimate_sec`.
 pub struct Timeline<'a> {
     calendar: Calendar<'a>,
     packer: Packer,
     allowance: Allowance,
     free_cpus: MilliCpus,
-    /// By shape and pass, each number of pods and runtime that found no room. More pods, for longer, will find none.
+    /// By kind of pod, each number of pods and runtime that found no room. More pods, for longer, will find none.
     hopeless: BTreeMap<PodKind, Vec<(u32, Seconds)>>,
     lines: Lines,
     decision: Decision,
@@ -73,7 +70,7 @@ impl<'a> Timeline<'a> {
     /// nothing is reserved. The policy is called again as soon as its starts are booked.
     #[inline]
     pub fn is_exhausted(&self) -> bool {
-        self.calendar.work > WORK_BUDGET
+        self.calendar.is_exhausted()
     }
 
     /// Whether the limits of `job`'s queue and project still allow it.
@@ -121,6 +118,11 @@ impl<'a> Timeline<'a> {
     pub fn earliest_start_for(&mut self, job: &QueuedJob, runtime: Seconds) -> Timestamp {
         let room = if self.within_limits(job) { self.search(job, runtime) } else { None };
         room.map_or(NEVER_TS, |(window, _)| window.from)
+    }
+
+    /// The nodes that `job` would get at its earliest start if no limit held it, holding nothing.
+    pub fn earliest_placements(&mut self, job: &QueuedJob) -> Option<Vec<Placement>> {
+        self.search(job, job.runtime_estimate_sec).map(|(_, placements)| placements)
     }
 
     /// Whether no reservation has been made yet for a job of the same [`tier`](QueuedJob::tier) that
@@ -194,11 +196,11 @@ impl<'a> Timeline<'a> {
         }
         let now = self.calendar.snapshot.clock_ts;
         self.calendar.pass = job.pass;
-        let placements = self.packer.place(&mut self.calendar, &job.pods, Window::new(now, runtime))?;
+        let placements = self.packer.place(&mut self.calendar, job, Window::new(now, runtime))?;
         if !self.meets_a_closure(job, &placements, now) {
             return Some(placements);
         }
-        self.packer.place(&mut self.calendar, &job.pods, Window::new(now, job.longest_runtime()))
+        self.packer.place(&mut self.calendar, job, Window::new(now, job.longest_runtime()))
     }
 
     /// Room that was found for a predicted runtime may close within the job's walltime.
@@ -212,8 +214,8 @@ impl<'a> Timeline<'a> {
     /// A thousand quotas may each have a job waiting, and a search for each would use up the decision's work.
     fn will_have_room(&mut self, job: &QueuedJob, runtime: Seconds) -> bool {
         self.calendar.pass = job.pass;
-        !self.is_exhausted() && fit_in_the_end(&mut self.calendar, &job.pods)
-            || self.search(job, runtime).is_some()
+        let can_be_counted = !self.is_exhausted() && !self.calendar.snapshot.may_have_gang_rules(job);
+        can_be_counted && fit_in_the_end(&mut self.calendar, &job.pods) || self.search(job, runtime).is_some()
     }
 
     fn search(&mut self, job: &QueuedJob, runtime: Seconds) -> Option<Room> {
@@ -226,31 +228,45 @@ impl<'a> Timeline<'a> {
     }
 
     fn search_for(&mut self, job: &QueuedJob, runtime: Seconds) -> Option<Room> {
-        if job.pods.iter().any(|&set| self.is_hopeless(set, runtime)) || self.is_exhausted() {
+        if job.pods.iter().any(|&set| self.is_hopeless(job, set, runtime)) || self.is_exhausted() {
             return None;
         }
         let mut from = self.calendar.snapshot.clock_ts;
         for set in &job.pods {
-            from = first_start(&mut self.calendar, *set, from, runtime);
+            from = first_start(&mut self.calendar, job, *set, from, runtime);
             if from == NEVER_TS {
-                self.note_if_hopeless(*set, runtime);
+                self.note_if_hopeless(job, *set, runtime);
                 return None;
             }
         }
-        self.place_at(job, from, runtime).or_else(|| self.search_together(job, from, runtime))
+        self.place_at(job, from, runtime).or_else(|| self.search_in_one_domain(job, from, runtime))
     }
 
-    fn is_hopeless(&self, set: PodSet, runtime: Seconds) -> bool {
-        let mut known = self.hopeless.get(&(set.shape, self.calendar.pass)).into_iter().flatten();
+    /// Each pod set has room at `after`, but perhaps not in the same domain as the job's other pods.
+    fn search_in_one_domain(&mut self, job: &QueuedJob, after: Timestamp, runtime: Seconds) -> Option<Room> {
+        let mut from = after;
+        for rule in self.calendar.snapshot.gang_rules(job).iter().filter(|rule| rule.is_together()) {
+            from = first_start_together(&mut self.calendar, job, rule, from, runtime);
+            if from == NEVER_TS {
+                return None;
+            }
+        }
+        let room = if from > after { self.place_at(job, from, runtime) } else { None };
+        room.or_else(|| self.search_together(job, from, runtime))
+    }
+
+    fn is_hopeless(&self, job: &QueuedJob, set: PodSet, runtime: Seconds) -> bool {
+        let mut known = self.hopeless.get(&(set.shape, job.pass, job.within)).into_iter().flatten();
         known.any(|&(pods, length)| set.count >= pods && runtime >= length)
     }
 
     /// Pods that found no room may yet fit for a shorter time, before a node is closed.
-    fn note_if_hopeless(&mut self, set: PodSet, runtime: Seconds) {
+    fn note_if_hopeless(&mut self, job: &QueuedJob, set: PodSet, runtime: Seconds) {
         let now = self.calendar.snapshot.clock_ts;
-        let has_no_room = |&length: &Seconds| first_start(&mut self.calendar, set, now, length) == NEVER_TS;
+        let has_no_room =
+            |&length: &Seconds| first_start(&mut self.calendar, job, set, now, length) == NEVER_TS;
         if let Some(length) = [Seconds(0), runtime].into_iter().find(has_no_room) {
-            self.hopeless.entry((set.shape, self.calendar.pass)).or_default().push((set.count, length));
+            self.hopeless.entry((set.shape, job.pass, job.within)).or_default().push((set.count, length));
         }
     }
 
@@ -272,7 +288,7 @@ impl<'a> Timeline<'a> {
 
     fn place_at(&mut self, job: &QueuedJob, from: Timestamp, runtime: Seconds) -> Option<Room> {
         let window = Window::new(from, runtime);
-        Some((window, self.packer.place(&mut self.calendar, &job.pods, window)?))
+        Some((window, self.packer.place(&mut self.calendar, job, window)?))
     }
 
     fn take(&mut self, job: &QueuedJob, placements: &[Placement], window: Window) {

@@ -145,11 +145,11 @@ frozen_structs! {
         queued_jobs: Vec<crate::QueuedJob>,
         running_jobs: Vec<crate::RunningJob>,
         limits: Vec<crate::Limit>,
-    } [lacks closures]
+    } [lacks closures, topology]
     ResourceKind { name: String, scarce: bool }
     Node { name: String, capacity: Vec<i64>, free: Vec<i64>, exclusions: Vec<crate::Exclusion> }
     Exclusion { key: u32, carries: bool, repels: bool }
-    Shape { requests: Vec<i64>, eligible: crate::NodeSet, exclusions: Vec<crate::Exclusion> }
+    Shape { requests: Vec<i64>, eligible: crate::NodeSet, exclusions: Vec<crate::Exclusion> } [lacks domain_terms]
     QueuedJob {
         job_id: JobId,
         submit_ts: Timestamp,
@@ -164,7 +164,7 @@ frozen_structs! {
         prediction: Option<crate::Prediction>,
         priority_score: Option<f64>,
         charges: Vec<crate::Charge>,
-    } [lacks stated_walltime_sec, pass]
+    } [lacks stated_walltime_sec, pass, within, beside]
     PodSet { shape: ShapeId, count: u32 }
     Prediction {
         runtime_p10_sec: Seconds,
