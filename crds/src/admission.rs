@@ -5,12 +5,13 @@ use std::borrow::Cow;
 use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use thorq_advisor::Queue;
+use thorq_engine::job::Within;
 use thorq_engine::preemption::Preemptible;
 use thorq_policy::Seconds;
 
-use crate::Enforce;
 use crate::names::{Meta, annotation};
 use crate::preemption::Volunteer;
+use crate::{Enforce, WorkerPoolSpec};
 
 /// What to do about a gang whose members are in two pools.
 pub const ONE_POOL: &str = "A gang runs in one pool: put both kinds of node in one WorkerPool, and give each member the nodeSelector that it needs";
@@ -83,6 +84,9 @@ pub struct Admission {
     /// How it has volunteered to be preempted, if it has.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub volunteer: Option<Volunteer>,
+    /// Whether its pods must all go in one domain.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub within: Option<WithinLabel>,
     /// On a pod that the Job controller made, the UID of its Job; on any part of a workload, that of the
     /// workload. Any pod can name any owner, so this is believed and `ownerReferences` is not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -94,6 +98,24 @@ pub struct Admission {
 
 fn is_zero(count: &u32) -> bool {
     *count == 0
+}
+
+/// A job's demand that all its pods go in one domain, as its annotations give it.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct WithinLabel {
+    /// The node label of the domain's level.
+    pub label: String,
+    /// After waiting so long, it takes the tightest placement that there is.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_sec: Option<Seconds>,
+}
+
+impl WithinLabel {
+    /// The same for the engine. None if the topology of `pool` lacks the label.
+    pub fn in_pool(&self, pool: &WorkerPoolSpec) -> Option<Within> {
+        Some(Within { level: pool.level_named(&self.label)?, wait: self.wait_sec })
+    }
 }
 
 /// A change of a task's walltime. Pods that exist keep their stamp, and go by their task's from then on.

@@ -76,8 +76,14 @@ pub mod annotation {
     pub const REQUEUE: &str = "thorq.dev/requeue";
     /// The queues that the job moves to, if it can start there and not in its own.
     pub const FALLBACK_QUEUES: &str = "thorq.dev/fallback-queues";
+    /// A label of its pool's topology. All the job's pods go in one domain of that level.
+    pub const WITHIN: &str = "thorq.dev/within";
+    /// How long the job waits for such a domain.
+    pub const WITHIN_WAIT: &str = "thorq.dev/within-wait";
     /// Those that users write.
-    pub const OF_USERS: [&str; 15] = [
+    pub const OF_USERS: [&str; 17] = [
+        WITHIN,
+        WITHIN_WAIT,
         FALLBACK_QUEUES,
         HOLD,
         AFTER,

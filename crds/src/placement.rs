@@ -147,7 +147,8 @@ impl NodeRules {
         node.taints.iter().find(|taint| !self.tolerations.iter().any(|toleration| toleration.covers(taint)))
     }
 
-    fn selects(&self, node: &NodeFacts) -> bool {
+    /// Whether its node selector and node affinity take in `node`.
+    pub fn selects(&self, node: &NodeFacts) -> bool {
         // Unlike an empty selector, an empty term matches no node.
         let meets = |(labels, name): &(Selector, Vec<Requirement>)| {
             !(labels.is_empty() && name.is_empty())

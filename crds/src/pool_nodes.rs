@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use thorq_policy::{Node, NodeId, NodeSet, ResourceKind, Shape, Snapshot};
+use thorq_policy::{Level, Node, NodeId, NodeSet, ResourceKind, Shape, Snapshot};
 
 use crate::WorkerPool;
 use crate::catalog::Catalog;
@@ -26,6 +26,9 @@ pub struct PoolNodes {
     facts: Vec<NodeFacts>,
     resources: Vec<ResourceKind>,
     empty: Vec<Node>,
+    topology: Vec<Arc<Level>>,
+    /// By the label's key, for pods' own rules.
+    levels: HashMap<String, Arc<Level>>,
     eligible: HashMap<NodeRules, NodeSet>,
     barred: HashMap<NodeRules, Arc<BarredNodes>>,
 }
@@ -53,7 +56,10 @@ pub fn by_pool<'n>(
             }
         }
     }
-    pools.values_mut().for_each(PoolNodes::measure);
+    for (name, nodes) in &mut pools {
+        nodes.divide(catalog.pool(name).map_or(&[], |pool| &pool.spec.topology));
+        nodes.measure();
+    }
     pools
 }
 
@@ -66,6 +72,30 @@ impl PoolNodes {
             .filter(|(node, _)| selector.matches(&node.labels))
             .map(|(_, id)| NodeId(id))
             .collect()
+    }
+
+    /// Numbers the nodes domain by domain, and works out the levels. A domain is named by its whole path.
+    fn divide(&mut self, topology: &[String]) {
+        let values = |node: &NodeFacts| -> Vec<String> {
+            topology.iter().map_while(|label| node.labels.get(label).cloned()).collect()
+        };
+        self.facts.sort_by_cached_key(values);
+        let paths: Vec<_> = self.facts.iter().map(values).collect();
+        let level = |(depth, label): (usize, &String)| {
+            Arc::new(Level::new(label, paths.iter().map(|path| Some(path.get(..=depth)?.join("/")))))
+        };
+        self.topology = topology.iter().enumerate().map(level).collect();
+    }
+
+    /// The domains of any node label, as a pod's affinity or spread means them: by that label's value alone.
+    pub fn level_of(&mut self, label: &str) -> Arc<Level> {
+        let values = self.facts.iter().map(|node| node.labels.get(label).cloned());
+        self.levels.entry(label.into()).or_insert_with(|| Arc::new(Level::new(label, values))).clone()
+    }
+
+    /// Those that a pod's node selector and node affinity take in, whatever their taints and states.
+    pub fn wanted_by(&self, rules: &NodeRules) -> impl Iterator<Item = NodeId> {
+        self.facts.iter().zip(0..).filter(|(node, _)| rules.selects(node)).map(|(_, id)| NodeId(id))
     }
 
     fn measure(&mut self) {
@@ -111,6 +141,7 @@ impl PoolNodes {
         let mut snapshot = Snapshot::default();
         snapshot.resources = self.resources.clone();
         snapshot.nodes = self.empty.clone();
+        snapshot.topology = self.topology.clone();
         snapshot.total_cpus();
         snapshot
     }

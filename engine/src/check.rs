@@ -9,7 +9,8 @@ use std::collections::BTreeMap;
 use foldhash::HashMap;
 use smallvec::SmallVec;
 use thorq_policy::{
-    Decision, Dispatch, Exclusion, JobId, NodeId, Placement, QueuedJob, Reservation, ShapeId, Snapshot,
+    Decision, Dispatch, DomainId, Exclusion, JobId, NodeId, Placement, QueuedJob, Relation, Reservation,
+    ShapeId, Snapshot,
 };
 
 /// The sound part of a decision.
@@ -43,6 +44,8 @@ pub enum Fault {
     OverCapacity,
     #[error("it puts together pods that must be kept apart")]
     Excluded,
+    #[error("it breaks thorq.dev/within, or a rule of affinity or spread among the job's pods")]
+    BreaksGangRule,
     #[error("it breaks the limit of a queue or project")]
     OverLimit,
 }
@@ -116,6 +119,36 @@ fn is_whole(job: &QueuedJob, placements: &[Placement]) -> bool {
         && placements.iter().all(|each| each.count > 0 && job.pods.iter().any(|set| set.shape == each.shape))
 }
 
+/// Only the domains that get new pods are looked at, since the pods that are there already cannot move.
+fn keeps_gang_rules(snapshot: &Snapshot, job: &QueuedJob, placements: &[Placement]) -> bool {
+    snapshot.gang_rules(job).iter().all(|rule| {
+        let is_bound = |pods: &&Placement| rule.binds(snapshot.shape(pods.shape));
+        // By domain: how many pods are owners of the term, how many it selects, and how many have any part in it.
+        let mut counts = BTreeMap::<DomainId, [u64; 3]>::new();
+        for pods in placements.iter().chain(job.pods_on_nodes()).filter(is_bound) {
+            let part = rule.part_of(snapshot.shape(pods.shape));
+            let in_domain = counts.entry(rule.level.domain_of(pods.node)).or_default();
+            for (count, applies) in in_domain.iter_mut().zip([part.is_owner, part.is_selected, true]) {
+                *count += u64::from(pods.count) * u64::from(applies);
+            }
+        }
+        let pods_in = |domain: &DomainId| counts.get(domain).map_or(0, |&[.., all]| all);
+        let mut new_domains =
+            placements.iter().filter(is_bound).map(|pods| rule.level.named_domain_of(pods.node));
+        match rule.relation {
+            Relation::Together => counts.len() == 1 && new_domains.all(|domain| domain.is_some()),
+            Relation::Apart => new_domains.flatten().all(|domain| {
+                let [owners, selected, all] = counts[&domain];
+                owners == 0 || selected == 0 || all == 1
+            }),
+            Relation::Spread { max_skew, among } => {
+                let most = among.iter().map(pods_in).min().unwrap_or(0) + u64::from(*max_skew);
+                new_domains.all(|domain| domain.is_some_and(|domain| pods_in(&domain) <= most))
+            }
+        }
+    })
+}
+
 /// The snapshot, as the accepted dispatches change it.
 struct Books<'a> {
     snapshot: &'a Snapshot,
@@ -136,6 +169,9 @@ impl Books<'_> {
         }
         if placements.iter().any(|pods| self.snapshot.is_closed_to(job, pods.node, self.snapshot.clock_ts)) {
             return Err(Fault::Closed);
+        }
+        if self.snapshot.may_have_gang_rules(job) && !keeps_gang_rules(self.snapshot, job, placements) {
+            return Err(Fault::BreaksGangRule);
         }
         let left =
             |limit: u32| self.snapshot.limits[limit as usize].left - self.spent.get(&limit).unwrap_or(&0);

@@ -5,6 +5,7 @@
 
 pub mod check;
 pub mod cycle;
+mod domains;
 pub mod expected;
 pub mod explain;
 pub mod history;

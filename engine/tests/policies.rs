@@ -33,7 +33,7 @@ fn a_short_job_is_backfilled_around_a_gang_and_a_long_one_is_not() {
     assert_eq!(started(&Conservative, &pool), [short]);
     assert_eq!(started(&Fifo, &pool), []);
     let obstacles = explain(&pool.snapshot, &plan(&Easy, &pool.snapshot));
-    let shortage = Shortage { pods: 2, room: 0, nodes: 2, short: vec![("cpu".into(), 2)] };
+    let shortage = Shortage { of_domains: None, pods: 2, room: 0, nodes: 2, short: vec![("cpu".into(), 2)] };
     let reserved = Obstacle::Reserved(Timestamp(HOUR), Some(shortage.into()));
     assert_eq!(obstacles, [(gang, reserved), (long, Obstacle::WouldDelay(gang, Timestamp(HOUR)))]);
     assert_eq!(
@@ -71,7 +71,7 @@ fn every_policy_passes_over_a_job_that_can_never_start() {
         assert_eq!(started(*policy, &pool), [small]);
     }
     let obstacles = explain(&pool.snapshot, &plan(&Easy, &pool.snapshot));
-    let shortage = Shortage { pods: 1, room: 0, nodes: 1, short: vec![("cpu".into(), 1)] };
+    let shortage = Shortage { of_domains: None, pods: 1, room: 0, nodes: 1, short: vec![("cpu".into(), 1)] };
     assert_eq!(
         obstacles,
         [(too_big, Obstacle::NoNodeFits), (stuck, Obstacle::NoKnownStart(shortage.into()))]

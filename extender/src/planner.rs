@@ -169,6 +169,7 @@ impl Planner {
         let moving = MovingPod {
             job: self.index.job_id(&admitted.job)?,
             shape: self.index.ids.shape(&record),
+            planned: self.index.ids.known_node(record.holds()?)?,
             walltime: walltime_of(&record, admitted),
             had_its_turn: !attempt.backfilled && !attempt.is_repair(),
         };

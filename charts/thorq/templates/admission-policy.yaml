@@ -31,7 +31,7 @@ spec:
     - name: terms
       expression: >-
         (['gang-size', 'container', 'resize', 'elastic', 'max-slowdown', 'executors', 'preemptible',
-        'checkpoint-interval'] + (variables.isPart ? ['walltime'] : [])).map(name, 'thorq.dev/' + name)
+        'checkpoint-interval', 'within', 'within-wait'] + (variables.isPart ? ['walltime'] : [])).map(name, 'thorq.dev/' + name)
         .filter(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
     # A workload's pod sets follow its spec, so there it is the webhook that keeps them.
     - name: stamps

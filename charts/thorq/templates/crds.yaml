@@ -565,6 +565,16 @@ spec:
                       type: string
                   type: object
                 type: array
+              topology:
+                description: |-
+                  The node labels that say how close nodes are, from coarse to fine, such as a block and then a rack.
+                  A gang goes in as few domains as it can, and may ask for one with thorq.dev/within.
+                items:
+                  maxLength: 317
+                  minLength: 1
+                  type: string
+                maxItems: 8
+                type: array
             type: object
           status:
             description: What the pool holds now.

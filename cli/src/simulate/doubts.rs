@@ -57,8 +57,11 @@ pub fn doubts(
         let names = trace.slurm_cluster_names();
         format!("The jobs of several clusters were merged ({names}): --cluster NAME takes those of one.")
     });
+    let flat = (!trace.withins.values.is_empty() && scenario.jobs.iter().all(|job| job.within.is_none()))
+        .then(|| "Jobs have within, which made no difference: their pool has no such topology.".to_owned());
     merged
         .into_iter()
+        .chain(flat)
         .chain(repeated)
         .chain(free)
         .chain(uncounted)

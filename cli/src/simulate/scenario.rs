@@ -9,13 +9,13 @@ use thorq_crds::placement::NodeRules;
 use thorq_crds::pool_nodes::{self, PoolNodes};
 use thorq_crds::projects::Projects;
 use thorq_crds::requests::{self, Amounts};
-use thorq_crds::{QueueTerms, ThorQueue, names, walltime};
+use thorq_crds::{QueueTerms, ThorQueue, WorkerPoolSpec, names, walltime};
 use thorq_engine::job::PoolId;
 use thorq_engine::preemption::Preemptible;
 use thorq_engine::replay::{Job, Ownership, Scenario, Sweep, TooMuch};
 use thorq_engine::shares::{Price, Prices};
 use thorq_policy::{
-    Limit, LimitId, NEVER_TS, PodSet, ProjectId, QueuedJob, ShapeId, Snapshot, Timestamp, UserId,
+    LevelId, Limit, LimitId, NEVER_TS, PodSet, ProjectId, QueuedJob, ShapeId, Snapshot, Timestamp, UserId,
     earliest_start_for,
 };
 
@@ -140,6 +140,7 @@ struct Desk<'a> {
 #[derive(Clone, Copy)]
 struct Route<'a> {
     pool: usize,
+    pool_spec: &'a WorkerPoolSpec,
     shape: ShapeId,
     room: u64,
     terms: Option<&'a QueueTerms>,
@@ -218,7 +219,7 @@ impl<'a> Desk<'a> {
         });
         let terms = queue.map(|(_, terms)| terms);
         let price = pod_price(terms, &self.trace.demands.values[demand as usize]);
-        Ok(Ok(Route { pool, shape, room, terms, queue_limit, project: id, price }))
+        Ok(Ok(Route { pool, pool_spec: &declared.spec, shape, room, terms, queue_limit, project: id, price }))
     }
 
     fn shape(&mut self, pool: usize, demand: u32, rules: &NodeRules) -> (ShapeId, u64) {
@@ -254,10 +255,18 @@ impl<'a> Desk<'a> {
         let units =
             sets.clone().map(|set| pool_terms.units(snapshot.shape(set.shape)) * f64::from(set.count)).sum();
         let queue = route.terms.map(|terms| &terms.queue);
+        // With no topology to go by, the same trace shows what topology changes.
+        let asked = traced.within.filter(|_| !snapshot.topology.is_empty());
+        let within = asked.map(|number| self.trace.withins.values[number as usize].in_pool(route.pool_spec));
+        let within =
+            within.map(|known| known.ok_or("its within is not in its pool's topology")).transpose()?;
+        let lasting_level = within.filter(|within| within.wait.is_none()).map(|within| within.level);
         if u64::from(traced.pods) > route.room
-            || !components.is_empty() && !fit_together(sets.clone(), snapshot)
+            || !components.is_empty() && !fit_together(sets.clone(), None, snapshot)
         {
             return Err("wider than the machine");
+        } else if lasting_level.is_some() && !fit_together(sets.clone(), lasting_level, snapshot) {
+            return Err("wider than any domain that it must stay within");
         } else if queue.is_some_and(|queue| pods > queue.max_pods()) {
             return Err("more pods than its queue allows");
         } else if queue
@@ -284,6 +293,7 @@ impl<'a> Desk<'a> {
             preemptible: traced
                 .preemptible
                 .or(queue.is_some_and(|queue| queue.preemptible).then_some(Preemptible::ByQueue)),
+            within,
             project: route.project,
             units,
             is_running: traced.is_running,
@@ -308,9 +318,9 @@ pub fn pod_price(terms: Option<&QueueTerms>, requests: &Amounts) -> Price {
     Price::hourly(terms.map_or_else(by_cpus, |terms| terms.queue.pod_hour(requests, false)))
 }
 
-fn fit_together(sets: impl Iterator<Item = PodSet>, empty: &Snapshot) -> bool {
+fn fit_together(sets: impl Iterator<Item = PodSet>, within: Option<LevelId>, empty: &Snapshot) -> bool {
     let mut job = QueuedJob::default();
-    job.pods = sets.collect();
+    (job.pods, job.within) = (sets.collect(), within);
     earliest_start_for(empty, &job) != NEVER_TS
 }
 

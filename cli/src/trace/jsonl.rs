@@ -8,10 +8,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 use thorq_advisor::units::{parse_millis, parse_whole};
+use thorq_crds::admission::WithinLabel;
 use thorq_crds::preemption::Volunteer;
 use thorq_crds::requests::{Amounts, CPU};
+use thorq_policy::Seconds;
 
-use super::{JobName, LONGEST_ROW, Trace, TracedJob, check_length, lines};
+use super::{JobName, LONGEST_ROW, MOST_SECONDS, Trace, TracedJob, check_length, lines};
 
 const MOST_UNKNOWN_FIELDS_NAMED: usize = 20;
 
@@ -30,6 +32,8 @@ struct Row<'a> {
     user: Option<Value>,
     priority: Option<String>,
     preemptible: Option<Value>,
+    within: Option<String>,
+    within_wait: Option<f64>,
     #[serde(borrow)]
     cluster: Option<&'a RawValue>,
     /// It is for people.
@@ -92,6 +96,7 @@ fn read_row(line: &str, trace: &mut Trace) -> Result<()> {
         pool: name("pool", row.pool)?.map(|name| trace.pools.number(&name)),
         priority: row.priority.as_deref().map(str::parse).transpose()?.unwrap_or_default(),
         preemptible: volunteer(row.preemptible)?.map(Into::into),
+        within: within(row.within, row.within_wait.map(whole))?.map(|within| trace.withins.number(&within)),
         ..job
     };
     trace.jobs.push(match count("completions", row.completions)? {
@@ -124,6 +129,18 @@ fn volunteer(value: Option<Value>) -> Result<Option<Volunteer>> {
             other.as_str().and_then(Volunteer::named).map(Some).with_context(unknown)
         }
     }
+}
+
+fn within(label: Option<String>, wait: Option<i64>) -> Result<Option<WithinLabel>> {
+    let label = label.map(|label| label.trim().to_owned()).filter(|label| !label.is_empty());
+    if let Some(wait) = wait {
+        ensure!(label.is_some(), "within_wait needs within, which is a label of the pool's topology");
+        ensure!(
+            (0..=MOST_SECONDS).contains(&wait),
+            "within_wait is {wait}, and should be from 0 to {MOST_SECONDS} seconds"
+        );
+    }
+    Ok(label.map(|label| WithinLabel { label, wait_sec: wait.map(Seconds) }))
 }
 
 /// pandas writes a whole number as `2.0` if its column has a gap.

@@ -10,6 +10,7 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::hash::Hash;
 
 use anyhow::{Result, bail, ensure};
+use thorq_crds::admission::WithinLabel;
 use thorq_crds::requests::{Amounts, CPU};
 use thorq_engine::preemption::Preemptible;
 use thorq_engine::replay::Sweep;
@@ -35,6 +36,7 @@ pub struct Trace {
     pub projects: Numbering<String>,
     pub queues: Numbering<String>,
     pub pools: Numbering<String>,
+    pub withins: Numbering<WithinLabel>,
     /// The machine's CPUs, if the trace says.
     pub max_procs: Option<u32>,
     /// The manifests of the cluster that it was recorded on, if it has them.
@@ -74,6 +76,8 @@ pub struct TracedJob {
     pub priority: Priority,
     /// Whether it may be stopped for another job, whatever its queue says.
     pub preemptible: Option<Preemptible>,
+    /// If its pods must all go in one domain.
+    pub within: Option<u32>,
     /// It is running already as the trace begins.
     pub is_running: bool,
     /// If its pods start one by one. `pods` is then 1.
@@ -112,10 +116,16 @@ impl std::fmt::Display for JobName {
 }
 
 /// Numbers distinct values from 0.
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub struct Numbering<T> {
     pub values: Vec<T>,
     numbers: HashMap<T, u32>,
+}
+
+impl<T> Default for Numbering<T> {
+    fn default() -> Self {
+        Self { values: Vec::new(), numbers: HashMap::new() }
+    }
 }
 
 impl<T: Eq + Hash + Clone> Numbering<T> {
@@ -196,7 +206,7 @@ impl TracedJob {
         ensure!((1..=MOST_PODS).contains(&pods), "{pods} is not from 1 to {MOST_PODS} pods or processors");
         let (submit, runtime, walltime) =
             (Timestamp(submit), Seconds(runtime), walltime.filter(|&s| s > 0).map(Seconds));
-        let (user, project, queue, pool, priority, preemptible, is_running) = Default::default();
+        let (user, project, queue, pool, priority, preemptible, within, is_running) = Default::default();
         Ok(Self {
             id,
             submit,
@@ -210,6 +220,7 @@ impl TracedJob {
             pool,
             priority,
             preemptible,
+            within,
             is_running,
             sweep: None,
             components: Box::default(),

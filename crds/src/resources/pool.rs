@@ -5,11 +5,12 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use thorq_engine::preemption::Rules;
+use thorq_policy::LevelId;
 
 use super::{InvalidField, Preemption, ProjectShare};
 use crate::placement::NodeRules;
 use crate::requests::{self, Amounts};
-use crate::selector::{Selector, is_label_value};
+use crate::selector::{Labels, Selector, is_label_value};
 
 /// Which nodes the pool has, and how they are shared out.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -48,6 +49,11 @@ pub struct WorkerPoolSpec {
     /// Given to the pool's pods, as is the selector, so that they can use dedicated nodes.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Toleration>,
+    /// The node labels that say how close nodes are, from coarse to fine, such as a block and then a rack.
+    /// A gang goes in as few domains as it can, and may ask for one with thorq.dev/within.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 8), inner(length(min = 1, max = 317)))]
+    pub topology: Vec<String>,
     /// Which projects the pool is for.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keywords: Option<Keywords>,
@@ -136,10 +142,22 @@ impl WorkerPoolSpec {
         self.preemption.as_ref().and_then(|preemption| preemption.rules().ok()).unwrap_or_default()
     }
 
+    /// The level of its topology that goes by the node label `label`.
+    pub fn level_named(&self, label: &str) -> Option<LevelId> {
+        self.topology.iter().position(|each| each == label).map(|place| LevelId(place as u32))
+    }
+
+    fn validate_topology(&self) -> Result<(), InvalidField> {
+        let match_labels: Labels = self.topology.iter().map(|label| (label.clone(), String::new())).collect();
+        InvalidField::check("topology", match_labels.len() == self.topology.len(), "list each label once")?;
+        InvalidField::check_selector("topology", &Selector { match_labels, ..Selector::default() })
+    }
+
     /// Refuses what cannot be read, and what the API server would refuse once it was copied onto a pod.
     pub fn validate(&self) -> Result<(), InvalidField> {
         self.preemption.iter().try_for_each(|preemption| preemption.rules().map(drop))?;
         InvalidField::check_selector("nodeSelector", &self.node_selector)?;
+        self.validate_topology()?;
         self.tolerations.iter().try_for_each(|toleration| {
             let text = |field: &Option<String>| field.clone().unwrap_or_default();
             let (key, value, effect) =

@@ -24,12 +24,14 @@ impl State {
             }
             let predicted = self.estimate(queued).predicted();
             let (job, candidate) = (queued.job, queued.candidate.clone());
+            let ties_others = queued.has_gang_rules && self.jobs[&job].1.candidates.len() > 1;
             let pods = assign(&candidate, &dispatch.placements, &self.pools[pool.0 as usize].node_keys);
             let is_backfilled = dispatch.reason == StartReason::Backfilled;
             let start = self.book_candidate(job, &candidate, pods, predicted, is_backfilled, now);
             self.job_mut(job).expect("it has just been started").take_owed_room(&start);
-            // The job's other pods are ahead of the starts that follow. The next cycle has them.
-            let has_more_pods = candidate.purpose == Purpose::FirstOfJob;
+            // The job's other pods are ahead of the starts that follow, or were placed with no regard to these.
+            // The next cycle has them.
+            let has_more_pods = candidate.purpose == Purpose::FirstOfJob || ties_others;
             actions.push(Action::Start(Start { is_cut_short: plan.cut_short || has_more_pods, ..start }));
             if has_more_pods {
                 break;

@@ -191,6 +191,8 @@ impl State {
             job.awaited.clear();
             return;
         }
+        entries.ties = self.ties_of(job, now).map(Box::new);
+        entries.expire_by(job.stays_within_until(), now);
         let mut unpicked = Unpicked::of(job);
         self.enter_displaced(id, job, entries, filling, &mut unpicked, now);
         let claimed = self.enter_vacancies(id, job, entries, &mut unpicked, now);
@@ -245,6 +247,7 @@ impl State {
         queued.project = ProjectId(self.usage.leaf(terms.project, terms.user_key));
         queued.user = terms.user.id;
         queued.pass = self.pass_of(terms.project);
+        entries.ties.iter().for_each(|ties| ties.show_in(&mut queued));
         queued.stated_walltime_sec = candidate.walltime.stated().unwrap_or_default();
         // A job that holds room has its place among the running jobs already.
         if !entries.holds_room() {
@@ -262,8 +265,9 @@ impl State {
         }
 
         let budgeted = self.budgeted_price(job, &candidate).map(|price| (terms.project, price));
-        let behind =
-            Queued { job: id, pool, user: terms.user, cpus: queued.requested_cpus, budgeted, candidate };
+        let has_gang_rules = self.pools[pool.0 as usize].snapshot.may_have_gang_rules(&queued);
+        let (user, cpus) = (terms.user, queued.requested_cpus);
+        let behind = Queued { job: id, pool, user, cpus, has_gang_rules, budgeted, candidate };
         self.estimate(&behind).show_in(&mut queued);
         self.charge_budgets(&behind, &mut queued);
         (behind, queued)

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use foldhash::HashMap;
-use thorq_policy::{PodSet, Priority, ProjectId, QueuedJob, Seconds, Timeline, Timestamp};
+use thorq_policy::{LevelId, PodSet, Priority, ProjectId, QueuedJob, Seconds, Timeline, Timestamp};
 
 use super::action::Action;
 use super::entering::merged_by_shape;
@@ -16,7 +16,7 @@ const MOST_TRIALS: usize = 16;
 
 /// What decides whether a fallback starts, besides its walltime and its place in the queue.
 #[derive(PartialEq, Eq, Hash)]
-struct Likeness(PoolId, Vec<(u32, u32)>, Priority, ProjectId, UserKey, Option<u32>);
+struct Likeness(PoolId, Vec<(u32, u32)>, Priority, ProjectId, UserKey, Option<u32>, Option<LevelId>);
 
 /// A fallback whose pods have room now.
 struct Trial {
@@ -68,7 +68,9 @@ impl State {
                 {
                     let pods = queued.pods.iter().map(|set| (set.shape.0, set.count)).collect();
                     let limit = terms.queue_limit.map(|limit| limit.0);
-                    let likeness = Likeness(pool, pods, terms.priority, terms.project, terms.user_key, limit);
+                    let within = terms.within.map(|within| within.level);
+                    let likeness =
+                        Likeness(pool, pods, terms.priority, terms.project, terms.user_key, limit, within);
                     trials.push(Trial { job, place, likeness, walltime });
                 }
             }

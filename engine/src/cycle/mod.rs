@@ -11,6 +11,7 @@ mod exposure;
 mod falling_back;
 mod narrowed;
 mod orders;
+mod plugin_domains;
 mod predictions;
 mod preempting;
 mod repairs;
@@ -25,6 +26,7 @@ pub use retries::MovingPod;
 use thorq_policy::{NEVER_TS, Seconds, Timestamp};
 pub use waits::Wait;
 
+use self::narrowed::NarrowedShapes;
 use crate::check::{Plan, check};
 use crate::job::PoolId;
 use crate::registry::Scheduler;
@@ -116,8 +118,14 @@ impl State {
 
         let retry_shapes = self.keep_retries_off_failed_nodes(id);
         let open_shapes = self.keep_a_plugin_off_closed_nodes(id);
-        // 5. Policy: the default one stands in for a plugin that fails.
         let pool = &mut self.pools[id.0 as usize];
+        let is_plugin = matches!(pool.policy, Scheduler::Plugin(_));
+        let domain_shapes = if is_plugin {
+            plugin_domains::choose_domains(&mut pool.snapshot)
+        } else {
+            NarrowedShapes::default()
+        };
+        // 5. Policy: the default one stands in for a plugin that fails.
         let mut decision = None;
         if pool.failure.as_ref().is_none_or(|&(_, retry_at)| retry_at <= now) {
             pool.failure = None;
@@ -135,6 +143,10 @@ impl State {
         let mut plan = check(&pool.snapshot, decision);
         if let Some(&(_, first)) = plan.dropped.first() {
             actions.push(Action::ReportDroppedStarts { pool: id, count: plan.dropped.len(), first });
+        }
+        domain_shapes.undo(&mut pool.snapshot, &mut plan);
+        if is_plugin {
+            plugin_domains::tighten(&pool.snapshot, &mut plan);
         }
         open_shapes.undo(&mut pool.snapshot, &mut plan);
         retry_shapes.undo(&mut pool.snapshot, &mut plan);

@@ -3,6 +3,7 @@
 use foldhash::HashMap;
 use thorq_policy::{ShapeId, Snapshot};
 
+use super::entering::merged_by_shape;
 use crate::check::Plan;
 use crate::job::PoolId;
 use crate::registry::Scheduler;
@@ -30,6 +31,10 @@ impl NarrowedShapes {
             if let Some(nth) = (shape.0 as usize).checked_sub(first) {
                 *shape = self.originals[nth];
             }
+        }
+        // One set may have stood in the queue as several, each with nodes of its own.
+        for job in snapshot.queued_jobs.iter_mut().filter(|job| job.pods.len() > 1) {
+            job.pods = merged_by_shape(job.pods.iter().copied());
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Other nodes for pods that kube-scheduler would not put where they were planned.
 
-use thorq_policy::{NodeId, PodSet, QueuedJob, Seconds, ShapeId, StartReason, Timeline, Timestamp};
+use thorq_policy::{
+    NodeId, Placement, PodSet, QueuedJob, Seconds, ShapeId, StartReason, Timeline, Timestamp,
+};
 
 use super::narrowed::NarrowedShapes;
 use crate::job::{JobId, NodeKey, PoolId};
@@ -49,7 +51,7 @@ impl State {
     }
 
     /// Another node for a booked pod whose planned one kube-scheduler has ruled out, among those
-    /// that it offers. It delays no reservation of a job that is ahead.
+    /// that it offers. It keeps the job's gang rules, and delays no reservation of a job that is ahead.
     pub fn other_node(&mut self, pod: &MovingPod, offered: &[NodeKey], now: Timestamp) -> Option<NodeKey> {
         self.update_plans(now);
         let terms = &self.job(pod.job)?.observed.terms;
@@ -69,8 +71,13 @@ impl State {
             .cloned()
             .collect();
 
-        let pool = &mut self.pools[id.0 as usize];
         let mut job = QueuedJob::default();
+        if let Some(ties) = self.ties_of(self.job(pod.job)?, now) {
+            let planned = self.locate(pod.planned).map(|(_, node)| Placement::new(node, pod.shape, 1));
+            job.within = ties.within;
+            job.beside = ties.beside.map(|all| without_one(&all, planned).into());
+        }
+        let pool = &mut self.pools[id.0 as usize];
         job.pods = vec![PodSet::new(ShapeId(pool.snapshot.shapes.len() as u32), 1)];
         job.pass = pass;
         pool.snapshot.shapes.push(shape);
@@ -84,12 +91,24 @@ impl State {
     }
 }
 
+/// `all`, less the pod `one`.
+fn without_one(all: &[Placement], one: Option<Placement>) -> Vec<Placement> {
+    let mut rest = all.to_vec();
+    let is_its =
+        |pods: &&mut Placement| one.is_some_and(|one| (one.node, one.shape) == (pods.node, pods.shape));
+    rest.iter_mut().filter(is_its).take(1).for_each(|pods| pods.count -= 1);
+    rest.retain(|pods| pods.count > 0);
+    rest
+}
+
 /// A booked pod that needs another node.
 pub struct MovingPod {
     /// Whose it is.
     pub job: JobId,
     /// What it asks for.
     pub shape: ShapeId,
+    /// The node that it was to have.
+    pub planned: NodeKey,
     /// The walltime that it was started with.
     pub walltime: Seconds,
     /// It was neither backfilled nor a repair, so it owes nothing to the reservations that were made

@@ -37,6 +37,8 @@ pub enum Change {
     Priority(Priority),
     /// It volunteers to be preempted, and so may borrow what other projects own.
     Preemptible,
+    /// Its pods need not be in one domain.
+    Anywhere,
 }
 
 /// The hints for `job`, which is expected to start at `expected`. It gives up, with what it has, when
@@ -58,6 +60,9 @@ pub fn hints(
         changes.extend(trial.largest(walltime, |most| Change::Walltime(Seconds(most))));
         if trial.observed.terms.preemptible.is_none() && state.owned.is_enforced_in(trial.pool) {
             changes.extend(trial.start_with(Change::Preemptible, now).map(|_| Change::Preemptible));
+        }
+        if trial.queued.within.is_some() {
+            changes.extend(trial.start_with(Change::Anywhere, now).map(|_| Change::Anywhere));
         }
         if let [set] = trial.queued.pods[..] {
             changes.extend(trial.largest(set.count.into(), |most| Change::Pods(most as u32)));
@@ -174,7 +179,7 @@ impl<'a> Trial<'a> {
                 Change::Request(column, amount) => {
                     pods.terms.shape = self.add_shape(state, set.shape, column, amount);
                 }
-                Change::Priority(_) | Change::Walltime(_) | Change::Preemptible => {}
+                Change::Priority(_) | Change::Walltime(_) | Change::Preemptible | Change::Anywhere => {}
             }
             waiting.push(pods);
         }
@@ -183,6 +188,9 @@ impl<'a> Trial<'a> {
         terms.gang = Gang::OfMembers { size: pods.existing_count(), returning: 0 };
         if change == Change::Preemptible {
             terms.preemptible = Some(Preemptible::Restart);
+        }
+        if change == Change::Anywhere {
+            terms.within = None;
         }
         terms.quota.iter_mut().for_each(|need| need.to_create = need.whole);
         Observation::of_new(terms, pods)

@@ -8,10 +8,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub use cycles::dependency_cycles;
-pub use shortage::Shortage;
+pub use shortage::{DomainShortage, Shortage};
 use thorq_policy::{Charge, JobId, LimitId, NEVER_TS, Policy, QueuedJob, Snapshot, Timeline, Timestamp};
 
-use self::room::Room;
+pub(crate) use self::room::Room;
 use self::shortage::Shortages;
 use crate::check::Plan;
 use crate::policies::Fifo;

@@ -25,7 +25,7 @@ pub use preemption::{AwaitedRoom, Preempted, Preemption};
 pub use prerequisites::{Milestone, Prerequisites, TaskName};
 pub use run::{Progress, Run};
 pub(crate) use slot_filling::{PodsInSlots, SlotFilling};
-pub use terms::{Blocker, Gang, HistoryId, JobTerms, PoolId, QueueId, Submission, User, Walltime};
+pub use terms::{Blocker, Gang, HistoryId, JobTerms, PoolId, QueueId, Submission, User, Walltime, Within};
 use thorq_policy::{Seconds, Timestamp};
 
 use crate::overrun::Timing;

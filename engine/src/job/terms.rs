@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use smallvec::SmallVec;
-use thorq_policy::{EstimateSource, LimitId, Priority, ProjectId, Seconds, Timestamp, UserId};
+use thorq_policy::{EstimateSource, LevelId, LimitId, Priority, ProjectId, Seconds, Timestamp, UserId};
 
 use super::declared::QuotaNeed;
 use super::prerequisites::{Prerequisites, TaskName};
@@ -56,6 +56,8 @@ pub struct JobTerms {
     pub returns_as: Option<Submission>,
     /// Which of its pods must start together.
     pub gang: Gang,
+    /// Whether they must all go in one domain.
+    pub within: Option<Within>,
     /// The most pods that its queue lets it have on nodes.
     pub most_pods: u32,
     /// How long a pod of its gang may take to begin running, before the run is stopped.
@@ -86,6 +88,15 @@ pub enum Gang {
         /// How many pods are wanted by the controllers among them that have been in a run.
         returning: u32,
     },
+}
+
+/// A job's demand that all its pods go in one domain, such as one rack.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Within {
+    /// The domain's level, in the topology of the job's pool.
+    pub level: LevelId,
+    /// After waiting so long, it takes the tightest placement that there is.
+    pub wait: Option<Seconds>,
 }
 
 /// When some pods were submitted.
@@ -140,6 +151,8 @@ pub enum Blocker {
         /// The project's keyword that the pool excludes.
         keyword: Arc<str>,
     },
+    /// It must stay within a domain of this node label, which its pool's topology no longer lists.
+    NoSuchLevel(Arc<str>),
     /// The queue of this name is paused.
     Paused(Arc<str>),
     /// Its members do not agree on this term.

@@ -5,16 +5,19 @@ use std::cell::OnceCell;
 use foldhash::{HashMap, HashSet};
 use smallvec::SmallVec;
 use thorq_policy::{
-    self as policy, MilliCpus, Placement, Priority, ProjectId, QueuedJob, Seconds, ShapeId, Timestamp,
+    self as policy, LevelId, MilliCpus, Placement, Priority, ProjectId, QueuedJob, Seconds, ShapeId,
+    Timestamp,
 };
 
 use super::Reason;
+use super::domains::DomainSearch;
 use super::owners::{Cover, Owners};
 use super::releases::{How, Release, Releases};
 use super::room::{Promise, Room};
-use super::search::{Balance, Found, Search};
+use super::search::{Balance, Found, Search, ordered};
 use super::short_jobs::{ShortJob, expected_left};
 use crate::check::Plan;
+use crate::domains::ConfinedPods;
 use crate::job::{Job, JobId, PoolId, Purpose};
 use crate::state::{Pool, Queued, State};
 
@@ -61,9 +64,9 @@ enum Grounds<'a> {
     Short(&'a ShortJob),
 }
 
-/// Jobs that are alike in this find the same victims: pods, level, project, and what they are expected to take if
-/// they ask as short ones.
-type Likeness = (SmallVec<[(ShapeId, u32); 1]>, Priority, ProjectId, Option<Seconds>);
+/// Jobs that are alike in this find the same victims: pods, the level that those must stay within, priority, project,
+/// and what they are expected to take if they ask as short ones.
+type Likeness = (SmallVec<[(ShapeId, u32); 1]>, Option<LevelId>, Priority, ProjectId, Option<Seconds>);
 
 struct Chooser<'a> {
     state: &'a State,
@@ -288,7 +291,7 @@ impl<'a> Chooser<'a> {
         };
         let is_entitled = reason == Reason::Ownership;
         let pods = queued.pods.iter().map(|set| (set.shape, set.count)).collect();
-        let likeness: Likeness = (pods, queued.priority, queued.project, expected);
+        let likeness: Likeness = (pods, queued.within, queued.priority, queued.project, expected);
         if self.failures.get(&likeness).is_some_and(|&failed| failed <= length) {
             return None;
         }
@@ -311,13 +314,25 @@ impl<'a> Chooser<'a> {
         };
         let promises: Vec<_> = self.promises.iter().filter(counts).map(|&(_, promise)| promise).collect();
         let stopped: Vec<_> = asker.job.awaited_room().flat_map(|room| &room.victims).copied().collect();
-        let mut room = Room::new(&self.pool.snapshot, &queued.pods, &promises);
-        room.keep_off_closed_nodes(queued, [self.now, self.now + self.pool.preemption.max_grace]);
-        let choice = Search::new(releases, &may_stop, room, &balances)
-            .run(&stopped)
-            .map(|found| self.choice(queued, asker.owed.unwrap_or(reason), found, &reasons));
-        self.work += self.releases().size();
-        if choice.is_none() && balances.iter().all(|&(_, balance)| balance >= 0) && asker.owed.is_none() {
+        let (snapshot, starts) = (&self.pool.snapshot, [self.now, self.now + self.pool.preemption.max_grace]);
+        let domains = DomainSearch { snapshot, job: queued, releases, may_stop: &may_stop };
+        let mut confinements = vec![domains.unconfined()];
+        if snapshot.may_have_gang_rules(queued) {
+            let room = Room::of_job(snapshot, queued, &confinements[0], &promises, starts);
+            confinements = domains.confinements(room);
+        }
+        let find = |pods: &Vec<ConfinedPods>| {
+            let room = Room::of_job(snapshot, queued, pods, &promises, starts);
+            let found = Search::new(releases, &may_stop, room, &balances).run(&stopped)?;
+            Some(self.choice(queued, asker.owed.unwrap_or(reason), found, &reasons))
+        };
+        let choice = confinements
+            .iter()
+            .filter_map(find)
+            .min_by_key(|choice| (ordered(choice.loss), choice.coming_by));
+        self.work += self.releases().size() * confinements.len().max(1);
+        let is_like_others = asker.owed.is_none() && queued.beside.is_none();
+        if choice.is_none() && balances.iter().all(|&(_, balance)| balance >= 0) && is_like_others {
             self.failures.insert(likeness, length);
         }
         choice
@@ -341,7 +356,14 @@ impl<'a> Chooser<'a> {
         queued.charges.iter().map(balance).collect()
     }
 
-    fn choice(&self, queued: &QueuedJob, reason: Reason, found: Found, reasons: &[Option<Reason>]) -> Choice {
+    fn choice(
+        &self,
+        queued: &QueuedJob,
+        reason: Reason,
+        mut found: Found,
+        reasons: &[Option<Reason>],
+    ) -> Choice {
+        self.pool.snapshot.sort_by_domain(&mut found.placements);
         let mut choice = Choice {
             candidate: queued.job_id,
             reason,

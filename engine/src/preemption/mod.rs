@@ -3,6 +3,7 @@
 //! Nothing here changes the state: the [cycle](crate::cycle) books what is found.
 
 mod choice;
+mod domains;
 mod owners;
 mod releases;
 mod room;

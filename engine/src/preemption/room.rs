@@ -4,8 +4,10 @@ use std::cmp::Reverse;
 
 use smallvec::SmallVec;
 use thorq_policy::{
-    Exclusion, NEVER_TS, NodeId, Placement, PodSet, QueuedJob, Shape, ShapeId, Snapshot, Timestamp,
+    Exclusion, NEVER_TS, NodeId, NodeSet, Placement, PodSet, QueuedJob, Shape, ShapeId, Snapshot, Timestamp,
 };
+
+use crate::domains::ConfinedPods;
 
 /// Room that is promised to a job ahead, from a time at which the waiting job would still run.
 pub(super) type Promise<'a> = (Timestamp, &'a [Placement]);
@@ -14,6 +16,8 @@ pub(super) struct Room<'a> {
     snapshot: &'a Snapshot,
     /// The job's pods, the choosiest first.
     pub sets: SmallVec<[PodSet; 1]>,
+    /// By set, the nodes that it may use.
+    nodes: SmallVec<[&'a NodeSet; 1]>,
     /// By node and resource.
     free: Vec<i64>,
     /// By node, when its first promise begins. Empty if there is no promise.
@@ -27,14 +31,20 @@ pub(super) struct Room<'a> {
 }
 
 impl<'a> Room<'a> {
-    pub fn new(snapshot: &'a Snapshot, pods: &[PodSet], promises: &[Promise]) -> Self {
-        let mut sets = SmallVec::<[PodSet; 1]>::from_slice(pods);
-        sets.sort_by_key(|set| {
-            let shape = snapshot.shape(set.shape);
-            (shape.eligible.len(), Reverse(&shape.requests))
-        });
+    /// For the `pods` of `job`, which would start at either of the times `starts`.
+    pub fn of_job(
+        snapshot: &'a Snapshot,
+        job: &QueuedJob,
+        pods: &'a [ConfinedPods],
+        promises: &[Promise],
+        starts: [Timestamp; 2],
+    ) -> Self {
+        let mut pods: SmallVec<[_; 1]> = pods.iter().collect();
+        pods.sort_by_cached_key(|pods| (pods.nodes.len(), Reverse(&snapshot.shape(pods.set.shape).requests)));
+        let sets: SmallVec<[PodSet; 1]> = pods.iter().map(|pods| pods.set).collect();
         let mut room = Self {
             snapshot,
+            nodes: pods.iter().map(|pods| &pods.nodes).collect(),
             free: snapshot.nodes.iter().flat_map(|node| node.free.iter().copied()).collect(),
             promised_from: Vec::new(),
             free_then: Vec::new(),
@@ -48,12 +58,13 @@ impl<'a> Room<'a> {
         if !promises.is_empty() {
             room.keep(promises);
         }
+        room.keep_off_closed_nodes(job, starts);
         room.count_anew();
         room
     }
 
     /// Leaves no room on the nodes that a window closes to `job`, if that starts at either of these times.
-    pub fn keep_off_closed_nodes(&mut self, job: &QueuedJob, starts: [Timestamp; 2]) {
+    fn keep_off_closed_nodes(&mut self, job: &QueuedJob, starts: [Timestamp; 2]) {
         let snapshot = self.snapshot;
         if snapshot.closures.is_empty() {
             return;
@@ -65,7 +76,6 @@ impl<'a> Room<'a> {
                     i64::from(starts.iter().any(|&start| snapshot.is_closed_to(job, NodeId(node), start)));
             }
         }
-        self.count_anew();
     }
 
     fn keep(&mut self, promises: &[Promise]) {
@@ -91,6 +101,11 @@ impl<'a> Room<'a> {
         self.snapshot.shape(self.sets[set].shape)
     }
 
+    /// The nodes that a set may use.
+    pub fn nodes(&self, set: usize) -> &'a NodeSet {
+        self.nodes[set]
+    }
+
     /// By resource, what a pod may take of `node`.
     fn usable(&self, node: NodeId) -> impl Iterator<Item = i64> {
         let columns = self.snapshot.resources.len();
@@ -107,7 +122,7 @@ impl<'a> Room<'a> {
     /// How many pods of a set fit on a node.
     pub fn fits(&self, set: usize, node: NodeId) -> u32 {
         let shape = self.shape(set);
-        if !shape.eligible.contains(node) || self.conflicts(set, node) > 0 {
+        if !self.nodes[set].contains(node) || self.conflicts(set, node) > 0 {
             return 0;
         }
         shape.pods_in(&self.usable(node).collect::<SmallVec<[i64; 8]>>(), self.sets[set].count)
@@ -159,7 +174,7 @@ impl<'a> Room<'a> {
     }
 
     pub fn count_anew(&mut self) {
-        let total = |set| self.shape(set).eligible.iter().map(|node| u64::from(self.fits(set, node))).sum();
+        let total = |set| self.nodes(set).iter().map(|node| u64::from(self.fits(set, node))).sum();
         self.totals = (0..self.sets.len()).map(total).collect();
     }
 
@@ -171,7 +186,7 @@ impl<'a> Room<'a> {
             let columns = snapshot.resources.iter().zip(&shape.requests).zip(&snapshot.node(node).capacity);
             columns.filter(|&((kind, &asks), &has)| kind.scarce && asks == 0 && has > 0).count()
         };
-        let mut nodes: Vec<_> = shape.eligible.iter().filter(|&node| self.fits(set, node) > 0).collect();
+        let mut nodes: Vec<_> = self.nodes(set).iter().filter(|&node| self.fits(set, node) > 0).collect();
         nodes.sort_by_cached_key(|&node| (unneeded(node), self.usable(node).next()));
         let (mut placements, mut left) = (Vec::new(), self.sets[set].count);
         for node in nodes {

@@ -120,7 +120,7 @@ impl<'a, 'state> Search<'a, 'state> {
         if self.room.missing(set) == 0 {
             return Some(());
         }
-        let eligible = &self.room.shape(set).eligible;
+        let eligible = self.room.nodes(set);
         let mut nodes: BinaryHeap<_> = eligible.iter().filter_map(|node| self.estimate(set, node)).collect();
         while self.room.missing(set) > 0 {
             let bundle = self.cheapest_step(set, &mut nodes)?;
@@ -265,6 +265,6 @@ impl<'a, 'state> Search<'a, 'state> {
 }
 
 /// The bits of a float that is not negative sort as it does.
-fn ordered(cost: f64) -> u64 {
+pub(super) fn ordered(cost: f64) -> u64 {
     cost.abs().to_bits()
 }

@@ -14,10 +14,11 @@ pub use metrics::{Metrics, percentile, slowdown};
 pub use simulation::replay;
 use smallvec::SmallVec;
 use thorq_policy::{
-    Limit, LimitId, MilliCpus, PodSet, Priority, ProjectId, Seconds, Snapshot, Timestamp, UserId,
+    Limit, LimitId, MilliCpus, NodeId, PodSet, Priority, ProjectId, Seconds, Snapshot, Timestamp, UserId,
 };
 
 use crate::check::Fault;
+use crate::job::Within;
 use crate::plugin::PluginError;
 use crate::preemption::{Preemptible, Rules};
 use crate::shares::{PoolTerms, Prices, ProjectLayout};
@@ -51,6 +52,8 @@ pub struct Scenario {
     pub until: Option<Timestamp>,
     /// Policies see only so many similar jobs of a project at once, which makes a deep backlog quick.
     pub depth: Option<usize>,
+    /// The schedule is to say which nodes each run had.
+    pub records_nodes: bool,
 }
 
 /// One job of a trace.
@@ -78,6 +81,8 @@ pub struct Job {
     pub priority: Priority,
     /// Whether it may be stopped for another job.
     pub preemptible: Option<Preemptible>,
+    /// Whether its pods must all go in one domain.
+    pub within: Option<Within>,
     /// Its project.
     pub project: ProjectId,
     /// Its user, numbered from 0, if that is known.
@@ -104,6 +109,8 @@ pub struct Sweep {
 pub struct Schedule {
     /// Each time that a job was on nodes, by their starts. A sweep has one for each of its pods.
     pub runs: Vec<JobRun>,
+    /// Beside each of those, its nodes and how many pods each had, if the scenario [records](Scenario::records_nodes) that.
+    pub nodes: Vec<Vec<(NodeId, u32)>>,
     /// For each job, its last end less its runtime, if it got so far. That is its start, unless it resumed
     /// from a checkpoint.
     pub starts: Vec<Option<Timestamp>>,

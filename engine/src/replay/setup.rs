@@ -99,6 +99,7 @@ impl<'a> Setup<'a> {
             preemptible: job.preemptible,
             returns_as: Some(submitted),
             gang,
+            within: job.within,
             most_pods: at_once,
             start_timeout: None,
             quota: Vec::new(),

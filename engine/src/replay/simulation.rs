@@ -6,7 +6,7 @@ use super::backlog::Backlog;
 use super::runs::Runs;
 use super::setup::Setup;
 use super::{Scenario, Schedule, Violation};
-use crate::cycle::{Action, Role, Start};
+use crate::cycle::{Action, Assignment, Role, Start};
 use crate::history::PastRun;
 use crate::job::{JobId, Observation, PoolId, Walltime};
 use crate::overrun::Timing;
@@ -174,6 +174,10 @@ impl Simulation<'_> {
     fn start(&mut self, start: &Start, now: Timestamp) {
         let job = &self.scenario.jobs[start.job.0 as usize];
         let end = self.runs.begin(start.job.0 as u32, job, now);
+        if self.scenario.records_nodes {
+            let in_pool = |pods: &Assignment| Some((self.cluster.state.locate(pods.node)?.1, pods.count));
+            self.schedule.nodes.push(start.pods.iter().filter_map(in_pool).collect());
+        }
         // The pods of a sweep that start at once are bound with one timing.
         let true_length = if job.sweep.is_some() { job.runtime } else { end - now };
         let timing = if self.oracle { Timing::new(now, true_length) } else { start.timing };

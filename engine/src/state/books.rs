@@ -8,6 +8,7 @@ use thorq_policy::{self as policy, MilliCpus, Placement, Priority, ProjectId, Se
 
 use super::limits::Taken;
 use super::usage::HolderId;
+use crate::domains::Ties;
 use crate::job::{Blocker, Candidate, JobId, JobTerms, NodeKey, PoolId, User};
 use crate::overrun::Timing;
 use crate::shares::{Price, Units};
@@ -33,6 +34,8 @@ pub(crate) struct Entries {
     /// Keys of [`Holding`], for those rooms.
     pub awaited_holdings: Vec<usize>,
     pub blocker: Option<Box<Blocker>>,
+    /// What ties its candidates to a domain, if anything does.
+    pub ties: Option<Box<Ties>>,
     /// When time alone will change any of this.
     pub expires: Option<Timestamp>,
     /// The job has changed since this was entered.
@@ -72,6 +75,8 @@ pub(crate) struct Queued {
     pub pool: PoolId,
     pub user: User,
     pub cpus: MilliCpus,
+    /// Where its pods go bears on where its job's other candidates may.
+    pub has_gang_rules: bool,
     /// Its project and its price, if it must fit in a budget.
     pub budgeted: Option<(ProjectId, Price)>,
     pub candidate: Candidate,

@@ -194,6 +194,7 @@ impl Answers {
                 );
                 ("preemptible".into(), "restart".into(), text)
             }
+            Change::Anywhere => ("within".into(), String::new(), again(format!("no {}", annotation::WITHIN))),
             Change::Priority(level) => {
                 let when =
                     if start == now { "now".into() } else { format!("in {}", walltime::format(start - now)) };

@@ -6,6 +6,7 @@ use thorq_engine::job::{Declaration, DeclaredSet, JobId, PodsOnNode, Progress, R
 use thorq_engine::overrun::Timing;
 
 use super::ids::{Ids, instant};
+use super::layout::ClusterLayout;
 use super::member::{Member, TaskRef};
 use super::rosters::{BookedSlots, Roster};
 use super::runs::RunPods;
@@ -70,6 +71,7 @@ impl<'a> DeclaredJob<'a> {
         templates: &[(String, Arc<PodRecord>)],
         wanted: u32,
         latest: Option<&RunPods>,
+        layout: &ClusterLayout,
         ids: &mut Ids,
     ) -> Declaration {
         let admission = &self.job.admission;
@@ -79,11 +81,15 @@ impl<'a> DeclaredJob<'a> {
             stage: if set.is_later { Stage::Later } else { Stage::First },
         });
         let sets = sets.collect();
-        Declaration { sets, slots: self.empty_slots(if self.is_awaited { None } else { latest }, ids) }
+        Declaration {
+            sets,
+            slots: self.empty_slots(if self.is_awaited { None } else { latest }, layout, ids),
+        }
     }
 
-    /// The booked slots, less one for each seat that a pod of `run` has taken.
-    fn empty_slots(&self, run: Option<&RunPods>, ids: &mut Ids) -> Vec<Slots> {
+    /// The booked slots, less one for each seat that a pod of `run` has taken. They are in the order of the pool's
+    /// nodes, which is domain by domain.
+    fn empty_slots(&self, run: Option<&RunPods>, layout: &ClusterLayout, ids: &mut Ids) -> Vec<Slots> {
         let (Some(booked), mut empty) = (self.booked, Vec::new()) else { return Vec::new() };
         // A gang of one has no seats, and has its pod.
         if run.is_some_and(|run| run.stamp.gang == 1) {
@@ -97,6 +103,8 @@ impl<'a> DeclaredJob<'a> {
             let mut nodes = booked.stamp.nodes.get(name).cloned().unwrap_or_default();
             let is_of_set = |member: &&Member| member.membership().is_some_and(|own| own.set == Some(set));
             take_slots(&mut nodes, run.into_iter().flat_map(RunPods::seated).filter(is_of_set));
+            let pool = layout.pools.get(&self.job.admission.pool);
+            nodes.sort_by_cached_key(|(node, _)| pool.and_then(|pool| pool.ids.get(node)));
             let shape = ids.shape(template);
             let left = nodes.iter().filter(|(_, count)| *count > 0);
             empty.extend(left.map(|(node, count)| Slots {

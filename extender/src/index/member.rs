@@ -106,6 +106,13 @@ pub fn walltime_of(pod: &PodRecord, admitted: &Admitted) -> Seconds {
 }
 
 impl<'a> Member<'a> {
+    /// A job's waiting pods are given nodes in this order, so that consecutive ranks are close.
+    pub fn place_in_line(&self) -> impl Ord + use<'a> {
+        let Admitted { admission, rank, .. } = self.admitted;
+        let pod_set = admission.part.as_ref().map(|part| &part.pod_set);
+        (admission.submitted, pod_set, rank, &self.pod.target.key.name)
+    }
+
     pub fn admission(&self) -> &'a Admission {
         &self.admitted.admission
     }

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use foldhash::HashMap;
 use jiff::Timestamp;
 use smallvec::SmallVec;
-use thorq_crds::admission::Admission;
+use thorq_crds::admission::{Admission, WithinLabel};
 use thorq_crds::controls::Controls;
+use thorq_crds::names::annotation;
 use thorq_crds::projects::user_key;
 use thorq_engine::job::{
     Blocker, Gang, JobId, JobTerms, Membership, Observation, PendingPod, PlacedPods, Pods, PodsOnNode,
@@ -44,7 +45,7 @@ impl Observer<'_> {
     pub fn observe(&mut self, id: JobId, roster: &Roster) -> Option<(Observation, JobDetails)> {
         let members = roster.members();
         let mut waiting: Vec<_> = members.iter().filter(|member| wants_room(member)).copied().collect();
-        waiting.sort_unstable_by_key(|member| (member.admission().submitted, &member.pod.target.key.name));
+        waiting.sort_unstable_by_key(Member::place_in_line);
         let tasks = present_tasks(roster, &members);
         let earliest = tasks.first()?.admission;
         let run_pods = RunPods::latest(&members, earliest);
@@ -84,8 +85,14 @@ impl Observer<'_> {
             terms.quota = self.quotas.needs(&self.declared.quotas, id, job, pods.wanted, &members);
             if job.is_planned_by_sets() {
                 templates = job.templates(&waiting);
-                declared =
-                    Some(Box::new(job.declaration(id, &templates, pods.wanted, run_pods.as_ref(), self.ids)));
+                declared = Some(Box::new(job.declaration(
+                    id,
+                    &templates,
+                    pods.wanted,
+                    run_pods.as_ref(),
+                    self.layout,
+                    self.ids,
+                )));
             }
         }
 
@@ -180,6 +187,8 @@ impl Observer<'_> {
                 disagreement.get_or_insert("gang-size");
             } else if member.admission().pool != earliest.pool {
                 disagreement.get_or_insert("pool");
+            } else if member.admission().within != earliest.within {
+                disagreement.get_or_insert(annotation::WITHIN);
             } else if let Some(gate) = &member.admitted.foreign_gate {
                 foreign_gate.get_or_insert(gate);
             } else {
@@ -255,6 +264,7 @@ impl Observer<'_> {
         let priority = |task: &TaskRef| {
             task.task.priority(self.declared.group_of(&task.target.key, &task.task.group), self.now)
         };
+        let pool = self.declared.catalog.pool(&admission.pool);
         JobTerms {
             pool: self.layout.pool_ids.get(&admission.pool).copied(),
             queue_limit: self.layout.queue_limits.get(&admission.queue.name).copied(),
@@ -268,6 +278,7 @@ impl Observer<'_> {
             returns_as: None,
             stated_walltime: admission.stated_walltime(),
             gang,
+            within: admission.within.as_ref().zip(pool).and_then(|(within, pool)| within.in_pool(&pool.spec)),
             most_pods: admission.queue.max_pods()
                 + pod_sets(tasks).filter(|set| set.is_helper).count() as u32,
             start_timeout: admission.start_timeout_sec,
@@ -297,6 +308,12 @@ impl Observer<'_> {
         let project = self.layout.projects.get(self.layout.projects.of_namespace(&target.key.namespace));
         if let Some(keyword) = declared_pool.spec.excluding_keyword(&project.share) {
             return Some(Blocker::Excluded { pool: pool.into(), keyword: keyword.into() });
+        }
+        // One that would stop waiting for a domain anyway does so at once.
+        if let Some(WithinLabel { label, wait_sec: None }) = &admission.within
+            && declared_pool.spec.level_named(label).is_none()
+        {
+            return Some(Blocker::NoSuchLevel(label.as_str().into()));
         }
         let is_paused = |name: &&String| {
             catalog

@@ -3,6 +3,7 @@
 mod job;
 mod key;
 mod pod;
+mod rank;
 mod shared;
 
 pub use job::{DeclaredPods, JobRecord, JobStanding};

@@ -18,6 +18,7 @@ use thorq_runtime::write::{Kind, Target};
 
 use super::job::JobRecord;
 use super::key::JobKey;
+use super::rank::Rank;
 use super::shared::Shared;
 
 /// What a pod asks of a node. Identical pods share one.
@@ -78,6 +79,7 @@ pub struct Admitted {
     /// Only a pod that belongs to no Job or workload has its own.
     pub controls: Option<Arc<Controls>>,
     pub job: JobKey,
+    pub rank: Rank,
     /// What made it no longer owns it.
     pub is_released: bool,
     /// If it is a Spark driver that has declared its executors, the job that it so heads.
@@ -222,6 +224,7 @@ impl Admitted {
                 .as_ref()
                 .map_or_else(|| JobKey::of_pod(&pod.metadata, &admission), |job| job.key.clone()),
             heads: heads.map(Arc::new),
+            rank: Rank::of(&pod.metadata),
             controls: if admission.job_uid.is_none() {
                 Controls::in_force(&pod.metadata).map(Arc::new)
             } else {

@@ -2,8 +2,10 @@
 
 use thorq_crds::names::annotation;
 use thorq_crds::requests::{self, quantity};
+use thorq_engine::explain::DomainShortage;
 use thorq_policy::{NodeId, PodSet, QueuedJob, Shape, Snapshot};
 
+use super::reason::lack_of_domains;
 use crate::index::Lacking;
 
 /// How many kinds of taint or state are named.
@@ -30,10 +32,12 @@ impl Misfit {
         let worst =
             sets.iter().min_by_key(|pods| pods.places / u64::from(pods.set.count)).expect("a job has a pod");
         let others = if sets.len() > 1 { " beside its other pods" } else { "" };
+        let of_domains = DomainShortage::of(snapshot, job, worst.set, |node| &node.capacity)
+            .filter(|_| worst.places >= worst.set.count.into());
         let mut details = format!(
             "it needs {}{others}, and pool {pool} could not hold that even if it were empty; {}",
             worst.demand(),
-            worst.cause()
+            of_domains.as_ref().map_or_else(|| worst.cause(), |rule| lack_of_domains(rule, worst.set.count))
         );
         if lacking.unusable_nodes > 0 {
             details += &format!(
@@ -41,7 +45,7 @@ impl Misfit {
                 lacking.unusable_nodes
             );
         }
-        if can_be_split && sets.len() == 1 && worst.places > 0 {
+        if can_be_split && of_domains.is_none() && sets.len() == 1 && worst.places > 0 {
             details += &format!(
                 ". If its pods need not run at the same time, submit it again with the annotation {}: \"1\"",
                 annotation::GANG_SIZE

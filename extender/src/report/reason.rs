@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use thorq_crds::admission::ONE_POOL;
+use thorq_crds::names::annotation;
 use thorq_engine::cycle::Wait;
-use thorq_engine::explain::{Obstacle, Shortage};
+use thorq_engine::explain::{DomainShortage, Obstacle, Shortage};
 use thorq_engine::job::{Blocker, Gang, JobId};
 use thorq_engine::shares::Cost;
 use thorq_engine::state::{BudgetStanding, Pool, State};
@@ -28,6 +29,7 @@ pub enum Reason {
     Paused { queue: String },
     PoolMissing { pool: String },
     Excluded { pool: String, keyword: String },
+    NoSuchLevel { pool: String, label: String },
     GangIncomplete { has: u32, needs: u32, quota: Option<String> },
     GangDisagrees(&'static str),
     ForeignGate(String),
@@ -83,6 +85,9 @@ impl Reason {
             Blocker::PoolMissing(pool) => Self::PoolMissing { pool: pool.to_string() },
             Blocker::Excluded { pool, keyword } => {
                 Self::Excluded { pool: pool.to_string(), keyword: keyword.to_string() }
+            }
+            Blocker::NoSuchLevel(label) => {
+                Self::NoSuchLevel { pool: job.admission.pool.clone(), label: label.to_string() }
             }
             Blocker::Paused(queue) => Self::Paused { queue: queue.to_string() },
             Blocker::GangDisagrees(what) => Self::GangDisagrees(what),
@@ -173,6 +178,7 @@ impl Reason {
             self,
             PoolMissing { .. }
                 | Excluded { .. }
+                | NoSuchLevel { .. }
                 | GangDisagrees(_)
                 | PlacementFailed(_)
                 | Stopped(_)
@@ -219,6 +225,7 @@ impl Reason {
             Self::Held(held) => held.summary(),
             Self::LimitTooLow(limit) => format!("It is too large for {}", limit.words),
             Self::LimitKept(limit) => format!("A job ahead waits for {}", limit.words),
+            Self::NoSuchLevel { pool, label } => format!("The topology of pool {pool} no longer has {label}"),
             Self::Excluded { pool, .. } => format!("Pool {pool} excludes its project"),
             Self::GangIncomplete { has, needs, quota } => {
                 let quota = if quota.is_some() { ", under a ResourceQuota" } else { "" };
@@ -249,7 +256,23 @@ fn money(cost: Cost) -> f64 {
     thorq_advisor::round_cost(cost.as_f64())
 }
 
-fn lack(Shortage { nodes, short, .. }: &Shortage) -> String {
+/// What a gang rule does to so many pods.
+pub(super) fn lack_of_domains(shortage: &DomainShortage, pods: u32) -> String {
+    match shortage {
+        DomainShortage::NoneIsEnough(label, most) => {
+            format!("its {pods} pods must be in one {label}, and none has room for more than {most}")
+        }
+        DomainShortage::OwnIsFull(label) => {
+            format!("the {label} that has its other pods has too little room")
+        }
+        DomainShortage::OfTerm(label) => format!("its rules for {label} keep a pod off the nodes with room"),
+    }
+}
+
+fn lack(Shortage { nodes, short, of_domains, pods, .. }: &Shortage) -> String {
+    if let Some(of_domains) = of_domains {
+        return lack_of_domains(of_domains, *pods);
+    }
     let mut each = short.iter().map(|(resource, count)| (resource.replace("pods", "room for pods"), count));
     let Some((resource, count)) = each.next() else {
         return "host ports, anti-affinity or its own other pods keep a pod off the nodes with room".into();
@@ -280,6 +303,12 @@ impl fmt::Display for Reason {
             Self::Excluded { pool, keyword } => {
                 write!(f, "Pool {pool} excludes projects with the keyword {keyword}")
             }
+            Self::NoSuchLevel { .. } => write!(
+                f,
+                "{}, which it must stay within. Submit it again with another {}, or with none",
+                self.summary(),
+                annotation::WITHIN
+            ),
             Self::GangIncomplete { has, needs, quota } => {
                 write!(f, "The gang is incomplete: {has} of {needs} pods exist")?;
                 quota.iter().try_for_each(|quota| {

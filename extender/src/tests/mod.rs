@@ -16,6 +16,7 @@ mod short_jobs;
 mod stand_ins;
 mod start_timeouts;
 mod starts;
+mod topology;
 mod workloads;
 
 use std::sync::Arc;

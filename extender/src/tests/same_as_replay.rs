@@ -62,6 +62,7 @@ fn scenario(jobs: &[(i64, Wish)], site: &str) -> Scenario {
             units: f64::from(wish.cpus * pods.count),
             is_running: false,
             priority: wish.priority.parse().unwrap(),
+            within: None,
             preemptible: wish.volunteer.map(Into::into),
             project: projects.of_namespace(wish.namespace),
             user: user.map(|first| UserId(first as u32)),

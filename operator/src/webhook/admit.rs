@@ -1,7 +1,7 @@
 //! Decides the terms on which a job is admitted, or why it is not.
 
 use k8s_openapi::api::batch::v1::JobSpec;
-use thorq_crds::admission::Admission;
+use thorq_crds::admission::{Admission, WithinLabel};
 use thorq_crds::catalog::Catalog;
 use thorq_crds::fallback::Fallback;
 use thorq_crds::names::{AUTO, annotation, label};
@@ -100,6 +100,7 @@ pub fn admit_to(
         waits_suspended: job.can_be_suspended,
         start_timeout_sec: terms.start_timeout,
         volunteer: volunteer(job)?,
+        within: within(job, &queue.spec.pool, catalog)?,
         job_uid: None,
         part: None,
     };
@@ -222,6 +223,27 @@ fn volunteer(job: &Submission) -> Result<Option<Volunteer>, Refusal> {
         (Some(Volunteer::Checkpoint(_)), Some(interval)) => Ok(Some(Volunteer::Checkpoint(interval))),
         _ => Err(Refusal(format!("{interval_key} needs the annotation {how_key}: checkpoint"))),
     }
+}
+
+fn within(job: &Submission, pool: &str, catalog: &Catalog) -> Result<Option<WithinLabel>, Refusal> {
+    let (key, wait_key) = (annotation::WITHIN, annotation::WITHIN_WAIT);
+    let wait_sec =
+        job.parsed(wait_key, "a time above zero, such as 90s or 30m", |text| walltime::parse(text).ok())?;
+    let Some(label) = job.annotation(key).map(str::trim) else {
+        Refusal::unless(wait_sec.is_none(), || format!("{wait_key} needs the annotation {key}"))?;
+        return Ok(None);
+    };
+    let topology = catalog.pool(pool).map_or(&[][..], |pool| &pool.spec.topology);
+    Refusal::unless(topology.iter().any(|level| level == label), || match topology {
+        [] => format!(
+            "{key}: pool {pool} has no topology; remove the annotation, or ask an administrator to set spec.topology"
+        ),
+        _ => format!(
+            "{key}: {label:?} is not in the topology of pool {pool}; use one of: {}",
+            topology.join(", ")
+        ),
+    })?;
+    Ok(Some(WithinLabel { label: label.into(), wait_sec }))
 }
 
 pub fn stated_walltime(job: &Submission) -> Result<Option<Seconds>, Refusal> {

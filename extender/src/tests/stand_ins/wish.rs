@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
+use thorq_crds::admission::WithinLabel;
 use thorq_crds::names::{GATE, Meta, annotation};
 use thorq_crds::preemption::Volunteer;
 
@@ -43,6 +44,7 @@ pub struct Wish {
     pub waits_suspended: bool,
     pub start_timeout: Option<i64>,
     pub volunteer: Option<Volunteer>,
+    pub within: Option<WithinLabel>,
     /// How long its pods take to stop.
     pub grace: i64,
     /// What admission adds to each pod, and no template shows.
@@ -72,6 +74,7 @@ impl Wish {
             waits_suspended: false,
             start_timeout: None,
             volunteer: None,
+            within: None,
             grace: 5,
             sidecar_cpus: 0,
             spec: json!({}),
@@ -84,6 +87,10 @@ impl Wish {
 
     pub fn preemptible(self) -> Self {
         Self { volunteer: Some(Volunteer::Restart), ..self }
+    }
+
+    pub fn within(self, label: &str) -> Self {
+        Self { within: Some(WithinLabel { label: label.into(), wait_sec: None }), ..self }
     }
 
     pub fn in_stages(self, later: u32) -> Self {
@@ -125,7 +132,7 @@ impl Wish {
             "walltimeSec": self.walltime.unwrap_or(3600), "walltimeStated": self.walltime.is_some(), "enforce": self.enforce,
             "gangSize": gang_size, "gangIsWholeJob": gang.is_none() && !self.is_sweep(), "container": "a", "gang": gang,
             "workload": self.workload, "jobUid": job_uid, "waitsSuspended": self.waits_suspended,
-            "startTimeoutSec": self.start_timeout, "volunteer": self.volunteer});
+            "startTimeoutSec": self.start_timeout, "volunteer": self.volunteer, "within": self.within});
         json!({
             "name": name, "uid": name, "namespace": self.namespace,
             "labels": {"thorq.dev/managed": "true", "thorq.dev/priority": self.priority, "job": self.name},
