@@ -50,6 +50,9 @@ pub struct Args {
     /// Write each run's start and end; for one policy only
     #[arg(long, value_name = "FILE.csv")]
     runs: Option<PathBuf>,
+    /// Write each run's nodes, and the domains that those are in; for one policy only
+    #[arg(long, value_name = "FILE.csv")]
+    placements: Option<PathBuf>,
     /// Write a self-contained page with plots
     #[arg(long, value_name = "FILE.html")]
     report: Option<PathBuf>,
@@ -77,9 +80,8 @@ struct Run {
 
 pub fn run(args: &Args) -> Result<()> {
     let inputs = || [&args.trace].into_iter().chain(&args.site.manifests).chain(&args.plugin);
-    for written in
-        args.schedule.iter().chain(&args.runs).chain(&args.report).filter_map(|path| path.canonicalize().ok())
-    {
+    let outputs = [&args.schedule, &args.runs, &args.placements, &args.report];
+    for written in outputs.into_iter().flatten().filter_map(|path| path.canonicalize().ok()) {
         if inputs().any(|input| input.canonicalize().is_ok_and(|read| read == written)) {
             return Err(usage(&format!("{} is an input, and would be overwritten", written.display())));
         }
@@ -106,6 +108,9 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if let Some(path) = &args.runs {
         write_runs(path, &replay).with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    if let Some(path) = &args.placements {
+        write_placements(path, &replay).with_context(|| format!("cannot write {}", path.display()))?;
     }
     if let Some(path) = &args.report {
         std::fs::write(path, report::html(&replay)?)
@@ -138,7 +143,8 @@ fn choose(args: &Args, registry: &Registry, plugin_ids: Vec<String>) -> Result<V
         if args.policy.is_empty() { plugin_ids } else { args.policy.iter().flat_map(expand).collect() };
     let mut seen = std::collections::HashSet::new();
     ids.retain(|id| seen.insert(id.clone()));
-    let flag = args.schedule.as_ref().map(|_| "--schedule").or(args.runs.as_ref().map(|_| "--runs"));
+    let files = [("--schedule", &args.schedule), ("--runs", &args.runs), ("--placements", &args.placements)];
+    let flag = files.into_iter().find_map(|(flag, path)| path.is_some().then_some(flag));
     if let (Some(flag), 2..) = (flag, ids.len()) {
         return Err(usage(&format!("{flag} writes one policy's schedule; name one with --policy")));
     }
@@ -149,7 +155,8 @@ fn load(args: &Args) -> Result<Admitted> {
     let name = input::name(&args.trace);
     let (mut trace, mut site) = args.site.load(&args.trace, args.oracle)?;
     args.preemption.apply(&mut trace, &mut site);
-    let admitted = admit(trace, &site).context(name.clone())?;
+    let mut admitted = admit(trace, &site).context(name.clone())?;
+    admitted.scenario.records_nodes = args.placements.is_some();
     let causes: String =
         admitted.skipped.iter().map(|(cause, rows)| format!("; {rows} skipped: {cause}")).collect();
     ensure!(!admitted.ids.is_empty(), "{name} has no job that can be replayed{causes}");
@@ -239,6 +246,28 @@ fn write_runs(path: &Path, replay: &Replay) -> Result<()> {
     for run in &replay.runs[0].schedule.runs {
         let id = output::spreadsheet_cell(&replay.admitted.ids[run.job as usize].to_string());
         file.write_record([id, run.start.0.to_string(), run.end.0.to_string()])?;
+    }
+    Ok(file.flush()?)
+}
+
+/// A row for each node of each run. `domain` is the node's path in its pool's topology.
+fn write_placements(path: &Path, replay: &Replay) -> Result<()> {
+    let (Admitted { scenario, ids, .. }, schedule) = (&replay.admitted, &replay.runs[0].schedule);
+    let mut file = csv::Writer::from_path(path)?;
+    file.write_record(["job_id", "start_ts", "node", "domain", "pods"])?;
+    for (run, nodes) in schedule.runs.iter().zip(&schedule.nodes) {
+        let pool = &scenario.pools[scenario.jobs[run.job as usize].pool as usize];
+        for &(node, pods) in nodes {
+            let mut from_finest = pool.topology.iter().rev();
+            let domain = from_finest.find_map(|level| level.domain(level.domain_of(node)).name.as_deref());
+            file.write_record([
+                output::spreadsheet_cell(&ids[run.job as usize].to_string()),
+                run.start.0.to_string(),
+                output::spreadsheet_cell(&pool.node(node).name),
+                output::spreadsheet_cell(domain.unwrap_or_default()),
+                pods.to_string(),
+            ])?;
+        }
     }
     Ok(file.flush()?)
 }

@@ -10,6 +10,7 @@ mod sacct;
 mod scheduling;
 mod shares;
 mod text;
+mod topology;
 mod windows;
 
 use std::path::PathBuf;
