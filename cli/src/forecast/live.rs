@@ -152,6 +152,12 @@ fn trace(members: &[Member], jobs: &[Job], site: &Site) -> Result<Trace> {
             user: Some(trace.users.number(&*admission.user())),
             priority: member.priority,
             preemptible: admission.preemptible(),
+            // A gang that runs already may have had to spread.
+            within: admission
+                .within
+                .as_ref()
+                .filter(|_| !is_running)
+                .map(|within| trace.withins.number(within)),
             is_running,
             ..TracedJob::new(
                 JobName::parse(&trace.jobs.len().to_string()),

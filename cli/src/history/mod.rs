@@ -93,6 +93,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
             "runtime": run.runtime.0, "walltime": run.walltime.map(|time| time.0), "pods": run.pods, "requests": run.requests,
             "project": project.unwrap_or(&run.namespace), "queue": queue, "pool": run.pool, "user": run.user,
             "priority": run.priority, "preemptible": run.volunteer.map(|volunteer| volunteer.word()), "cluster": manifests.take(),
+            "within": run.within.as_ref().map(|within| &within.label), "within_wait": run.within.as_ref().and_then(|within| within.wait_sec),
         });
         row.as_object_mut().into_iter().for_each(|fields| fields.retain(|_, value| !value.is_null()));
         format!("{row}\n")

@@ -7,7 +7,7 @@ use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::core::DynamicObject;
-use thorq_crds::admission::Admission;
+use thorq_crds::admission::{Admission, WithinLabel};
 use thorq_crds::controls::Controls;
 use thorq_crds::names::{Meta, annotation};
 use thorq_crds::plan::AttemptStamp;
@@ -31,6 +31,7 @@ pub struct Run {
     pub user: String,
     pub priority: String,
     pub volunteer: Option<Volunteer>,
+    pub within: Option<WithinLabel>,
 }
 
 struct Member<'a> {
@@ -152,6 +153,7 @@ fn of_pods(members: &[Member]) -> Option<Run> {
             .map_or(admission.submitter.clone(), |name| format!("{namespace}/{name}")),
         priority: Task::of_pod(pod).labelled.to_string(),
         volunteer: admission.volunteer,
+        within: admission.within.clone(),
         namespace,
     })
 }
@@ -172,6 +174,7 @@ fn of_profile(profile: &JobProfile, run: &ProfiledRun) -> Run {
         user: format!("{namespace}/{}", profile.spec.workload),
         priority: run.priority.parse::<thorq_policy::Priority>().unwrap_or_default().to_string(),
         volunteer: None,
+        within: None,
         namespace,
     }
 }
