@@ -77,6 +77,12 @@ pub struct TermFlags {
     /// The queues that it moves to, if it can start there and not in its own
     #[arg(long, value_name = "QUEUE,...")]
     fallback_queues: Option<String>,
+    /// Keep its pods in one domain of this node label, such as one rack
+    #[arg(long, value_name = "LABEL")]
+    within: Option<String>,
+    /// After waiting so long for one, take the tightest placement that there is
+    #[arg(long, value_name = "TIME", requires = "within")]
+    within_wait: Option<String>,
     /// Put it on hold
     #[arg(long)]
     hold: bool,
@@ -205,6 +211,8 @@ impl Manifest {
             (annotation::AFTER, &flags.after),
             (annotation::NOT_BEFORE, &flags.not_before),
             (annotation::FALLBACK_QUEUES, &flags.fallback_queues),
+            (annotation::WITHIN, &flags.within),
+            (annotation::WITHIN_WAIT, &flags.within_wait),
             (annotation::HOLD, &flags.hold.then(|| "true".into())),
         ] {
             value.iter().for_each(|value| meta.set_annotation(key, value));
