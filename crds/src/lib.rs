@@ -15,6 +15,7 @@ pub mod names;
 pub mod placement;
 pub mod plan;
 pub mod pod_sets;
+pub mod pod_terms;
 pub mod pool_nodes;
 pub mod preemption;
 pub mod projects;

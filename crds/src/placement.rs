@@ -1,4 +1,4 @@
-//! Which nodes a pod may use, and which pods it cannot be beside.
+//! Which nodes a pod may use, and which ports it takes there.
 
 use k8s_openapi::api::core::v1::{self, Node, NodeSelectorRequirement, PodSpec};
 use kube::ResourceExt;
@@ -129,7 +129,12 @@ impl NodeRules {
 
     /// Whether the pod may go on `node`.
     pub fn allow(&self, node: &NodeFacts) -> bool {
-        node.unusable.is_none() && self.selects(node) && self.untolerated_taint(node).is_none()
+        node.unusable.is_none() && self.selects(node) && self.tolerates(node)
+    }
+
+    /// Whether the pod tolerates all the taints of `node`.
+    pub fn tolerates(&self, node: &NodeFacts) -> bool {
+        self.untolerated_taint(node).is_none()
     }
 
     /// What keeps the pod off a node that it selects, in words that follow "the node is".
@@ -183,39 +188,4 @@ pub fn host_ports(spec: &PodSpec) -> Vec<HostPort> {
         })
     });
     taken.collect()
-}
-
-/// A required anti-affinity term by node: the pods that its owner cannot be beside.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct AntiAffinity {
-    /// Their labels.
-    pub selector: Selector,
-    /// Their namespaces; none for all.
-    namespaces: Option<Vec<String>>,
-}
-
-impl AntiAffinity {
-    /// The terms of a pod in `namespace`. Wider topologies, and namespaces chosen by their labels,
-    /// are left to kube-scheduler.
-    pub fn of(spec: &PodSpec, namespace: &str) -> Vec<Self> {
-        let anti = spec.affinity.iter().filter_map(|affinity| affinity.pod_anti_affinity.as_ref());
-        let terms =
-            anti.flat_map(|anti| anti.required_during_scheduling_ignored_during_execution.iter().flatten());
-        let by_node = terms.filter(|term| term.topology_key == "kubernetes.io/hostname").filter_map(|term| {
-            let listed = term.namespaces.clone().unwrap_or_default();
-            let namespaces = match term.namespace_selector.as_ref().map(Selector::from) {
-                Some(selector) if selector.is_empty() => None,
-                None if listed.is_empty() => Some(vec![namespace.to_owned()]),
-                _ => Some(listed),
-            };
-            Some(Self { selector: term.label_selector.as_ref()?.into(), namespaces })
-        });
-        by_node.collect()
-    }
-
-    /// Whether it covers a pod in `namespace` with these labels.
-    pub fn covers(&self, namespace: &str, labels: &Labels) -> bool {
-        self.namespaces.as_ref().is_none_or(|all| all.iter().any(|each| each == namespace))
-            && self.selector.matches(labels)
-    }
 }

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use thorq_advisor::{PodRequests, Queue};
 
 use crate::names::{Meta, annotation};
+use crate::pod_terms::PodTerm;
 use crate::requests::{self, Amounts};
 use crate::selector::Labels;
 
@@ -39,7 +40,7 @@ pub struct PodSet {
     /// Those parts of the pod's spec that say where it may go.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub placement: Option<Box<PodSpec>>,
-    /// The pod's labels, if it has an anti-affinity term that may go by them.
+    /// The pod's labels, if it has a term of affinity, anti-affinity or spread that may go by them.
     #[serde(skip_serializing_if = "Labels::is_empty")]
     pub labels: Labels,
     /// If thorq cannot label the template of these pods: labels that tell them from the job's others.
@@ -84,16 +85,17 @@ impl PodSet {
         let placement = PodSpec {
             node_selector: pod.node_selector.clone(),
             affinity: pod.affinity.clone(),
+            topology_spread_constraints: pod.topology_spread_constraints.clone(),
             tolerations: pod.tolerations.clone(),
             containers: if host_ports.is_empty() { Vec::new() } else { vec![with_ports] },
             ..PodSpec::default()
         };
-        let repels = pod.affinity.as_ref().is_some_and(|affinity| affinity.pod_anti_affinity.is_some());
+        let has_terms = !PodTerm::all_of(pod, "", &labels).is_empty();
         Self {
             requests: requests::of_pod(pod),
             limits: requests::limits_of_pod(pod),
             placement: (placement != PodSpec::default()).then(|| Box::new(placement)),
-            labels: if repels { labels } else { Labels::new() },
+            labels: if has_terms { labels } else { Labels::new() },
             ..self
         }
     }

@@ -4,11 +4,14 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use kube::ResourceExt;
-use thorq_policy::{Level, Node, NodeId, NodeSet, ResourceKind, Shape, Snapshot};
+use thorq_policy::{
+    DomainId, DomainTerm, Level, Node, NodeId, NodeSet, Relation, ResourceKind, Shape, Snapshot, TermPart,
+};
 
 use crate::WorkerPool;
 use crate::catalog::Catalog;
 use crate::placement::{NodeFacts, NodeRules};
+use crate::pod_terms::{PodTerm, Spread, TermKind};
 use crate::requests::{self, Amounts};
 use crate::selector::Selector;
 
@@ -27,7 +30,7 @@ pub struct PoolNodes {
     resources: Vec<ResourceKind>,
     empty: Vec<Node>,
     topology: Vec<Arc<Level>>,
-    /// By the label's key, for pods' own rules.
+    /// For pods' own terms, by the label's key. To those a domain is a value of that one label, and not a path.
     levels: HashMap<String, Arc<Level>>,
     eligible: HashMap<NodeRules, NodeSet>,
     barred: HashMap<NodeRules, Arc<BarredNodes>>,
@@ -87,15 +90,33 @@ impl PoolNodes {
         self.topology = topology.iter().enumerate().map(level).collect();
     }
 
-    /// The domains of any node label, as a pod's affinity or spread means them: by that label's value alone.
-    pub fn level_of(&mut self, label: &str) -> Arc<Level> {
+    /// What a pod with these `rules` is to `term`, whose key is `key`.
+    pub fn domain_term(&mut self, key: u32, term: &PodTerm, part: TermPart, rules: &NodeRules) -> DomainTerm {
+        let label = &term.topology_key;
         let values = self.facts.iter().map(|node| node.labels.get(label).cloned());
-        self.levels.entry(label.into()).or_insert_with(|| Arc::new(Level::new(label, values))).clone()
+        let level =
+            self.levels.entry(label.clone()).or_insert_with(|| Arc::new(Level::new(label, values))).clone();
+        let relation = match term.kind {
+            TermKind::Affinity => Relation::Together,
+            TermKind::AntiAffinity => Relation::Apart,
+            TermKind::Spread(spread) => Relation::Spread {
+                max_skew: spread.max_skew,
+                among: self.spread_among(&level, spread, rules),
+            },
+        };
+        DomainTerm::new(key, level, relation, part)
     }
 
-    /// Those that a pod's node selector and node affinity take in, whatever their taints and states.
-    pub fn wanted_by(&self, rules: &NodeRules) -> impl Iterator<Item = NodeId> {
-        self.facts.iter().zip(0..).filter(|(node, _)| rules.selects(node)).map(|(_, id)| NodeId(id))
+    /// The domains that kube-scheduler compares, when it judges whether a pod with these `rules` is spread.
+    fn spread_among(&self, level: &Level, spread: Spread, rules: &NodeRules) -> Vec<DomainId> {
+        let counts = |node: &NodeFacts| {
+            node.labels.contains_key(level.label())
+                && (!spread.honors_affinity || rules.selects(node))
+                && (!spread.honors_taints || rules.tolerates(node))
+        };
+        let nodes = self.facts.iter().zip(0..).filter(|(node, _)| counts(node));
+        let domains = level.domains_of(nodes.map(|(_, id)| NodeId(id)));
+        if domains.len() < spread.min_domains as usize { Vec::new() } else { domains }
     }
 
     fn measure(&mut self) {

@@ -2,7 +2,8 @@
 
 use k8s_openapi::api::core::v1::PodSpec;
 use serde::de::DeserializeOwned;
-use thorq_crds::placement::{AntiAffinity, NodeFacts, NodeRules, host_ports};
+use thorq_crds::placement::{NodeFacts, NodeRules, host_ports};
+use thorq_crds::pod_terms::PodTerm;
 use thorq_crds::{requests, yaml};
 
 fn parse<T: DeserializeOwned>(text: &str) -> T {
@@ -110,7 +111,8 @@ fn only_host_ports_and_anti_affinity_by_node_keep_pods_apart() {
             {topologyKey: zone, labelSelector: {}}]}}",
     );
     assert!(matches!(&host_ports(&spec)[..], [port] if port.port == 80 && port.ip.is_none()));
-    let [term] = &AntiAffinity::of(&spec, "ours")[..] else { panic!("one term is by node") };
+    let [term, by_zone] = &PodTerm::all_of(&spec, "ours", &[].into())[..] else { panic!("it has two terms") };
+    assert!(term.keeps_off_its_node() && !by_zone.keeps_off_its_node());
     let labels = [("app".into(), "x".into())].into();
     assert!(term.covers("ours", &labels) && !term.covers("theirs", &labels));
 }

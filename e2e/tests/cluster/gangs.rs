@@ -3,20 +3,21 @@ use thorq_e2e::harness::{Site, wait_until};
 
 use crate::{SIMULATED, site};
 
-/// One pod to a node, in a way that the planner does not model.
-pub fn spread(job: &str, domains: u32) -> String {
+/// A required term of `kind` among the pods of `job`, which the planner cannot see: it chooses its namespaces by their labels.
+pub fn unseen_term(kind: &str, job: &str, site: &Site) -> String {
     format!(
-        "topologySpreadConstraints: [{{topologyKey: kubernetes.io/hostname, maxSkew: 1, minDomains: {domains}, \
-         whenUnsatisfiable: DoNotSchedule, labelSelector: {{matchLabels: {{job: {job}}}}}}}]"
+        "affinity: {{{kind}: {{requiredDuringSchedulingIgnoredDuringExecution: [{{topologyKey: kubernetes.io/hostname, \
+         labelSelector: {{matchLabels: {{job: {job}}}}}, namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {}}}}}}}]}}}}",
+        site.name
     )
 }
 
 #[test]
 fn a_gang_that_can_be_placed_only_in_part_binds_no_pod_blocks_nothing_and_starts_on_a_new_node() {
     let site = site("partial", &[8, 8]);
-    site.job("gang", 3, 2).pod(&spread("gang", 3)).submit();
+    site.job("gang", 3, 2).pod(&unseen_term("podAntiAffinity", "gang", &site)).submit();
     site.job("behind", 2, 8).submit();
-    site.waits("gang", "topology spread");
+    site.waits("gang", "anti-affinity");
     site.runs("behind", 2);
     site.is_unbound("gang");
     site.finish("behind");
@@ -34,7 +35,9 @@ fn a_gang_spread_over_zones_trades_its_own_nodes() {
     for (number, zone) in [(1, "a"), (2, "a"), (3, "b"), (4, "b")] {
         site.add_node(number, 8, &format!("metadata: {{labels: {{zone: {zone}}}}}"));
     }
-    site.job("gang", 4, 8).pod(&spread("gang", 1).replace("kubernetes.io/hostname", "zone")).run();
+    let spread = "topologySpreadConstraints: [{topologyKey: zone, maxSkew: 1, whenUnsatisfiable: DoNotSchedule, \
+        labelSelector: {matchLabels: {job: gang}}}]";
+    site.job("gang", 4, 8).pod(spread).run();
     assert_eq!(site.events("gang", "Waiting"), [""; 0]);
 }
 
@@ -101,9 +104,7 @@ fn the_replacement_for_a_failed_pod_of_a_running_gang_goes_before_all() {
 #[test]
 fn a_gang_that_must_share_a_node_is_tried_on_other_nodes() {
     let site = site("together", &[4, 4, 8]);
-    let term = "{topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {job: gang}}}";
-    let together =
-        format!("affinity: {{podAffinity: {{requiredDuringSchedulingIgnoredDuringExecution: [{term}]}}}}");
+    let together = unseen_term("podAffinity", "gang", &site);
     assert_eq!(site.job("gang", 4, 2).pod(&together).run(), [3; 4].map(|number| site.node(number)));
 }
 

@@ -1,7 +1,7 @@
 //! Other nodes for pods that kube-scheduler would not put where they were planned.
 
 use thorq_policy::{
-    NodeId, Placement, PodSet, QueuedJob, Seconds, ShapeId, StartReason, Timeline, Timestamp,
+    NodeId, Placement, PodSet, QueuedJob, Relation, Seconds, ShapeId, StartReason, Timeline, Timestamp,
 };
 
 use super::narrowed::NarrowedShapes;
@@ -58,6 +58,8 @@ impl State {
         let (id, priority, pass) = (terms.pool?, terms.priority, self.pass_of(terms.project));
         let pool = &self.pools[id.0 as usize];
         let mut shape = pool.snapshot.shape(pod.shape).clone();
+        // kube-scheduler has judged the spread, by the pods that it has placed so far.
+        shape.domain_terms.retain(|term| !matches!(term.relation, Relation::Spread { .. }));
         let in_pool = offered.iter().filter_map(|&node| self.locate(node)).filter(|&(its, _)| its == id);
         shape.eligible =
             in_pool.map(|(_, node)| node).filter(|&node| shape.eligible.contains(node)).collect();

@@ -5,12 +5,13 @@ use std::sync::Arc;
 
 use jiff::{SignedDuration, Timestamp};
 use thorq_crds::plan::AttemptStamp;
+use thorq_crds::pod_terms::{PodTerm, TermKind};
 use thorq_runtime::event::Notice;
 use thorq_runtime::write::Target;
 use tokio::sync::oneshot;
 
 use crate::index::Index;
-use crate::records::JobKey;
+use crate::records::{JobKey, PodRecord};
 
 /// The longest that a `bind` call is held. It must stay under the chart's `httpTimeout`.
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_secs(240);
@@ -30,7 +31,7 @@ pub struct Attempt {
     /// Its pods that are not known to be bound.
     pub pods: BTreeMap<Target, PodProgress>,
     pub stage: Stage,
-    /// The barrier cannot hold all its pods, so it opens for those that have come.
+    /// The barrier opens for those that have come: it cannot hold all the pods, or the rest wait for these.
     pub opens_early: bool,
     /// How many pods do not have the plan written on them yet.
     pub unwritten: usize,
@@ -142,6 +143,29 @@ impl Attempt {
             && (self.opens_early || self.pods.values().all(PodProgress::is_at_barrier))
     }
 
+    /// Whether all that is missing are pods that kube-scheduler turned down for affinity to pods that have since
+    /// reached the barrier. It looks at those again only when a pod is bound.
+    pub fn awaits_its_own_bindings(&self, index: &Index) -> bool {
+        let (arrived, missing): (Vec<_>, Vec<_>) =
+            self.pods.iter().partition(|(_, progress)| progress.is_at_barrier());
+        let is_met = |term: &PodTerm| {
+            let mut arrived = arrived.iter().filter_map(|(pod, _)| index.pod(pod));
+            arrived.any(|pod| term.covers(&pod.target.key.namespace, &pod.labels))
+        };
+        let only_awaits = |pod: &PodRecord| {
+            let mut affinity =
+                pod.needs.terms.iter().filter(|term| term.kind == TermKind::Affinity).peekable();
+            let is_its_own_match = |term: &PodTerm| term.covers(&pod.target.key.namespace, &pod.labels);
+            pod.complaint().is_some_and(|words| words.contains("pod affinity"))
+                && affinity.peek().is_some()
+                && affinity.all(|term| !is_its_own_match(term) && is_met(term))
+        };
+        !missing.is_empty()
+            && missing.iter().all(|(pod, progress)| {
+                matches!(progress.at, BindStage::Unseen) && index.pod(pod).is_some_and(|pod| only_awaits(pod))
+            })
+    }
+
     /// Why it is given up, if its time is up. While kube-scheduler is working through other pods,
     /// which it last did at `scheduler_active`, the missing ones may only be standing in line.
     pub fn time_out(&self, index: &Index, scheduler_active: Timestamp, now: Timestamp) -> Option<String> {
@@ -150,7 +174,7 @@ impl Attempt {
             BindStage::Refused => {
                 Some("it ruled out the planned node, and the nodes that it offered are taken or reserved")
             }
-            _ => index.pod(pod)?.admitted.as_ref()?.unschedulable.as_deref(),
+            _ => index.pod(pod)?.complaint(),
         });
         // Longer than kube-scheduler's back-off, which the chart caps at a second.
         let mut patience = SignedDuration::from_millis(4000 + 10 * i64::from(self.stamp.pods));

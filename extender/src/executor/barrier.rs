@@ -197,10 +197,12 @@ impl Executor {
     pub fn review(&mut self, index: &mut Index, now: Timestamp) {
         for id in self.attempts.keys().cloned().collect::<Vec<_>>() {
             self.drop_bound_pods(index, &id);
-            let Some(attempt) = self.attempts.get(&id).filter(|attempt| !attempt.has_bindings_under_way())
+            let Some(attempt) =
+                self.attempts.get_mut(&id).filter(|attempt| !attempt.has_bindings_under_way())
             else {
                 continue;
             };
+            attempt.opens_early |= attempt.awaits_its_own_bindings(index);
             if attempt.pods.is_empty() {
                 self.finish(index, &id, now);
             } else if !attempt.pods.keys().all(|pod| is_sound(index, pod)) {

@@ -36,7 +36,7 @@ pub struct Changes {
     pub quotas: HashSet<Arc<str>>,
     /// The long-lived pods that count for a project may have changed.
     pub long_lived: bool,
-    /// The key of the first anti-affinity term that is new. It may cover pods that are not.
+    /// The key of the first term of a pod that is new. It may cover pods that are not.
     pub first_new_term: Option<u32>,
 }
 

@@ -94,7 +94,7 @@ impl Index {
         changes.histories.extend(self.histories.owners());
     }
 
-    /// Adds the jobs and nodes that a task group, a deadline or a new anti-affinity term has changed.
+    /// Adds the jobs and nodes that a task group, a deadline or a pod's new term has changed.
     fn add_indirect_changes(&mut self, changes: &mut Changes, now: Timestamp) {
         if changes.any_group {
             let has_group = |id: &JobId| self.details(*id).is_some_and(|details| details.has_group);

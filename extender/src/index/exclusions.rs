@@ -1,15 +1,18 @@
-//! Turns host ports and anti-affinity into the policy contract's exclusions.
+//! Numbers host ports and pods' terms, and says what each pod is to them.
+//!
+//! All are held as the policy contract's exclusions: a term's owner repels, and a pod that it covers carries. The
+//! layout turns those that are about domains into domain terms.
 
 use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use indexmap::IndexSet;
-use thorq_crds::placement::AntiAffinity;
+use thorq_crds::pod_terms::PodTerm;
 use thorq_policy::Exclusion;
 
 use crate::records::{Needs, PodRecord};
 
-/// What can keep pods apart.
+/// What pods can have a part in.
 #[derive(PartialEq, Eq, Hash)]
 enum Subject {
     /// With no address it stands for the port as a whole.
@@ -18,14 +21,14 @@ enum Subject {
         protocol: String,
         address: Option<String>,
     },
-    AntiAffinity(AntiAffinity),
+    Term(PodTerm),
 }
 
 #[derive(Default)]
 pub struct Exclusions {
     /// An exclusion's key is its subject's place here.
     subjects: IndexSet<Subject>,
-    /// The keys of anti-affinity terms, by the name and the value of one label that they require, so
+    /// The keys of terms, by the name and the value of one label that they require, so
     /// that a pod is not tried against every job's term.
     by_label: HashMap<String, HashMap<String, Vec<u32>>>,
     unlabelled: Vec<u32>,
@@ -37,11 +40,19 @@ impl Exclusions {
         self.subjects.len() as u32
     }
 
-    /// Takes in a pod's anti-affinity terms, and says whether one is new.
+    /// The term with this key, if it is planned only among the pods of one job.
+    pub fn domain_term(&self, key: u32) -> Option<&PodTerm> {
+        match &self.subjects[key as usize] {
+            Subject::Term(term) if !term.keeps_off_its_node() => Some(term),
+            _ => None,
+        }
+    }
+
+    /// Takes in a pod's terms, and says whether one is new.
     pub fn add_terms(&mut self, needs: &Needs) -> bool {
         let before = self.len();
-        for term in &needs.anti_affinity {
-            let (key, is_new) = self.subjects.insert_full(Subject::AntiAffinity(term.clone()));
+        for term in &needs.terms {
+            let (key, is_new) = self.subjects.insert_full(Subject::Term(term.clone()));
             if !is_new {
                 continue;
             }
@@ -56,16 +67,16 @@ impl Exclusions {
         self.len() > before
     }
 
-    /// The keys of the anti-affinity terms that cover `pod`.
+    /// The keys of the terms that cover `pod`.
     pub fn terms_covering(&self, pod: &PodRecord) -> impl Iterator<Item = u32> {
         let labelled = pod.labels.iter().filter_map(|(name, value)| self.by_label.get(name)?.get(value));
         labelled.flatten().chain(&self.unlabelled).copied().filter(|&key| {
             matches!(&self.subjects[key as usize],
-                Subject::AntiAffinity(term) if term.covers(&pod.target.key.namespace, &pod.labels))
+                Subject::Term(term) if term.covers(&pod.target.key.namespace, &pod.labels))
         })
     }
 
-    /// What keeps `pod` apart from others.
+    /// The parts that `pod` has.
     pub fn of(&mut self, pod: &PodRecord) -> Vec<Exclusion> {
         if self.subjects.is_empty() && pod.needs.ports.is_empty() {
             return Vec::new();
@@ -83,8 +94,8 @@ impl Exclusions {
             add(key_of(on(None)), true, false);
             add(key_of(on(port.ip.clone())), true, true);
         }
-        for term in &pod.needs.anti_affinity {
-            let key = self.subjects.get_index_of(&Subject::AntiAffinity(term.clone()));
+        for term in &pod.needs.terms {
+            let key = self.subjects.get_index_of(&Subject::Term(term.clone()));
             key.into_iter().for_each(|key| add(key as u32, false, true));
         }
         self.terms_covering(pod).for_each(|key| add(key, true, false));

@@ -12,7 +12,7 @@ use thorq_crds::projects::{Accounting, Projects, QuotasByLimit};
 use thorq_engine::job::PoolId;
 use thorq_engine::state::{ForeignPods, Layout, PoolLayout, ShapeLayout};
 use thorq_engine::window::Window;
-use thorq_policy::{Limit, LimitId, Seconds, ShapeId, Timestamp};
+use thorq_policy::{Exclusion, Limit, LimitId, Seconds, ShapeId, TermPart, Timestamp};
 
 use super::ids::Ids;
 use super::plugins::Policies;
@@ -122,7 +122,13 @@ impl ClusterLayout {
             for (((_, nodes), lacking), tolerations) in pools.zip(&mut self.lacking).zip(&self.tolerations) {
                 let rules = needs.rules.clone().tolerating(if needs.is_declared { tolerations } else { &[] });
                 let mut shape = nodes.shape(&needs.requests, &rules);
-                shape.exclusions.clone_from(exclusions);
+                for &exclusion @ Exclusion { key, carries, repels, .. } in exclusions {
+                    let part = TermPart { is_owner: repels, is_selected: carries };
+                    match ids.exclusions.domain_term(key) {
+                        Some(term) => shape.domain_terms.push(nodes.domain_term(key, term, part, &rules)),
+                        None => shape.exclusions.push(exclusion),
+                    }
+                }
                 in_pools.push(shape);
                 let barred = nodes.barred_to(&rules);
                 if !barred.is_empty() {
@@ -155,6 +161,7 @@ impl ClusterLayout {
             foreign.requests.iter_mut().zip(row).for_each(|(sum, more)| *sum = sum.saturating_add(more));
             foreign.exclusions.extend(ids.exclusions.of(pod));
         }
+        foreign.exclusions.retain(|exclusion| ids.exclusions.domain_term(exclusion.key).is_none());
         foreign.exclusions.sort_unstable();
         foreign
     }

@@ -242,7 +242,7 @@ impl Index {
         Some(pod)
     }
 
-    /// Takes in the anti-affinity terms of a pod, or of a template.
+    /// Takes in the terms of a pod, or of a template.
     fn note_terms(&mut self, pod: &PodRecord) {
         let next_term = self.ids.exclusions.len();
         if self.changes.are_listed() && self.ids.exclusions.add_terms(&pod.needs) {

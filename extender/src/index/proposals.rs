@@ -12,7 +12,7 @@ use super::rosters::Roster;
 use crate::records::JobRecord;
 
 impl Index {
-    /// Its anti-affinity terms bear on other pods' shapes, so the engine must be told the news after this.
+    /// Its pods' terms bear on other pods' shapes, so the engine must be told the news after this.
     pub fn prepare_for(&mut self, proposed: &JobRecord) {
         proposed.pod_sets.iter().flatten().for_each(|set| self.note_terms(&set.template));
     }

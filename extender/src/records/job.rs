@@ -16,6 +16,7 @@ use thorq_crds::plan::{RunsStamp, SlotsStamp, SuspendedStamp};
 use thorq_crds::pod_sets::PodSet;
 use thorq_crds::preemption::PreemptedStamp;
 use thorq_crds::requests::Amounts;
+use thorq_crds::selector::Labels;
 use thorq_crds::task::Task;
 use thorq_engine::shares::Price;
 use thorq_runtime::write::{Kind, Target};
@@ -208,9 +209,9 @@ impl PodReader {
             Price::hourly(set.queue.as_ref().unwrap_or(&admission.queue).pod_hour(&set.requests, is_minor));
         let set = set.clone();
         let placement = set.placement.unwrap_or_default();
-        let needs = self
-            .needs
-            .share(Needs { is_declared: true, ..Needs::of(set.requests, &placement, &job.key.namespace) });
+        let needs = Needs::of(set.requests, &placement, &job.key.namespace, &set.labels);
+        let labels = with_labels_to_come(set.labels, &needs, &job.key.name);
+        let needs = self.needs.share(Needs { is_declared: true, ..needs });
         DeclaredPods {
             name: set.name,
             count: set.count,
@@ -221,7 +222,7 @@ impl PodReader {
             limits: self.limits.share(set.limits),
             is_minor,
             price,
-            template: Arc::new(PodRecord::new(job.clone(), needs, set.labels)),
+            template: Arc::new(PodRecord::new(job.clone(), needs, labels)),
         }
     }
 }
@@ -249,6 +250,17 @@ impl JobRecord {
             None => live,
         }
     }
+}
+
+/// Controllers label their pods with the job's name, which no template shows. So a term that selects by that name
+/// is taken to mean the job's own pods.
+fn with_labels_to_come(mut labels: Labels, needs: &Needs, job_name: &str) -> Labels {
+    for requirement in needs.terms.iter().flat_map(|term| term.selector.requirements()) {
+        if requirement.operator == "In" && requirement.accepts(Some(job_name)) {
+            labels.entry(requirement.key).or_insert_with(|| job_name.into());
+        }
+    }
+    labels
 }
 
 /// Counts a list such as `1,3-5`.

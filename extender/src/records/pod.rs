@@ -4,11 +4,13 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use k8s_openapi::api::core::v1::{Pod, PodSpec};
+use kube::ResourceExt;
 use thorq_crds::admission::Admission;
 use thorq_crds::controls::Controls;
 use thorq_crds::names::{GATE, Meta, annotation, label};
-use thorq_crds::placement::{self, AntiAffinity, HostPort, NodeRules};
+use thorq_crds::placement::{self, HostPort, NodeRules};
 use thorq_crds::plan::AttemptStamp;
+use thorq_crds::pod_terms::PodTerm;
 use thorq_crds::preemption::PreemptedStamp;
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::selector::Labels;
@@ -27,15 +29,15 @@ pub struct Needs {
     pub requests: Amounts,
     pub rules: NodeRules,
     pub ports: Vec<HostPort>,
-    pub anti_affinity: Vec<AntiAffinity>,
+    pub terms: Vec<PodTerm>,
     /// The pod does not exist yet. When it is created it will get the tolerations that its pool has then.
     pub is_declared: bool,
 }
 
 impl Needs {
-    pub(super) fn of(requests: Amounts, spec: &PodSpec, namespace: &str) -> Self {
-        let (ports, anti_affinity) = (placement::host_ports(spec), AntiAffinity::of(spec, namespace));
-        Self { requests, rules: NodeRules::of(spec), ports, anti_affinity, is_declared: false }
+    pub(super) fn of(requests: Amounts, spec: &PodSpec, namespace: &str, labels: &Labels) -> Self {
+        let (ports, terms) = (placement::host_ports(spec), PodTerm::all_of(spec, namespace, labels));
+        Self { requests, rules: NodeRules::of(spec), ports, terms, is_declared: false }
     }
 }
 
@@ -125,6 +127,11 @@ impl PodRecord {
         self.booking.as_ref().or(recorded).map(|booking| &*booking.attempt)
     }
 
+    /// What kube-scheduler last said, if it found no node.
+    pub fn complaint(&self) -> Option<&str> {
+        self.admitted.as_ref()?.unschedulable.as_deref()
+    }
+
     pub fn is_finished(&self) -> bool {
         self.admitted.as_ref().is_some_and(|admitted| admitted.task.ending.is_some())
     }
@@ -165,10 +172,11 @@ impl PodReader {
         if admission.is_none() && (node.is_none() && nominated_node.is_none() || task.ending.is_some()) {
             return None;
         }
-        let mut needs = Needs::of(requests::taken_by(&pod), spec, &target.key.namespace);
+        let mut needs = Needs::of(requests::taken_by(&pod), spec, &target.key.namespace, pod.labels());
         // Only a pod of ours tells the shape of others: those that its Job has yet to create.
         if admission.is_none() {
             needs.rules = NodeRules::default();
+            needs.terms.retain(PodTerm::keeps_off_its_node);
         }
         let admitted =
             admission.map(|admission| Admitted::new(&pod, admission, task, self.read_driver(&pod)));

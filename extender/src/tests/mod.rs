@@ -7,6 +7,7 @@ mod expected_starts;
 mod faults;
 mod gangs;
 mod ownership;
+mod pod_terms;
 mod preemption;
 mod quotas;
 mod repairs;

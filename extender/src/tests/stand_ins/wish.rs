@@ -6,7 +6,9 @@ use k8s_openapi::api::core::v1::Pod;
 use serde_json::{Value, json};
 use thorq_crds::admission::WithinLabel;
 use thorq_crds::names::{GATE, Meta, annotation};
+use thorq_crds::pod_sets::PodSet;
 use thorq_crds::preemption::Volunteer;
+use thorq_crds::selector::Labels;
 
 /// Who creates a job's pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -150,7 +152,12 @@ impl Wish {
         .unwrap();
         job.metadata.generation = Some(1);
         if self.waits_suspended {
-            let set = |name: &str, count: u32| json!({"name": name, "count": count, "later": name == "later", "requests": {"cpu": 1000 * self.cpus, "pods": 1}});
+            let set = |name: &str, count: u32| {
+                let without_sidecar = Self { sidecar_cpus: 0, ..self.clone() };
+                let pod = without_sidecar.pod_object("template", name, submitted);
+                PodSet { name: name.into(), count, later: name == "later", ..PodSet::default() }
+                    .with_needs_of(&pod.spec.unwrap(), Labels::new())
+            };
             let mut sets = vec![set("first", self.pods - self.later())];
             if self.owner != Owner::Job {
                 job.metadata.set_label("workload", "true");
