@@ -115,6 +115,8 @@ pub mod annotation {
     pub const NODE: &str = "thorq.dev/node";
     /// The attempt that a pod is part of: an [`AttemptStamp`](crate::plan::AttemptStamp).
     pub const ATTEMPT: &str = "thorq.dev/attempt";
+    /// The devices that a pod claims through DRA, by resource name, as the planner counted them.
+    pub const DEVICES: &str = "thorq.dev/devices";
     /// On a Job, how many runs it has had: a [`RunsStamp`](crate::plan::RunsStamp).
     pub const RUNS: &str = "thorq.dev/runs";
     /// The pods that a job will have: a list of [`PodSet`](crate::pod_sets::PodSet).
@@ -140,7 +142,8 @@ pub mod annotation {
     /// What its group's totals hold for a finished task: a [`Counted`](crate::task::Counted).
     pub const COUNTED: &str = "thorq.dev/counted";
     /// Those that thorq writes.
-    pub const OF_THORQ: [&str; 19] = [
+    pub const OF_THORQ: [&str; 20] = [
+        DEVICES,
         FALLBACKS,
         CONTROLS,
         USER,

@@ -1,6 +1,10 @@
 //! Which nodes a pod may use, and which ports it takes there.
 
-use k8s_openapi::api::core::v1::{self, Node, NodeSelectorRequirement, PodSpec};
+use std::collections::BTreeSet;
+use std::hash::{Hash, Hasher};
+use std::sync::Arc;
+
+use k8s_openapi::api::core::v1::{self, Node, NodeSelector, NodeSelectorRequirement, PodSpec};
 use kube::ResourceExt;
 
 use crate::requests::{self, Amounts};
@@ -79,42 +83,105 @@ impl NodeFacts {
     }
 }
 
-/// A pod's node selector, required node affinity and tolerations.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct NodeRules {
-    selector: Selector,
-    /// A node must meet one term, if there are any: (on its labels, on its name).
-    affinity: Option<Vec<(Selector, Vec<Requirement>)>>,
-    tolerations: Vec<Toleration>,
-}
+/// Terms of which a node must meet one: (on its labels, on its name).
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct NodeTerms(Vec<(Selector, Vec<Requirement>)>);
 
-impl NodeRules {
-    /// Reads a pod's rules.
-    pub fn of(spec: &PodSpec) -> Self {
+impl NodeTerms {
+    /// Reads those of a pod, a volume or allocated devices.
+    pub fn of(selector: &NodeSelector) -> Self {
         let read = |list: &Option<Vec<NodeSelectorRequirement>>| -> Vec<_> {
             list.iter()
                 .flatten()
                 .map(|each| Requirement::new(&each.key, &each.operator, &each.values))
                 .collect()
         };
+        let on_labels = |match_expressions| Selector { match_expressions, ..Selector::default() };
+        let terms = selector.node_selector_terms.iter();
+        Self(terms.map(|term| (on_labels(read(&term.match_expressions)), read(&term.match_fields))).collect())
+    }
+
+    /// The node that they name, if they name just one.
+    pub fn only_node(&self) -> Option<&str> {
+        let [(_, on_name)] = &self.0[..] else { return None };
+        let named = on_name.iter().find(|each| each.operator == "In" && each.values.len() == 1)?;
+        Some(&named.values[0])
+    }
+
+    fn are_met_by(&self, node: &NodeFacts) -> bool {
+        // Unlike an empty selector, an empty term matches no node.
+        self.0.iter().any(|(labels, name)| {
+            !(labels.is_empty() && name.is_empty())
+                && labels.matches(&node.labels)
+                && name.iter().all(|requirement| requirement.accepts(Some(&node.name)))
+        })
+    }
+}
+
+/// The names of some nodes. There may be thousands, so it is cheap to copy, and is hashed by its size alone.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct NodeNames(pub Arc<BTreeSet<Arc<str>>>);
+
+impl Hash for NodeNames {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.len().hash(state);
+    }
+}
+
+impl FromIterator<Arc<str>> for NodeNames {
+    fn from_iter<I: IntoIterator<Item = Arc<str>>>(names: I) -> Self {
+        Self(Arc::new(names.into_iter().collect()))
+    }
+}
+
+/// What keeps a pod to some nodes, and is not in its own spec.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Confinement {
+    /// It needs a volume or a device that only these nodes reach.
+    Terms(NodeTerms),
+    /// Only these have what it needs.
+    Only(NodeNames),
+    /// These have been refused.
+    Except(NodeNames),
+}
+
+impl Confinement {
+    fn allows(&self, node: &NodeFacts) -> bool {
+        match self {
+            Self::Terms(terms) => terms.are_met_by(node),
+            Self::Only(NodeNames(names)) => names.contains(&*node.name),
+            Self::Except(NodeNames(names)) => !names.contains(&*node.name),
+        }
+    }
+}
+
+/// A pod's node selector, required node affinity and tolerations, and whatever else confines it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct NodeRules {
+    selector: Selector,
+    affinity: Option<NodeTerms>,
+    tolerations: Vec<Toleration>,
+    confinements: Vec<Confinement>,
+}
+
+impl NodeRules {
+    /// Reads a pod's rules.
+    pub fn of(spec: &PodSpec) -> Self {
         let affinity = spec.affinity.as_ref().and_then(|affinity| affinity.node_affinity.as_ref());
         let required =
             affinity.and_then(|node| node.required_during_scheduling_ignored_during_execution.as_ref());
+        let match_labels = spec.node_selector.clone().unwrap_or_default();
         Self {
-            selector: Selector {
-                match_labels: spec.node_selector.clone().unwrap_or_default(),
-                ..Selector::default()
-            },
-            affinity: required.map(|required| {
-                let on_labels = |match_expressions| Selector { match_expressions, ..Selector::default() };
-                let terms = required.node_selector_terms.iter();
-                terms
-                    .map(|term| (on_labels(read(&term.match_expressions)), read(&term.match_fields)))
-                    .collect()
-            }),
-            tolerations: Vec::new(),
+            selector: Selector { match_labels, ..Selector::default() },
+            affinity: required.map(NodeTerms::of),
+            ..Self::default()
         }
         .tolerating(spec.tolerations.as_deref().unwrap_or_default())
+    }
+
+    /// Keeps the pod to the nodes that `confinement` allows.
+    pub fn confine(&mut self, confinement: Confinement) {
+        self.confinements.push(confinement);
     }
 
     /// The same rules, with these tolerations too.
@@ -129,7 +196,7 @@ impl NodeRules {
 
     /// Whether the pod may go on `node`.
     pub fn allow(&self, node: &NodeFacts) -> bool {
-        node.unusable.is_none() && self.selects(node) && self.tolerates(node)
+        node.unusable.is_none() && self.can_use(node) && self.tolerates(node)
     }
 
     /// Whether the pod tolerates all the taints of `node`.
@@ -139,7 +206,7 @@ impl NodeRules {
 
     /// What keeps the pod off a node that it selects, in words that follow "the node is".
     pub fn what_keeps_off(&self, node: &NodeFacts) -> Option<String> {
-        if !self.selects(node) {
+        if !self.can_use(node) {
             return None;
         }
         node.unusable.map(str::to_owned).or_else(|| {
@@ -154,14 +221,12 @@ impl NodeRules {
 
     /// Whether its node selector and node affinity take in `node`.
     pub fn selects(&self, node: &NodeFacts) -> bool {
-        // Unlike an empty selector, an empty term matches no node.
-        let meets = |(labels, name): &(Selector, Vec<Requirement>)| {
-            !(labels.is_empty() && name.is_empty())
-                && labels.matches(&node.labels)
-                && name.iter().all(|requirement| requirement.accepts(Some(&node.name)))
-        };
         self.selector.matches(&node.labels)
-            && self.affinity.as_ref().is_none_or(|terms| terms.iter().any(meets))
+            && self.affinity.as_ref().is_none_or(|terms| terms.are_met_by(node))
+    }
+
+    fn can_use(&self, node: &NodeFacts) -> bool {
+        self.selects(node) && self.confinements.iter().all(|confinement| confinement.allows(node))
     }
 }
 

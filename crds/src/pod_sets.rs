@@ -82,7 +82,16 @@ impl PodSet {
             pod.containers.iter().chain(sidecars).flat_map(|container| container.ports.iter().flatten());
         let host_ports: Vec<_> = ports.filter(|port| port.host_port.is_some()).cloned().collect();
         let with_ports = Container { ports: Some(host_ports.clone()), ..Container::default() };
+        let volumes: Vec<_> = pod
+            .volumes
+            .iter()
+            .flatten()
+            .filter(|volume| volume.persistent_volume_claim.is_some())
+            .cloned()
+            .collect();
         let placement = PodSpec {
+            volumes: (!volumes.is_empty()).then_some(volumes),
+            resource_claims: pod.resource_claims.clone(),
             node_selector: pod.node_selector.clone(),
             affinity: pod.affinity.clone(),
             topology_spread_constraints: pod.topology_spread_constraints.clone(),

@@ -11,7 +11,7 @@ use thorq_policy::{
 use crate::WorkerPool;
 use crate::catalog::Catalog;
 use crate::placement::{NodeFacts, NodeRules};
-use crate::pod_terms::{PodTerm, Spread, TermKind};
+use crate::pod_terms::{Spread, TermKind};
 use crate::requests::{self, Amounts};
 use crate::selector::Selector;
 
@@ -90,13 +90,19 @@ impl PoolNodes {
         self.topology = topology.iter().enumerate().map(level).collect();
     }
 
-    /// What a pod with these `rules` is to `term`, whose key is `key`.
-    pub fn domain_term(&mut self, key: u32, term: &PodTerm, part: TermPart, rules: &NodeRules) -> DomainTerm {
-        let label = &term.topology_key;
+    /// The `part` that a pod with these `rules` has in the term `key`, which goes by the node label `label`.
+    pub fn domain_term(
+        &mut self,
+        key: u32,
+        kind: TermKind,
+        label: &str,
+        part: TermPart,
+        rules: &NodeRules,
+    ) -> DomainTerm {
         let values = self.facts.iter().map(|node| node.labels.get(label).cloned());
         let level =
-            self.levels.entry(label.clone()).or_insert_with(|| Arc::new(Level::new(label, values))).clone();
-        let relation = match term.kind {
+            self.levels.entry(label.into()).or_insert_with(|| Arc::new(Level::new(label, values))).clone();
+        let relation = match kind {
             TermKind::Affinity => Relation::Together,
             TermKind::AntiAffinity => Relation::Apart,
             TermKind::Spread(spread) => Relation::Spread {
@@ -123,7 +129,7 @@ impl PoolNodes {
         let offered = self.facts.iter().flat_map(|node| &node.allocatable);
         let others = offered.filter(|(name, has)| **has > 0 && *name != requests::CPU);
         let others: BTreeSet<_> = others.map(|(name, _)| name.as_str()).collect();
-        let kind = |name| ResourceKind::new(name, requests::is_extended(name));
+        let kind = |name| ResourceKind::new(name, requests::is_device(name));
         self.resources = [requests::CPU].into_iter().chain(others).map(kind).collect();
         self.empty =
             self.facts.iter().map(|node| Node::new(&node.name, self.row(&node.allocatable))).collect();

@@ -21,6 +21,14 @@ pub fn is_extended(resource: &str) -> bool {
     resource.contains('/') && !resource.contains("kubernetes.io/")
 }
 
+/// With a DeviceClass's name after it, this names the devices of a class that has no `extendedResourceName`.
+pub const DEVICE_CLASS_PREFIX: &str = "deviceclass.resource.kubernetes.io/";
+
+/// Whether `resource` is devices: an extended resource, or those of a DeviceClass.
+pub fn is_device(resource: &str) -> bool {
+    is_extended(resource) || resource.starts_with(DEVICE_CLASS_PREFIX)
+}
+
 /// Reads a quantity of `resource` that the API server has validated. One too large to hold becomes the largest.
 pub fn amount(resource: &str, Quantity(text): &Quantity) -> i64 {
     match if resource == CPU { parse_millis(text) } else { parse_whole(text) } {
@@ -40,7 +48,7 @@ pub fn quantity(resource: &str, amount: i64) -> String {
     let in_bytes = Bytes(amount as u64).to_string();
     match resource {
         CPU => format_cpus(amount),
-        _ if is_extended(resource) || resource == PODS || parse_whole(&in_bytes) != Ok(amount) => {
+        _ if is_device(resource) || resource == PODS || parse_whole(&in_bytes) != Ok(amount) => {
             amount.to_string()
         }
         _ => in_bytes,
@@ -123,6 +131,11 @@ fn sum_up(spec: &PodSpec, requests_of: impl Fn(&Container) -> Amounts) -> Amount
     total.insert(PODS.into(), 1);
     total.retain(|_, amount| *amount > 0);
     total
+}
+
+/// Adds `more` to `total`.
+pub fn add(total: &mut Amounts, more: Amounts) {
+    combine(total, more, i64::saturating_add);
 }
 
 fn combine(total: &mut Amounts, more: Amounts, how: fn(i64, i64) -> i64) {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::str::FromStr;
 
-use crate::requests::{Amounts, CPU, is_extended};
+use crate::requests::{Amounts, CPU, is_device, is_extended};
 
 /// Stands for every extended resource that has no weight of its own.
 const ACCELERATOR: &str = "accelerator";
@@ -18,13 +18,20 @@ impl Weights {
         match resource {
             CPU => self.0.get(CPU).unwrap_or(&1.0) / 1000.0,
             _ if is_extended(resource) => *self.0.get(resource).or(self.0.get(ACCELERATOR)).unwrap_or(&10.0),
-            _ => 0.0,
+            _ => self.0.get(resource).copied().unwrap_or(0.0),
         }
+    }
+
+    /// The units in `requests`, of which `claimed` are claimed through DRA. Those count only if they are named.
+    pub fn units_with_claims(&self, requests: &Amounts, claimed: &Amounts) -> f64 {
+        let free =
+            |resource| if self.0.contains_key(resource) { 0 } else { *claimed.get(resource).unwrap_or(&0) };
+        requests.iter().map(|(resource, amount)| (amount - free(resource)) as f64 * self.of(resource)).sum()
     }
 
     /// The units in `amounts`.
     pub fn units(&self, amounts: &Amounts) -> f64 {
-        amounts.iter().map(|(resource, &amount)| amount as f64 * self.of(resource)).sum()
+        self.units_with_claims(amounts, &Amounts::new())
     }
 }
 
@@ -46,7 +53,7 @@ impl FromStr for Weights {
         let read = |pair: &str| {
             let (name, weight) = pair.trim().split_once('=')?;
             let weight = weight.parse().ok().filter(|weight| (0.0..=1e6).contains(weight))?;
-            ([CPU, ACCELERATOR].contains(&name) || is_extended(name)).then(|| (name.to_owned(), weight))
+            ([CPU, ACCELERATOR].contains(&name) || is_device(name)).then(|| (name.to_owned(), weight))
         };
         let wrong = |pair| {
             format!("{pair:?} is not cpu, {ACCELERATOR} or an extended resource, then = and a number from 0")

@@ -180,8 +180,8 @@ impl Planner {
 
     pub fn copy_state(&mut self, proposals: &[Proposal], now: Timestamp) -> StateCopy {
         let read = |proposal| PodReader::default().read_proposal(proposal, now);
-        let records: Vec<_> = proposals.iter().map(read).collect();
-        records.iter().flatten().for_each(|record| self.index.prepare_for(record));
+        let mut records: Vec<_> = proposals.iter().map(read).collect();
+        records.iter_mut().flatten().for_each(|record| self.index.prepare_for(record));
         self.tell_engine(now);
         let mut observe =
             |job| self.index.observe_proposed(job, now, |event| self.state.apply(event, instant(now)));

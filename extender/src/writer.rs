@@ -142,8 +142,11 @@ fn lift_gate() -> Value {
     json!({"schedulingGates": [{"name": GATE, "$patch": "delete"}]})
 }
 
-async fn write_pod(client: &Client, PodWrite { pod, booking, step }: &PodWrite) -> kube::Result<Written> {
-    let plan = json!({annotation::NODE: booking.node, annotation::ATTEMPT: to_stamp(&booking.attempt)});
+async fn write_pod(
+    client: &Client,
+    PodWrite { pod, booking, step, claimed }: &PodWrite,
+) -> kube::Result<Written> {
+    let mut plan = json!({annotation::NODE: booking.node, annotation::ATTEMPT: to_stamp(&booking.attempt)});
     match step {
         Step::Plan => {
             pod.patch(client, json!({"metadata": {"annotations": plan}, "spec": lift_gate()})).await
@@ -153,6 +156,9 @@ async fn write_pod(client: &Client, PodWrite { pod, booking, step }: &PodWrite) 
             pod.patch(client, json!({"metadata": {"annotations": none}})).await
         }
         Step::Bind => {
+            if !claimed.is_empty() {
+                plan[annotation::DEVICES] = to_stamp(claimed).into();
+            }
             // The API server copies a Binding's annotations to the pod, so a node that was picked
             // again is recorded with no write of its own.
             let binding = json!({

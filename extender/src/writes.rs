@@ -9,6 +9,7 @@ use thorq_crds::fallback::Fallback;
 use thorq_crds::names::{Meta, annotation, to_stamp};
 use thorq_crds::plan::{EndedStamp, SlotsStamp, SuspendedStamp};
 use thorq_crds::preemption::PreemptedStamp;
+use thorq_crds::requests::Amounts;
 use thorq_runtime::event::Notice;
 use thorq_runtime::suspend;
 use thorq_runtime::write::Target;
@@ -116,6 +117,8 @@ pub struct PodWrite {
     pub pod: Target,
     pub booking: Booking,
     pub step: Step,
+    /// For a Binding, the devices that the pod claims.
+    pub claimed: Amounts,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

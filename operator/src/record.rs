@@ -275,7 +275,8 @@ impl PodRun {
             requests::amounts(&resources.limits).get(requests::MEMORY).map(|&bytes| Bytes(bytes as u64));
         let planned = attempt.map_or(admission.submitted, |attempt| attempt.planned);
         let started = status.and_then(|status| status.start_time.as_ref()).map_or(planned, |time| time.0);
-        let whole = pod.spec.as_ref().map(requests::of_pod).unwrap_or_default();
+        let mut whole = pod.spec.as_ref().map(requests::of_pod).unwrap_or_default();
+        requests::add(&mut whole, pod.metadata.stamp(annotation::DEVICES).unwrap_or_default());
         // A container that never ran has the epoch for its start.
         let began = work_end
             .and_then(|end| end.started_at.as_ref())

@@ -37,7 +37,7 @@ spec:
     - name: stamps
       expression: >-
         (['user', 'node', 'attempt', 'runs', 'slots', 'ended', 'recommendation', 'recommended-queue', 'cost',
-        'recommended-cost', 'advised-on', 'counted', 'preempted']
+        'recommended-cost', 'advised-on', 'counted', 'preempted', 'devices']
         + (variables.isJudgedAnew ? [] : request.kind.group in ['', 'batch'] ? ['admission', 'pod-sets', 'fallbacks'] : ['admission'])
         + (variables.priorityChanged && request.?subResource.orValue('') == '' ? [] : ['priority-edit']))
         .map(name, 'thorq.dev/' + name)

@@ -46,7 +46,10 @@ rules:
   # The admission policy thorq-scheduler-edits keeps these patches to suspending, resuming and moving.
   - {apiGroups: [batch], resources: [jobs], verbs: [get, list, watch, patch]}
   {{- include "thorq.kindRights" (list . "get, list, watch, patch") | indent 2 }}
-  - {apiGroups: [""], resources: [nodes, resourcequotas], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes, resourcequotas, persistentvolumes, persistentvolumeclaims], verbs: [list, watch]}
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses, resourceslices, resourceclaims, resourceclaimtemplates]
+    verbs: [list, watch]
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}

@@ -274,11 +274,11 @@ impl Projects {
         self.lineage(id).any(|each| self.get(each).share.spec.budget.is_some())
     }
 
-    /// What a pod with these `requests` counts for.
-    pub fn load(&self, requests: &Amounts) -> Load {
+    /// What a pod with these `requests` counts for. `claimed` are those of them that it claims through DRA.
+    pub fn load(&self, requests: &Amounts, claimed: &Amounts) -> Load {
         let amount = |resource: &String| requests.get(resource).map_or(0, |&amount| amount as u64);
         Load {
-            units: Units::from_f64(self.accounting.weights.units(requests)),
+            units: Units::from_f64(self.accounting.weights.units_with_claims(requests, claimed)),
             amounts: self.quota_resources.iter().map(amount).collect(),
         }
     }

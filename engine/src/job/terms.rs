@@ -159,6 +159,8 @@ pub enum Blocker {
     GangDisagrees(&'static str),
     /// A pod is behind the scheduling gate of this name, which is not thorq's.
     ForeignGate(Arc<str>),
+    /// A pod refers to this claim, which does not exist.
+    MissingClaim(Arc<str>),
     /// Too few of its gang's pods exist.
     GangIncomplete {
         /// How many do.

@@ -209,7 +209,7 @@ impl Answers {
 fn worth_asking_for(resource: &str, most: i64) -> Option<i64> {
     let step = match resource {
         requests::CPU => 100,
-        _ if requests::is_extended(resource) => 1,
+        _ if requests::is_device(resource) => 1,
         _ => 64 << 20,
     };
     (most >= step).then(|| most / step * step)

@@ -16,6 +16,9 @@ use crate::records::{JobKey, PodRecord};
 /// The longest that a `bind` call is held. It must stay under the chart's `httpTimeout`.
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_secs(240);
 
+/// As long as kube-scheduler itself waits for a volume or a device.
+const LONGEST_PREPARATION: SignedDuration = SignedDuration::from_mins(10);
+
 /// Longer than a new kube-scheduler takes to get the lease.
 const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(45);
 
@@ -164,6 +167,22 @@ impl Attempt {
             && missing.iter().all(|(pod, progress)| {
                 matches!(progress.at, BindStage::Unseen) && index.pod(pod).is_some_and(|pod| only_awaits(pod))
             })
+    }
+
+    /// Keeps its time from running out while a volume or a device is being prepared for a pod that has yet to come.
+    /// Calls that cannot be held any longer are sent round again.
+    pub fn wait_for_preparation(&mut self, index: &Index, now: Timestamp) {
+        let mut missing = self.pods.iter().filter(|(_, progress)| !progress.is_at_barrier());
+        if !missing
+            .any(|(pod, _)| index.preparing_since(pod).is_some_and(|since| now < since + LONGEST_PREPARATION))
+        {
+            return;
+        }
+        self.progressed = now;
+        if self.first_arrival.take_if(|first| now > *first + LONGEST_HOLD).is_some() {
+            let held = self.pods.values_mut().filter(|progress| progress.is_at_barrier());
+            held.for_each(|progress| progress.answer(Err("its gang waits for volumes or devices".into())));
+        }
     }
 
     /// Why it is given up, if its time is up. While kube-scheduler is working through other pods,

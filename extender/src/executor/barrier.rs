@@ -8,8 +8,8 @@ use thorq_runtime::write::Target;
 use super::Executor;
 use super::attempt::{BindReply, BindStage, PodProgress, Stage};
 use crate::index::Index;
-use crate::records::Booking;
-use crate::writes::{Outcome, PodWrite, Step};
+use crate::records::{Booking, PodRecord};
+use crate::writes::{Outcome, PodWrite, Step, Write};
 
 fn attempt_id(index: &Index, pod: &Target) -> Option<String> {
     Some(index.pod(pod)?.booking.as_ref()?.attempt.id.clone())
@@ -120,7 +120,6 @@ impl Executor {
         } else if !attempt.is_part_bound() {
             return;
         }
-        let mut bindings = Vec::new();
         for (pod, progress) in &mut attempt.pods {
             if !progress.is_at_barrier() || attempt.stage != Stage::Opening && !is_sound(index, pod) {
                 continue;
@@ -128,9 +127,11 @@ impl Executor {
             if let BindStage::Barrier(reply) = std::mem::take(&mut progress.at) {
                 progress.at = BindStage::Binding(reply);
             }
-            bindings.extend(index.pod(pod).and_then(|record| Some((pod.clone(), record.booking.clone()?))));
+            if let Some(PodRecord { booking: Some(booking), needs, .. }) = index.pod(pod).map(|pod| &**pod) {
+                let (pod, booking, claimed) = (pod.clone(), booking.clone(), needs.claimed.clone());
+                self.writes.push(Write::Pod(PodWrite { pod, booking, step: Step::Bind, claimed }));
+            }
         }
-        bindings.into_iter().for_each(|(pod, booking)| self.write(&pod, booking, Step::Bind));
     }
 
     /// Takes in what became of a write to a pod.
@@ -203,6 +204,7 @@ impl Executor {
                 continue;
             };
             attempt.opens_early |= attempt.awaits_its_own_bindings(index);
+            attempt.wait_for_preparation(index, now);
             if attempt.pods.is_empty() {
                 self.finish(index, &id, now);
             } else if !attempt.pods.keys().all(|pod| is_sound(index, pod)) {

@@ -264,6 +264,11 @@ impl Executor {
     }
 
     fn write(&mut self, pod: &Target, booking: Booking, step: Step) {
-        self.writes.push(Write::Pod(PodWrite { pod: pod.clone(), booking, step }));
+        self.writes.push(Write::Pod(PodWrite {
+            pod: pod.clone(),
+            booking,
+            step,
+            claimed: Default::default(),
+        }));
     }
 }

@@ -126,7 +126,7 @@ impl Stay {
         };
         Some(Self {
             user,
-            units: projects.accounting.weights.units(&pod.needs.requests),
+            units: projects.accounting.weights.units_with_claims(&pod.needs.requests, &pod.needs.claimed),
             meter: Meter::new(member.price(), booked, timing),
             from: booked.min(started),
             to: instant(ended.min(now)),

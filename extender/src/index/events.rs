@@ -19,7 +19,11 @@ const SPARE_IDS: usize = 256;
 impl Index {
     /// When [`Index::tell_engine`] next has something to tell.
     pub fn next_news(&self, now: Timestamp) -> Option<Timestamp> {
-        if self.changes.is_empty() { self.deadlines.first().map(|&(at, _)| at) } else { Some(now) }
+        if self.changes.is_empty() && self.dependents.outdated.is_empty() {
+            self.deadlines.first().map(|&(at, _)| at)
+        } else {
+            Some(now)
+        }
     }
 
     /// Makes the next [`Index::tell_engine`] tell all, as to an engine that knows nothing.
@@ -27,6 +31,7 @@ impl Index {
         self.changes = Changes::default();
         self.ledgers = Default::default();
         self.watched_since = now;
+        self.complete_outdated();
     }
 
     fn has_too_many_ids(&self) -> bool {
@@ -40,6 +45,7 @@ impl Index {
 
     /// Tells what has changed since the last time.
     pub fn tell_engine(&mut self, now: Timestamp, mut tell: impl FnMut(Event)) {
+        self.complete_outdated();
         if self.has_too_many_ids() {
             self.changes.widen(Scope::Everything);
         }
@@ -64,7 +70,12 @@ impl Index {
             if let Some(node) = self.ids.known_node(name) {
                 tell(Event::ForeignPods(
                     node,
-                    self.layout.foreign_pods(name, self.tenancy.on(name), &mut self.ids),
+                    self.layout.foreign_pods(
+                        name,
+                        self.tenancy.on(name),
+                        &self.claims.unused_devices(name),
+                        &mut self.ids,
+                    ),
                 ));
             }
         }
@@ -84,9 +95,8 @@ impl Index {
 
     fn renumber(&mut self, changes: &mut Changes) {
         (self.ids, self.quotas) = Default::default();
-        let templates =
-            self.jobs.values().flat_map(|job| job.pod_sets.iter().flatten()).map(|set| &set.template);
-        for pod in self.pods.values().chain(templates) {
+        let templates = self.jobs.values().flat_map(|job| job.templates());
+        for pod in self.pods.values().map(|pod| &**pod).chain(templates) {
             self.ids.exclusions.add_terms(&pod.needs);
         }
         self.deadlines.clear();
@@ -120,7 +130,7 @@ impl Index {
 
     fn lay_out(&mut self, now: Timestamp) -> Layout {
         let catalog = &self.declared.catalog;
-        self.layout = ClusterLayout::new(catalog, &self.nodes, &self.accounting);
+        self.layout = ClusterLayout::new(catalog, &self.nodes, &self.claims.inventory, &self.accounting);
         let mut layout = self.layout.for_engine(catalog, &self.policies, &mut self.ids, instant(now));
         self.ledgers.open(catalog, &self.layout.projects, &self.rosters, &mut layout.projects, now);
         let quota_names = Arc::new(self.quotas.lay_out(&self.declared.quotas, &mut layout.limits));

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use indexmap::IndexSet;
-use thorq_crds::pod_terms::PodTerm;
+use thorq_crds::pod_terms::{HOSTNAME, PodTerm, TermKind};
 use thorq_policy::Exclusion;
 
 use crate::records::{Needs, PodRecord};
@@ -22,6 +22,8 @@ enum Subject {
         address: Option<String>,
     },
     Term(PodTerm),
+    /// The pods that share the claim of this name go on one node.
+    SharedDevices(String),
 }
 
 #[derive(Default)]
@@ -40,10 +42,11 @@ impl Exclusions {
         self.subjects.len() as u32
     }
 
-    /// The term with this key, if it is planned only among the pods of one job.
-    pub fn domain_term(&self, key: u32) -> Option<&PodTerm> {
+    /// The kind and the topology key of the subject with this key, if it is planned only among the pods of one job.
+    pub fn domain_term(&self, key: u32) -> Option<(TermKind, &str)> {
         match &self.subjects[key as usize] {
-            Subject::Term(term) if !term.keeps_off_its_node() => Some(term),
+            Subject::Term(term) if !term.keeps_off_its_node() => Some((term.kind, &term.topology_key)),
+            Subject::SharedDevices(_) => Some((TermKind::Affinity, HOSTNAME)),
             _ => None,
         }
     }
@@ -78,7 +81,7 @@ impl Exclusions {
 
     /// The parts that `pod` has.
     pub fn of(&mut self, pod: &PodRecord) -> Vec<Exclusion> {
-        if self.subjects.is_empty() && pod.needs.ports.is_empty() {
+        if self.subjects.is_empty() && pod.needs.ports.is_empty() && pod.needs.shared_devices.is_none() {
             return Vec::new();
         }
         let mut parts: BTreeMap<u32, Exclusion> = BTreeMap::new();
@@ -93,6 +96,9 @@ impl Exclusions {
             // A port on one address clashes with the same on that address, and with the same on all.
             add(key_of(on(None)), true, false);
             add(key_of(on(port.ip.clone())), true, true);
+        }
+        if let Some(claim) = &pod.needs.shared_devices {
+            add(key_of(Subject::SharedDevices(claim.clone())), true, true);
         }
         for term in &pod.needs.terms {
             let key = self.subjects.get_index_of(&Subject::Term(term.clone()));

@@ -1,5 +1,6 @@
 //! From the nodes and the catalog to the engine's layout.
 
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
@@ -9,11 +10,13 @@ use thorq_crds::catalog::Catalog;
 use thorq_crds::placement::NodeFacts;
 use thorq_crds::pool_nodes::{self, BarredNodes, PoolNodes};
 use thorq_crds::projects::{Accounting, Projects, QuotasByLimit};
+use thorq_crds::requests::Amounts;
 use thorq_engine::job::PoolId;
 use thorq_engine::state::{ForeignPods, Layout, PoolLayout, ShapeLayout};
 use thorq_engine::window::Window;
 use thorq_policy::{Exclusion, Limit, LimitId, Seconds, ShapeId, TermPart, Timestamp};
 
+use super::claims::Inventory;
 use super::ids::Ids;
 use super::plugins::Policies;
 use crate::records::PodRecord;
@@ -54,9 +57,30 @@ pub struct Lacking {
     pub project_quotas: Arc<QuotasByLimit>,
 }
 
+/// How much of `resource` `node` has. Its DRA devices count unless a device plugin offers the same resource.
+pub fn offered_by(node: &NodeFacts, resource: &str, devices: &Inventory) -> i64 {
+    let own = node.allocatable.get(resource).filter(|&&amount| amount > 0);
+    own.or_else(|| devices.on(&node.name)?.get(resource)).copied().unwrap_or(0)
+}
+
+/// `node`, with its DRA devices among what it offers.
+fn with_devices<'n>(node: &'n NodeFacts, devices: &Inventory) -> Cow<'n, NodeFacts> {
+    let mut whole = Cow::Borrowed(node);
+    for resource in devices.on(&node.name).into_iter().flat_map(Amounts::keys) {
+        whole.to_mut().allocatable.insert(resource.clone(), offered_by(node, resource, devices));
+    }
+    whole
+}
+
 impl ClusterLayout {
-    pub fn new(catalog: &Catalog, nodes: &BTreeMap<Arc<str>, NodeFacts>, accounting: &Accounting) -> Self {
-        let pools = pool_nodes::by_pool(catalog, nodes.values());
+    pub fn new(
+        catalog: &Catalog,
+        nodes: &BTreeMap<Arc<str>, NodeFacts>,
+        devices: &Inventory,
+        accounting: &Accounting,
+    ) -> Self {
+        let nodes: Vec<_> = nodes.values().map(|node| with_devices(node, devices)).collect();
+        let pools = pool_nodes::by_pool(catalog, nodes.iter().map(|node| &**node));
         let mut layout = Self { projects: Projects::new(catalog, &pools, accounting), ..Self::default() };
         for (name, nodes) in &pools {
             let Some(pool) = catalog.pool(name) else { continue };
@@ -125,7 +149,9 @@ impl ClusterLayout {
                 for &exclusion @ Exclusion { key, carries, repels, .. } in exclusions {
                     let part = TermPart { is_owner: repels, is_selected: carries };
                     match ids.exclusions.domain_term(key) {
-                        Some(term) => shape.domain_terms.push(nodes.domain_term(key, term, part, &rules)),
+                        Some((kind, label)) => {
+                            shape.domain_terms.push(nodes.domain_term(key, kind, label, part, &rules))
+                        }
                         None => shape.exclusions.push(exclusion),
                     }
                 }
@@ -138,7 +164,7 @@ impl ClusterLayout {
                     .resources
                     .extend(nodes.lacking(&needs.requests).map(|resource| (id, resource.into())));
             }
-            shapes.push(ShapeLayout { load: self.projects.load(&needs.requests), in_pools });
+            shapes.push(ShapeLayout { load: self.projects.load(&needs.requests, &needs.claimed), in_pools });
         }
         shapes
     }
@@ -149,18 +175,27 @@ impl ClusterLayout {
         self.pool_ids.get(name).copied()
     }
 
-    /// What those of a node's `tenants` that are not thorq's take of it.
-    pub fn foreign_pods(&self, node: &str, tenants: &[Arc<PodRecord>], ids: &mut Ids) -> ForeignPods {
+    /// What is taken of a node by those of its `tenants` that are not thorq's, and by devices that count for no pod.
+    pub fn foreign_pods(
+        &self,
+        node: &str,
+        tenants: &[Arc<PodRecord>],
+        unused_devices: &Amounts,
+        ids: &mut Ids,
+    ) -> ForeignPods {
         let mut foreign = ForeignPods::default();
         let Some(nodes) = self.pools.values().find(|nodes| nodes.ids.contains_key(node)) else {
             return foreign;
         };
-        for pod in tenants.iter().filter(|pod| pod.admitted.is_none()) {
-            let row = nodes.row(&pod.needs.requests);
+        let pods = || tenants.iter().filter(|pod| pod.admitted.is_none());
+        for taken in
+            pods().map(|pod| &pod.needs.requests).chain(Some(unused_devices).filter(|all| !all.is_empty()))
+        {
+            let row = nodes.row(taken);
             foreign.requests.resize(row.len(), 0);
             foreign.requests.iter_mut().zip(row).for_each(|(sum, more)| *sum = sum.saturating_add(more));
-            foreign.exclusions.extend(ids.exclusions.of(pod));
         }
+        foreign.exclusions.extend(pods().flat_map(|pod| ids.exclusions.of(pod)));
         foreign.exclusions.retain(|exclusion| ids.exclusions.domain_term(exclusion.key).is_none());
         foreign.exclusions.sort_unstable();
         foreign

@@ -38,7 +38,7 @@ impl OtherPods {
                 totals
                     .entry((project, layout.pool_of(node)))
                     .or_default()
-                    .add(&layout.projects.load(&pod.needs.requests), 1);
+                    .add(&layout.projects.load(&pod.needs.requests, &pod.needs.claimed), 1);
             }
         }
         Event::LongLivedPods(

@@ -4,6 +4,8 @@
 
 mod catching_up;
 mod changes;
+mod claims;
+mod completing;
 mod controls;
 mod declaration;
 mod events;
@@ -30,6 +32,8 @@ mod watches;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+#[cfg(test)]
+pub use claims::ClaimUpdate;
 pub use controls::undecided;
 use foldhash::HashMap;
 #[cfg(test)]
@@ -52,6 +56,7 @@ use thorq_runtime::write::{Kind, Target};
 pub use watches::{Update, updates};
 
 use self::changes::{Changes, Scope};
+use self::completing::Dependent;
 use self::member::seat_of;
 use self::rosters::Roster;
 use crate::records::{Booking, Departure, JobKey, JobRecord, PodRecord};
@@ -68,6 +73,8 @@ pub struct Index {
     nodes: BTreeMap<Arc<str>, NodeFacts>,
     pods: HashMap<Key, Arc<PodRecord>>,
     jobs: HashMap<(Kind, Key), Arc<JobRecord>>,
+    claims: claims::Claims,
+    dependents: completing::Dependents,
     quotas: quotas::QuotaLimits,
     long_lived: long_lived::OtherPods,
     histories: histories::Histories,
@@ -109,6 +116,7 @@ impl Index {
                 self.set_job((Kind::Pod, key), heads);
             }
             Update::Job(kind, key, job) => self.set_job((kind, key), job.map(Arc::from)),
+            Update::Claim(key, update) => self.set_claim(key, update, now),
             Update::Profile(key, history) => {
                 let owner = self.histories.set_profile(key, history);
                 if self.changes.are_listed() {
@@ -157,17 +165,20 @@ impl Index {
         }
     }
 
-    fn set_job(&mut self, key: (Kind, Key), job: Option<Arc<JobRecord>>) {
+    fn set_job(&mut self, key: (Kind, Key), mut job: Option<Arc<JobRecord>>) {
+        job.iter_mut().for_each(|job| self.complete_job(Arc::make_mut(job)));
         if self.jobs.get(&key) == job.as_ref() {
             return;
         }
-        let old = self.jobs.remove(&key);
+        let (old, dependent) = (self.jobs.remove(&key), Dependent::Job(key.0, key.1.clone()));
         if let Some(old) = &old {
+            self.dependents.remove(&dependent, old.templates());
             self.edit_roster(&old.key).jobs.retain(|each| each.target != old.target);
         }
         if let Some(job) = job {
             self.give_up_slots_if_stopped(old.as_deref(), &job);
-            job.pod_sets.iter().flatten().for_each(|set| self.note_terms(&set.template));
+            self.dependents.add(&dependent, job.templates());
+            job.templates().for_each(|template| self.note_terms(template));
             let jobs = &mut self.edit_roster(&job.key).jobs;
             jobs.insert(
                 jobs.partition_point(|earlier| earlier.admission.submitted < job.admission.submitted),
@@ -184,11 +195,15 @@ impl Index {
         let old = self.pods.get(key).cloned();
         if let Some(new) = &mut pod {
             carry_over(new, old.as_deref().filter(|old| old.target == new.target), now);
+            new.needs = self.needs_of_pod(new);
         }
         if old.as_deref() == pod.as_ref() {
             return;
         }
         self.take_pod(key);
+        let dependent = Dependent::Pod(key.clone());
+        self.dependents.remove(&dependent, old.as_deref());
+        self.dependents.add(&dependent, &pod);
         let is_same_pod = old.as_ref().zip(pod.as_ref()).is_some_and(|(old, new)| old.target == new.target);
         if let (Some(old), false) = (&old, is_same_pod) {
             self.remember_departed(old, now);
@@ -356,16 +371,23 @@ impl Index {
         self.rosters.get(id)?.details.as_ref()
     }
 
-    /// Whether the node that `pod` holds still allows it, and has room for all that is on it.
+    /// Whether the node that `pod` holds still allows what it states, and has room for all that is on it.
     pub fn still_fits(&self, pod: &PodRecord) -> bool {
         let Some(node) = pod.holds().and_then(|name| self.nodes.get(name)) else { return false };
-        let within = |resource: &String| {
-            let requests =
-                self.tenancy.on(&node.name).iter().filter_map(|each| each.needs.requests.get(resource));
-            requests.fold(0, |sum: i64, more| sum.saturating_add(*more))
-                <= *node.allocatable.get(resource).unwrap_or(&0)
-        };
-        pod.needs.rules.allow(node) && pod.needs.requests.keys().all(within)
+        let is_enough = |resource: &String| self.left_on(node, resource) >= 0;
+        pod.stated.rules.allow(node) && pod.stated.requests.keys().all(is_enough)
+    }
+
+    /// How much of `resource` the pods on `node` leave. It is below zero if they have too little.
+    fn left_on(&self, node: &NodeFacts, resource: &str) -> i64 {
+        let taken = self.tenancy.on(&node.name).iter().filter_map(|each| each.needs.requests.get(resource));
+        let offered = layout::offered_by(node, resource, &self.claims.inventory);
+        taken.fold(offered, |left, more| left.saturating_sub(*more))
+    }
+
+    /// Since when a volume or a device is being prepared for `pod`, if one is.
+    pub fn preparing_since(&self, pod: &Target) -> Option<Timestamp> {
+        self.claims.preparing_since(self.pod(pod)?)
     }
 }
 

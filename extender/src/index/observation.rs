@@ -181,7 +181,7 @@ impl Observer<'_> {
         id: JobId,
         earliest: &Admission,
     ) -> Vec<Vec<Arc<PodRecord>>> {
-        let (mut of_sets, mut disagreement, mut foreign_gate) = (Vec::<Vec<_>>::new(), None, None);
+        let (mut of_sets, mut disagreement, mut unready) = (Vec::<Vec<_>>::new(), None, None);
         for member in waiting {
             if member.admission().gang_size != earliest.gang_size {
                 disagreement.get_or_insert("gang-size");
@@ -190,7 +190,9 @@ impl Observer<'_> {
             } else if member.admission().within != earliest.within {
                 disagreement.get_or_insert(annotation::WITHIN);
             } else if let Some(gate) = &member.admitted.foreign_gate {
-                foreign_gate.get_or_insert(gate);
+                unready.get_or_insert(Blocker::ForeignGate(gate.as_str().into()));
+            } else if let Some(claim) = &member.pod.needs.missing_claim {
+                unready.get_or_insert(Blocker::MissingClaim(claim.as_str().into()));
             } else {
                 let terms = member.terms(self.ids.shape(member.pod), id, earliest);
                 let membership = member.membership();
@@ -204,8 +206,7 @@ impl Observer<'_> {
                 of_sets[last].push(member.pod.clone());
             }
         }
-        let gated = foreign_gate.map(|gate| Blocker::ForeignGate(gate.as_str().into()));
-        pods.unready = disagreement.map(Blocker::GangDisagrees).or(gated).map(Box::new);
+        pods.unready = disagreement.map(Blocker::GangDisagrees).or(unready).map(Box::new);
         of_sets
     }
 
@@ -315,6 +316,15 @@ impl Observer<'_> {
         {
             return Some(Blocker::NoSuchLevel(label.as_str().into()));
         }
+        // A workload's controller may yet create the claim.
+        let suspended = tasks.iter().filter_map(|task| task.job);
+        let suspended =
+            suspended.filter(|job| job.standing == JobStanding::SuspendedByThorq && !job.is_workload());
+        if let Some(claim) =
+            suspended.flat_map(JobRecord::templates).find_map(|pod| pod.needs.missing_claim.as_deref())
+        {
+            return Some(Blocker::MissingClaim(claim.into()));
+        }
         let is_paused = |name: &&String| {
             catalog
                 .queues
@@ -323,7 +333,7 @@ impl Observer<'_> {
                 .is_some_and(|queue| queue.spec.paused)
         };
         let queues = waiting.iter().map(|member| &member.admission().queue.name);
-        let of_sets = pod_sets(tasks).filter_map(|set| set.queue.as_ref());
+        let of_sets = pod_sets(tasks).filter_map(|set| Some(&set.queue.as_ref()?.name));
         let paused = [&admission.queue.name].into_iter().chain(queues).chain(of_sets).find(is_paused);
         paused.map(|queue| Blocker::Paused(queue.as_str().into()))
     }

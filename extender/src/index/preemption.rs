@@ -23,7 +23,9 @@ const OWED_FOR: Seconds = Seconds(3600);
 pub fn preemptible(tasks: &[TaskRef], members: &[Member]) -> Option<Preemptible> {
     let on_nodes = members.iter().filter(|member| member.holds_room()).map(Member::admission);
     let admissions = tasks.iter().map(|task| &**task.admission).chain(on_nodes);
-    let by_set = pod_sets(tasks).any(|set| set.is_preemptible).then_some(Preemptible::ByQueue);
+    let by_set = pod_sets(tasks)
+        .any(|set| set.queue.as_ref().is_some_and(|queue| queue.preemptible))
+        .then_some(Preemptible::ByQueue);
     let all = admissions.filter_map(|admission| admission.preemptible()).chain(by_set);
     all.min_by_key(|&each| each == Preemptible::ByQueue)
 }

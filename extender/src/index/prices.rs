@@ -18,8 +18,13 @@ impl Member<'_> {
 /// Those of the job that has `members`, and whose earliest task has the terms `earliest`.
 pub fn prices_of(roster: &Roster, members: &[Member], earliest: &Admission, ids: &mut Ids) -> Prices {
     let mut of_pods: Vec<_> = members.iter().map(|member| (ids.shape(member.pod), member.price())).collect();
-    let sets = roster.jobs.iter().flat_map(|job| job.pod_sets.iter().flatten());
-    of_pods.extend(sets.map(|set| (ids.shape(&set.template), set.price)));
+    for job in &roster.jobs {
+        for set in job.pod_sets.iter().flatten() {
+            let queue = set.queue.as_deref().unwrap_or(&job.admission.queue);
+            let price = Price::hourly(queue.pod_hour(&set.template.needs.requests, set.is_minor));
+            of_pods.push((ids.shape(&set.template), price));
+        }
+    }
     of_pods.sort_unstable();
     of_pods.dedup();
     Prices { of_job: Price::hourly(earliest.queue.job_hour), of_pods }

@@ -13,8 +13,9 @@ use crate::records::JobRecord;
 
 impl Index {
     /// Its pods' terms bear on other pods' shapes, so the engine must be told the news after this.
-    pub fn prepare_for(&mut self, proposed: &JobRecord) {
-        proposed.pod_sets.iter().flatten().for_each(|set| self.note_terms(&set.template));
+    pub fn prepare_for(&mut self, proposed: &mut JobRecord) {
+        self.complete_job(proposed);
+        proposed.templates().for_each(|template| self.note_terms(template));
     }
 
     /// The job is not entered anywhere. Only its shapes are new to the engine, which `tell` is given.

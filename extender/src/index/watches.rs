@@ -1,19 +1,25 @@
 //! The watches that feed the index.
 
 use futures::stream::BoxStream;
+use k8s_openapi::api::resource::v1::{ResourceClaimTemplate, ResourceSlice};
 use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use thorq_crds::names::label;
 use thorq_crds::placement::NodeFacts;
 use thorq_engine::history::History;
 use thorq_runtime::catalog::{self, Declaration};
-use thorq_runtime::watch::{Feed, Key, Need, Source, managed, merged, watch, watch_guarded, watch_kind};
+use thorq_runtime::watch::{
+    Change, Feed, Key, Need, Source, managed, merged, watch, watch_guarded, watch_if_served, watch_kind,
+};
 use thorq_runtime::write::Kind;
 use thorq_workloads::Kinds;
 
+use super::claims::ClaimUpdate;
 use super::histories::history_of;
 use super::plugins::{self, Modules};
-use crate::records::{JobRecord, PodReader, PodRecord};
+use crate::records::{
+    DeviceClaim, DeviceClass, DeviceRequest, JobRecord, PodReader, PodRecord, Volume, VolumeClaim,
+};
 
 /// An object is now this, or is gone.
 pub enum Update {
@@ -21,6 +27,7 @@ pub enum Update {
     Node(Key, Option<NodeFacts>),
     Pod(Key, Option<PodRecord>),
     Job(Kind, Key, Option<Box<JobRecord>>),
+    Claim(Key, ClaimUpdate),
     Profile(Key, Option<History>),
     Plugins(Key, Option<Modules>),
 }
@@ -46,6 +53,7 @@ pub fn updates(client: &Client, namespace: &str, kinds: Kinds) -> BoxStream<'sta
         Source::new("pods", Need::Needed, pods, Update::Pod),
         Source::new("jobs", Need::Needed, jobs, |key, job| Update::Job(Kind::Job, key, job)),
     ]);
+    watches.extend(watches_of_claims(client));
     // One project's broken CRD must not stop all other jobs.
     watches.extend(kinds.iter().map(|kind| {
         let mut reader = PodReader::default();
@@ -57,4 +65,34 @@ pub fn updates(client: &Client, namespace: &str, kinds: Kinds) -> BoxStream<'sta
         })
     }));
     merged(watches)
+}
+
+/// A pod waits for a volume's claim that is not known, so that watch is needed. Without the others, more is left
+/// to kube-scheduler.
+fn watches_of_claims(client: &Client) -> [Source<Update>; 6] {
+    fn source<T: 'static>(
+        resource: &'static str,
+        need: Need,
+        changes: BoxStream<'static, Change<T>>,
+        tag: fn(Option<T>) -> ClaimUpdate,
+    ) -> Source<Update> {
+        Source::new(resource, need, changes, move |key, object| Update::Claim(key, tag(object)))
+    }
+    let volume_claims =
+        watch(Api::all(client.clone()), Config::default(), |claim| Some(VolumeClaim::of(claim)));
+    let volumes = watch(Api::all(client.clone()), Config::default(), Volume::of);
+    let claims = watch_if_served(client, |claim| Some(Box::new(DeviceClaim::of(claim))));
+    let templates = watch_if_served(client, |template: ResourceClaimTemplate| {
+        Some(DeviceRequest::all_of(&template.spec.spec))
+    });
+    let classes = watch_if_served(client, |class| Some(DeviceClass::of(class)));
+    let slices = watch_if_served(client, |slice: ResourceSlice| Some(Box::new(slice.spec)));
+    [
+        source("persistentvolumeclaims", Need::Needed, volume_claims, ClaimUpdate::VolumeClaim),
+        source("persistentvolumes", Need::Minor, volumes, ClaimUpdate::Volume),
+        source("resourceclaims", Need::Minor, claims, ClaimUpdate::DeviceClaim),
+        source("resourceclaimtemplates", Need::Minor, templates, ClaimUpdate::Template),
+        source("deviceclasses", Need::Minor, classes, ClaimUpdate::Class),
+        source("resourceslices", Need::Minor, slices, ClaimUpdate::Slice),
+    ]
 }

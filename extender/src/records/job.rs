@@ -7,6 +7,7 @@ use jiff::Timestamp;
 use k8s_openapi::api::batch::v1::Job;
 use k8s_openapi::api::core::v1::Pod;
 use kube::core::{DynamicObject, ObjectMeta};
+use thorq_advisor::Queue;
 use thorq_crds::admission::Admission;
 use thorq_crds::api::Proposal;
 use thorq_crds::controls::Controls;
@@ -18,10 +19,10 @@ use thorq_crds::preemption::PreemptedStamp;
 use thorq_crds::requests::Amounts;
 use thorq_crds::selector::Labels;
 use thorq_crds::task::Task;
-use thorq_engine::shares::Price;
 use thorq_runtime::write::{Kind, Target};
 use thorq_workloads::WorkloadKind;
 
+use super::claim_refs::ClaimRef;
 use super::key::JobKey;
 use super::pod::{Needs, PodReader, PodRecord};
 
@@ -65,15 +66,11 @@ pub struct DeclaredPods {
     pub count: u32,
     pub is_later: bool,
     pub is_helper: bool,
-    /// The name of its own queue, if it has one.
-    pub queue: Option<String>,
-    /// That queue is preemptible.
-    pub is_preemptible: bool,
+    /// Its own queue, if it has one.
+    pub queue: Option<Box<Queue>>,
     pub limits: Arc<Amounts>,
     /// Its pods may cost less than a worker.
     pub is_minor: bool,
-    /// What one of its pods costs, as it is declared.
-    pub price: Price,
     /// Stands for each of its pods, until the controller has made one.
     pub template: Arc<PodRecord>,
 }
@@ -205,8 +202,6 @@ impl PodReader {
         job: &Target,
     ) -> DeclaredPods {
         let is_minor = all.len() > 1 && set.is_minor(all, &admission.queue);
-        let price =
-            Price::hourly(set.queue.as_ref().unwrap_or(&admission.queue).pod_hour(&set.requests, is_minor));
         let set = set.clone();
         let placement = set.placement.unwrap_or_default();
         let needs = Needs::of(set.requests, &placement, &job.key.namespace, &set.labels);
@@ -217,12 +212,15 @@ impl PodReader {
             count: set.count,
             is_later: set.later,
             is_helper: set.helper,
-            is_preemptible: set.queue.as_ref().is_some_and(|queue| queue.preemptible),
-            queue: set.queue.map(|queue| queue.name),
+            queue: set.queue.map(Box::new),
             limits: self.limits.share(set.limits),
             is_minor,
-            price,
-            template: Arc::new(PodRecord::new(job.clone(), needs, labels)),
+            template: Arc::new(PodRecord::new(
+                job.clone(),
+                needs,
+                ClaimRef::all_of_template(&placement),
+                labels,
+            )),
         }
     }
 }
@@ -231,6 +229,11 @@ impl JobRecord {
     /// Whether it is of another kind than Job, so that only its pod sets say which pods it will have.
     pub fn is_workload(&self) -> bool {
         self.target.kind != Kind::Job
+    }
+
+    /// That of each of its pod sets.
+    pub fn templates(&self) -> impl Iterator<Item = &PodRecord> {
+        self.pod_sets.iter().flatten().map(|set| &*set.template)
     }
 
     /// Whether it is in the queue or on nodes.

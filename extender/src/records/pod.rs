@@ -18,15 +18,22 @@ use thorq_crds::task::Task;
 use thorq_policy::Priority;
 use thorq_runtime::write::{Kind, Target};
 
+use super::claim_refs::ClaimRef;
 use super::job::JobRecord;
 use super::key::JobKey;
 use super::rank::Rank;
 use super::shared::Shared;
 
 /// What a pod asks of a node. Identical pods share one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Needs {
     pub requests: Amounts,
+    /// Those of its requests that are devices which it claims through DRA.
+    pub claimed: Amounts,
+    /// The name of a claim for devices on one node, which it is to share with others of its gang.
+    pub shared_devices: Option<String>,
+    /// A claim that it refers to and that does not exist, with its kind.
+    pub missing_claim: Option<String>,
     pub rules: NodeRules,
     pub ports: Vec<HostPort>,
     pub terms: Vec<PodTerm>,
@@ -37,7 +44,7 @@ pub struct Needs {
 impl Needs {
     pub(super) fn of(requests: Amounts, spec: &PodSpec, namespace: &str, labels: &Labels) -> Self {
         let (ports, terms) = (placement::host_ports(spec), PodTerm::all_of(spec, namespace, labels));
-        Self { requests, rules: NodeRules::of(spec), ports, terms, is_declared: false }
+        Self { requests, rules: NodeRules::of(spec), ports, terms, ..Self::default() }
     }
 }
 
@@ -51,6 +58,10 @@ pub struct Booking {
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodRecord {
     pub target: Target,
+    /// What its own spec says.
+    pub stated: Arc<Needs>,
+    pub claims: Box<[ClaimRef]>,
+    /// What it states, and what the index has added from other objects.
     pub needs: Arc<Needs>,
     pub labels: Labels,
     /// The node that it is bound to.
@@ -103,9 +114,22 @@ pub struct Admitted {
 
 impl PodRecord {
     /// One that is not thorq's, and has no node.
-    pub(super) fn new(target: Target, needs: Arc<Needs>, labels: Labels) -> Self {
+    pub(super) fn new(target: Target, needs: Arc<Needs>, claims: Box<[ClaimRef]>, labels: Labels) -> Self {
         let (node, nominated_node, booking, deleted_by, departure, admitted) = Default::default();
-        Self { target, needs, labels, node, nominated_node, booking, deleted_by, departure, admitted }
+        let stated = needs.clone();
+        Self {
+            target,
+            stated,
+            claims,
+            needs,
+            labels,
+            node,
+            nominated_node,
+            booking,
+            deleted_by,
+            departure,
+            admitted,
+        }
     }
 
     /// The node whose room it takes. Terminating pods still take room; finished ones don't.
@@ -178,6 +202,7 @@ impl PodReader {
             needs.rules = NodeRules::default();
             needs.terms.retain(PodTerm::keeps_off_its_node);
         }
+        let claims = ClaimRef::all_of_pod(&pod, spec);
         let admitted =
             admission.map(|admission| Admitted::new(&pod, admission, task, self.read_driver(&pod)));
         Some(PodRecord {
@@ -185,7 +210,7 @@ impl PodReader {
             deleted_by: pod.metadata.deletion_timestamp.map(|time| time.0),
             node,
             nominated_node,
-            ..PodRecord::new(target, self.needs.share(needs), pod.metadata.labels.unwrap_or_default())
+            ..PodRecord::new(target, self.needs.share(needs), claims, pod.metadata.labels.unwrap_or_default())
         })
     }
 }

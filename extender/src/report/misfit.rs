@@ -123,7 +123,7 @@ impl<'a> Pods<'a> {
             (Some(resource), _) if !nodes.is_empty() => format!("none of its nodes has {resource}"),
             (_, Some(cause)) => cause,
             _ => format!(
-                "{} of its {} nodes are ready and allowed by the pod's selectors and tolerations, and could hold {} such pods",
+                "{} of its {} nodes are ready and allowed by the pod's selectors and tolerations and by what it claims, and could hold {} such pods",
                 eligible.len(),
                 nodes.len(),
                 self.places,

@@ -33,6 +33,7 @@ pub enum Reason {
     GangIncomplete { has: u32, needs: u32, quota: Option<String> },
     GangDisagrees(&'static str),
     ForeignGate(String),
+    MissingClaim(String),
     Throttled { queue: String, pods: u32 },
     PlacementFailed(String),
     Stopped(String),
@@ -92,6 +93,7 @@ impl Reason {
             Blocker::Paused(queue) => Self::Paused { queue: queue.to_string() },
             Blocker::GangDisagrees(what) => Self::GangDisagrees(what),
             Blocker::ForeignGate(gate) => Self::ForeignGate(gate.to_string()),
+            Blocker::MissingClaim(claim) => Self::MissingClaim(claim.to_string()),
             &Blocker::GangIncomplete { has, needs } => {
                 let quota = declared.quota_beside(&job.tasks[0].key).map(str::to_owned);
                 Self::GangIncomplete { has, needs, quota }
@@ -193,6 +195,7 @@ impl Reason {
             Self::GangIncomplete { quota: Some(_), .. }
             | Self::Held(Held::After { .. } | Held::Cycle(_) | Held::NeverSatisfied(_))
             | Self::ForeignGate(_)
+            | Self::MissingClaim(_)
             | Self::PlacementFailed(_)
             | Self::Stopped(_) => self.summary(),
             Self::Limit(limit) | Self::LimitTooLow(limit) | Self::LimitKept(limit)
@@ -233,6 +236,7 @@ impl Reason {
             }
             Self::GangDisagrees(what) => format!("The gang disagrees on its {what}"),
             Self::ForeignGate(_) => "Behind a scheduling gate that is not thorq's".into(),
+            Self::MissingClaim(_) => "A claim for a volume or devices does not exist".into(),
             Self::Throttled { .. } => "It has all the pods that its queue allows".into(),
             Self::PlacementFailed(_) => "kube-scheduler could not place it; it will be tried again".into(),
             Self::NoNodeFits(Misfit { kept_out_by: Some(kept_out_by), .. }) => {
@@ -324,6 +328,7 @@ impl fmt::Display for Reason {
             Self::ForeignGate(gate) => {
                 write!(f, "A pod is behind the scheduling gate {gate}, which is not thorq's")
             }
+            Self::MissingClaim(claim) => write!(f, "Its pods need the {claim}, which does not exist"),
             Self::Throttled { queue, pods } => {
                 write!(f, "It has {pods} pods running, which is all that queue {queue} allows")
             }

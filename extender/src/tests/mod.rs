@@ -1,6 +1,7 @@
 //! The planner with no cluster, and with time in the test's hands.
 
 mod budgets;
+mod claims;
 mod controls;
 mod declared;
 mod expected_starts;

@@ -36,10 +36,15 @@ pub fn mutate_pod(pod: &mut PodSpec, admission: &Admission, pool: Option<&Worker
 /// Gives the container named `work` the size of a worker of `queue`.
 pub fn size_pod(pod: &mut PodSpec, work: &str, queue: &Queue) {
     pod.resources = None;
+    let mut queue = queue.clone();
+    // A class's devices are in the queue for their price. A pod that has claims gets what those ask for.
+    if pod.resource_claims.as_ref().is_some_and(|claims| !claims.is_empty()) {
+        queue.resources.retain(|name, _| !name.starts_with(requests::DEVICE_CLASS_PREFIX));
+    }
     pod.containers
         .iter_mut()
         .filter(|container| container.name == work)
-        .for_each(|container| size(container, queue));
+        .for_each(|container| size(container, &queue));
 }
 
 /// Asks autoscalers not to remove the node of a gang's pod, which would stop the whole gang. A pod that

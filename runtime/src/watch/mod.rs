@@ -86,11 +86,26 @@ pub fn watch_kind<T: Send + 'static>(
         "" => Api::all_with(client.clone(), &kind.resource()),
         _ => Api::namespaced_with(client.clone(), namespace, &kind.resource()),
     };
-    let none_if_missing = |event| match event {
+    changes(kind.to_string(), none_if_missing(retry::for_ever(api, config)), keep)
+}
+
+/// Watches all objects of a kind that only newer clusters have. On the others there are none.
+pub fn watch_if_served<K: Watched, T: Send + 'static>(
+    client: &Client,
+    keep: impl FnMut(K) -> Option<T> + Send + 'static,
+) -> BoxStream<'static, Change<T>> {
+    let events = retry::for_ever(Readable::api(Api::all(client.clone())), Config::default());
+    changes(K::kind(&()).into(), none_if_missing(events), keep)
+}
+
+fn none_if_missing<K>(
+    events: impl Stream<Item = Result<Event<K>, String>>,
+) -> impl Stream<Item = Result<Event<K>, String>> {
+    let empty_list = |event| match event {
         Err(cause) if cause == retry::NO_SUCH_KIND => vec![Ok(Event::Init), Ok(Event::InitDone)],
         event => vec![event],
     };
-    changes(kind.to_string(), retry::for_ever(api, config).map(none_if_missing).flat_map(stream::iter), keep)
+    events.map(empty_list).flat_map(stream::iter)
 }
 
 fn changes<K: Resource, T: Send + 'static>(

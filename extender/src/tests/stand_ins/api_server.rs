@@ -227,7 +227,7 @@ impl ApiServer {
         Outcome::Done
     }
 
-    fn write_pod(&mut self, PodWrite { pod, booking, step }: &PodWrite, now: Timestamp) -> Outcome {
+    fn write_pod(&mut self, PodWrite { pod, booking, step, .. }: &PodWrite, now: Timestamp) -> Outcome {
         let name = &*pod.key.name;
         let Some(present) = self.pods.get(name) else { return Outcome::Overtaken };
         if *step == Step::Bind

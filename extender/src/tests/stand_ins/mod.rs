@@ -6,7 +6,7 @@ mod controllers;
 mod replica;
 mod wish;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::Arc;
 
 pub use api_server::{ApiServer, cpus_of, is_finished, is_live, job_of, node_of};
@@ -44,6 +44,8 @@ pub struct World {
     /// The leader's writes that are on their way, in order.
     pub writes: VecDeque<Write>,
     pub fate: Box<dyn FnMut(&Write) -> Fate>,
+    /// The pods that kube-scheduler keeps between `filter` and `bind`, as while it waits for a volume.
+    pub preparing: BTreeSet<String>,
     /// kube-scheduler's open `bind` calls, by pod.
     calls: BTreeMap<String, oneshot::Receiver<Result<(), String>>>,
     /// When it will next try each pod that it has failed to schedule.
@@ -64,9 +66,18 @@ impl World {
             replicas: vec![leader],
             writes: VecDeque::new(),
             fate: Box::new(|_| Fate::Arrives),
+            preparing: BTreeSet::new(),
             calls: BTreeMap::new(),
             retries: BTreeMap::new(),
         }
+    }
+
+    /// Creates or replaces the objects in this YAML, which are not pods, Jobs or nodes.
+    pub fn apply(&mut self, objects: &str) {
+        thorq_crds::yaml::documents(objects)
+            .unwrap()
+            .into_iter()
+            .for_each(|object| self.api.put_resource(object));
     }
 
     pub fn submit(&mut self, wish: Wish) {
@@ -140,7 +151,7 @@ impl World {
             let (planner, pod) = (&mut self.replicas[0].planner, Target::new(Kind::Pod, &pod.metadata));
             let (reply, mut verdict) = oneshot::channel();
             planner.handle(Message::Filter { pod: pod.clone(), offered: offered.clone(), reply }, now);
-            if let Ok(Verdict::Use(node)) = verdict.try_recv() {
+            if let (Ok(Verdict::Use(node)), false) = (verdict.try_recv(), self.preparing.contains(name)) {
                 let (reply, call) = oneshot::channel();
                 planner.handle(Message::Bind { pod, node, reply }, now);
                 self.calls.insert(name.clone(), call);

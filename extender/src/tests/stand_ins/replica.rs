@@ -20,10 +20,10 @@ use thorq_runtime::write::Kind;
 use thorq_workloads::Kinds;
 
 use super::api_server::{ApiServer, Change};
-use crate::index::{Update, history_of};
+use crate::index::{ClaimUpdate, Update, history_of};
 use crate::messages::Message;
 use crate::planner::Planner;
-use crate::records::{JobRecord, PodReader};
+use crate::records::{DeviceClaim, DeviceClass, DeviceRequest, JobRecord, PodReader, Volume, VolumeClaim};
 
 pub struct Replica {
     pub planner: Planner,
@@ -143,11 +143,29 @@ impl Replica {
 
 fn read_resource(object: Value) -> Update {
     fn read<K: kube::Resource + DeserializeOwned>(object: Value) -> DeserializeGuard<K> {
-        DeserializeGuard(Ok(serde_json::from_value(object).unwrap()))
+        DeserializeGuard(Ok(typed(object)))
+    }
+    fn typed<K: DeserializeOwned>(object: Value) -> K {
+        serde_json::from_value(object).unwrap()
     }
     let key = Key::of(&serde_json::from_value(object["metadata"].clone()).unwrap());
+    let claim = |update| Update::Claim(key.clone(), update);
     let declaration = match object["kind"].as_str().unwrap() {
         "JobProfile" => return Update::Profile(key, Some(history_of(read(object).0.unwrap()))),
+        "PersistentVolumeClaim" => {
+            return claim(ClaimUpdate::VolumeClaim(Some(VolumeClaim::of(typed(object)))));
+        }
+        "PersistentVolume" => return claim(ClaimUpdate::Volume(Volume::of(typed(object)))),
+        "ResourceClaim" => {
+            return claim(ClaimUpdate::DeviceClaim(Some(DeviceClaim::of(typed(object)).into())));
+        }
+        "ResourceClaimTemplate" => {
+            return claim(ClaimUpdate::Template(Some(DeviceRequest::all_of(&typed(
+                object["spec"]["spec"].clone(),
+            )))));
+        }
+        "DeviceClass" => return claim(ClaimUpdate::Class(Some(DeviceClass::of(typed(object))))),
+        "ResourceSlice" => return claim(ClaimUpdate::Slice(Some(typed(object["spec"].clone())))),
         "WorkerPool" => Declaration::Pool(key, Some(read::<WorkerPool>(object).into())),
         "ResourceQuota" => Declaration::Quota(key, Quota::of(serde_json::from_value(object).unwrap())),
         "Namespace" => Declaration::QueuedNamespace(key, Some("q".into())),

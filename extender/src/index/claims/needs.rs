@@ -1,0 +1,149 @@
+//! What a pod's claims add to its needs.
+
+use std::sync::Arc;
+
+use thorq_crds::placement::Confinement;
+use thorq_crds::requests;
+
+use super::{Claims, Inventory};
+use crate::records::{Allocation, ClaimRef, DeviceRequest, Needs, PodRecord, VolumeClaim};
+
+/// Whose claims they are.
+struct Claimant<'a> {
+    pod: &'a PodRecord,
+    /// Other pods must start with it, and may share its claims.
+    is_of_gang: bool,
+    /// It is kept to where its own volumes and devices are. A pod's shape may stand for others too: a bound pod's for
+    /// its replacement, and that of a workload's pod for its whole set.
+    follows_its_own: bool,
+}
+
+impl Claims {
+    /// `pod` may be a template, or another scheduler's.
+    pub fn add_to(&mut self, needs: &mut Needs, pod: &PodRecord, is_of_gang: bool) {
+        let is_own_shape = pod.admitted.as_ref().is_some_and(|admitted| admitted.admission.part.is_none());
+        let claimant = Claimant { pod, is_of_gang, follows_its_own: is_own_shape && pod.node.is_none() };
+        for claim in &pod.claims {
+            let missing = match claim {
+                ClaimRef::SharedVolume(name) => self.add_shared_volume(needs, &claimant, name),
+                ClaimRef::OwnVolume(name) => {
+                    let claim = self.volume_claims.get(&pod.target.key.sibling(name));
+                    claim
+                        .filter(|_| claimant.follows_its_own)
+                        .inspect(|claim| self.keep_to_volume(needs, claim));
+                    None
+                }
+                _ if !self.inventory.is_in_use() => None,
+                ClaimRef::SharedDevices(name) => self.add_shared_devices(needs, &claimant, name),
+                ClaimRef::OwnDevices { template, claim } => {
+                    self.add_own_devices(needs, &claimant, template, claim)
+                }
+            };
+            needs.missing_claim = needs.missing_claim.take().or(missing);
+        }
+        requests::add(&mut needs.requests, needs.claimed.clone());
+    }
+
+    /// Like the other two, it returns the claim if that is missing.
+    fn add_shared_volume(&self, needs: &mut Needs, claimant: &Claimant, name: &str) -> Option<String> {
+        match self.volume_claims.get(&claimant.pod.target.key.sibling(name)) {
+            None => return Some(format!("PersistentVolumeClaim {name}")),
+            // Once it is made, it may well be reached from the nodes of the gang's other pods too.
+            Some(VolumeClaim::Provisioning(_)) if claimant.is_of_gang => {}
+            Some(claim) => self.keep_to_volume(needs, claim),
+        }
+        None
+    }
+
+    fn keep_to_volume(&self, needs: &mut Needs, claim: &VolumeClaim) {
+        let confinement = match claim {
+            VolumeClaim::Bound(name) => {
+                self.volumes.get(name).map(|volume| Confinement::Terms(volume.nodes.clone()))
+            }
+            VolumeClaim::Provisioning(Some(node)) => {
+                Some(Confinement::Only([node.clone()].into_iter().collect()))
+            }
+            VolumeClaim::Provisioning(None) | VolumeClaim::Unbound => None,
+        };
+        confinement.into_iter().for_each(|confinement| needs.rules.confine(confinement));
+    }
+
+    /// Its devices count once: for the first pod that uses them.
+    fn add_shared_devices(&mut self, needs: &mut Needs, claimant: &Claimant, name: &str) -> Option<String> {
+        let Some(claim) = self.device_claims.get(&claimant.pod.target.key.sibling(name)) else {
+            return Some(format!("ResourceClaim {name}"));
+        };
+        match &claim.allocation {
+            Some(allocation) => {
+                keep_to_devices(needs, allocation);
+                if allocation.first_user.as_ref() == Some(&claimant.pod.target.uid) {
+                    add_allocated(needs, allocation, &mut self.inventory);
+                }
+            }
+            None if claimant.is_of_gang => {
+                keep_gang_together(needs, name, &claim.requests, &mut self.inventory)
+            }
+            None => add_requested(needs, &claim.requests, &mut self.inventory),
+        }
+        None
+    }
+
+    fn add_own_devices(
+        &mut self,
+        needs: &mut Needs,
+        claimant: &Claimant,
+        template: &str,
+        claim: &Option<Arc<str>>,
+    ) -> Option<String> {
+        let key = &claimant.pod.target.key;
+        let made = claim.as_ref().and_then(|name| self.device_claims.get(&key.sibling(name)));
+        let requests = made.map(|claim| &claim.requests).or(self.templates.get(&key.sibling(template)));
+        match (made.and_then(|claim| claim.allocation.as_ref()), requests) {
+            (Some(allocation), _) => {
+                add_allocated(needs, allocation, &mut self.inventory);
+                if claimant.follows_its_own {
+                    keep_to_devices(needs, allocation);
+                }
+            }
+            (None, Some(requests)) => add_requested(needs, requests, &mut self.inventory),
+            (None, None) => return Some(format!("ResourceClaimTemplate {template}")),
+        }
+        None
+    }
+}
+
+fn keep_to_devices(needs: &mut Needs, allocation: &Allocation) {
+    allocation.nodes.iter().for_each(|nodes| needs.rules.confine(Confinement::Terms(nodes.clone())));
+}
+
+fn add_allocated(needs: &mut Needs, allocation: &Allocation, inventory: &mut Inventory) {
+    for resource in allocation.classes.iter().filter_map(|class| inventory.resource_of(class)) {
+        *needs.claimed.entry(resource).or_default() += 1;
+    }
+}
+
+/// A request's own selectors say which nodes it can use. There it takes any devices of its class.
+fn add_requested(needs: &mut Needs, requests: &[DeviceRequest], inventory: &mut Inventory) {
+    for request in requests {
+        let Some(resource) = inventory.resource_of(&request.class) else { continue };
+        let supply = inventory.supply(&request.class, &request.selectors);
+        let count = request.count.or_else(|| supply.as_ref().map(|supply| supply.fewest())).unwrap_or(1);
+        if let Some(supply) = supply.filter(|_| !request.selectors.is_empty()) {
+            needs.rules.confine(Confinement::Only(supply.nodes_with(count)));
+        }
+        requests::add(&mut needs.claimed, [(resource, count)].into());
+    }
+}
+
+/// A gang's pods that share devices on a node must all be on that node. Which of them the devices will count for
+/// is not known yet.
+fn keep_gang_together(needs: &mut Needs, claim: &str, requests: &[DeviceRequest], inventory: &mut Inventory) {
+    for request in requests {
+        if let Some(supply) =
+            inventory.supply(&request.class, &request.selectors).filter(|each| !each.is_uncountable)
+        {
+            needs.rules.confine(Confinement::Only(supply.nodes_with(request.count.unwrap_or(1))));
+            needs.shared_devices.get_or_insert_with(|| claim.into());
+        }
+    }
+}

@@ -1,0 +1,107 @@
+//! Completes what pods and templates state with what other objects say, and does so again when those change.
+
+use std::sync::Arc;
+
+use foldhash::{HashMap, HashSet};
+use jiff::Timestamp;
+use thorq_runtime::watch::Key;
+use thorq_runtime::write::Kind;
+
+use super::Index;
+use super::changes::Scope;
+use super::claims::{ClaimKey, ClaimUpdate};
+use crate::records::{JobRecord, Needs, PodRecord, Shared};
+
+/// A pod, or a job that has templates.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Dependent {
+    Pod(Key),
+    Job(Kind, Key),
+}
+
+#[derive(Default)]
+pub struct Dependents {
+    by_claim: HashMap<ClaimKey, HashSet<Dependent>>,
+    /// Those whose needs may have changed.
+    pub outdated: HashSet<Dependent>,
+    needs: Shared<Needs>,
+}
+
+impl Dependents {
+    /// `records` are the pod itself, or the job's templates.
+    pub fn add<'r>(&mut self, dependent: &Dependent, records: impl IntoIterator<Item = &'r PodRecord>) {
+        for claim in records.into_iter().flat_map(ClaimKey::all_of) {
+            self.by_claim.entry(claim).or_default().insert(dependent.clone());
+        }
+    }
+
+    pub fn remove<'r>(&mut self, dependent: &Dependent, records: impl IntoIterator<Item = &'r PodRecord>) {
+        self.outdated.remove(dependent);
+        for claim in records.into_iter().flat_map(ClaimKey::all_of) {
+            if self.by_claim.get_mut(&claim).is_some_and(|all| all.remove(dependent) && all.is_empty()) {
+                self.by_claim.remove(&claim);
+            }
+        }
+    }
+}
+
+impl Index {
+    pub(super) fn set_claim(&mut self, key: Key, update: ClaimUpdate, now: Timestamp) {
+        let affected = self.claims.apply(key, update, now);
+        let Dependents { by_claim, outdated, .. } = &mut self.dependents;
+        outdated.extend(affected.claims.iter().filter_map(|claim| by_claim.get(claim)).flatten().cloned());
+        if self.changes.are_listed() {
+            self.changes.nodes.extend(affected.nodes);
+        }
+        if self.claims.inventory.has_changed() {
+            self.changes.widen(Scope::Layout);
+        }
+    }
+
+    /// Brings the needs of all pods and templates up to date.
+    pub(super) fn complete_outdated(&mut self) {
+        if self.claims.inventory.refresh() {
+            self.dependents.outdated.extend(self.dependents.by_claim.values().flatten().cloned());
+        }
+        for dependent in std::mem::take(&mut self.dependents.outdated) {
+            match dependent {
+                Dependent::Pod(key) => {
+                    let Some(pod) = self.pods.get(&key).cloned() else { continue };
+                    let needs = self.needs_of_pod(&pod);
+                    if needs != pod.needs {
+                        self.edit_pod(&pod.target, |pod| pod.needs = needs);
+                    }
+                }
+                Dependent::Job(kind, key) => {
+                    let job = self.jobs.get(&(kind, key.clone())).cloned();
+                    self.set_job((kind, key), job);
+                }
+            }
+        }
+    }
+
+    pub(super) fn needs_of_pod(&mut self, pod: &PodRecord) -> Arc<Needs> {
+        let is_of_gang = pod.admitted.as_ref().is_some_and(|admitted| admitted.admission.gang_size > 1);
+        self.completed(pod, is_of_gang)
+    }
+
+    /// Completes its templates, also those for its fallback queues.
+    pub(super) fn complete_job(&mut self, job: &mut JobRecord) {
+        for set in job.pod_sets.iter_mut().flatten() {
+            let needs = self.completed(&set.template, job.admission.gang_size > 1);
+            if needs != set.template.needs {
+                Arc::make_mut(&mut set.template).needs = needs;
+            }
+        }
+        job.fallbacks.iter_mut().for_each(|fallback| self.complete_job(Arc::make_mut(fallback)));
+    }
+
+    fn completed(&mut self, pod: &PodRecord, is_of_gang: bool) -> Arc<Needs> {
+        if pod.claims.is_empty() {
+            return pod.stated.clone();
+        }
+        let mut needs = Needs::clone(&pod.stated);
+        self.claims.add_to(&mut needs, pod, is_of_gang);
+        self.dependents.needs.share(needs)
+    }
+}
