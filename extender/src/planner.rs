@@ -140,10 +140,11 @@ impl Planner {
         }
     }
 
-    fn filter(&mut self, pod: &Target, offered: &[Arc<str>], now: Timestamp) -> Verdict {
+    fn filter(&mut self, pod: &Target, offered: &Arc<[Arc<str>]>, now: Timestamp) -> Verdict {
         if !self.is_active() {
             return Verdict::Inactive;
         }
+        self.index.note_offer(pod, offered);
         let Some(planned) = self.executor.planned_node(&self.index, pod) else {
             return Verdict::Hold("node(s) are not planned for the pod, which waits in its thorq queue");
         };
@@ -154,7 +155,7 @@ impl Planner {
         } else {
             None
         };
-        self.executor.filtered(&mut self.index, pod, node.as_ref(), now);
+        self.executor.filtered(&mut self.index, pod, node.as_ref(), offered, now);
         node.map_or(Verdict::Hold("node(s) are taken or reserved in thorq's plan"), Verdict::Use)
     }
 
@@ -205,6 +206,11 @@ impl Planner {
         }
     }
 
+    fn update_plans(&mut self, now: Timestamp) {
+        let reports = self.state.update_plans(instant(now));
+        self.executor.carry_out(reports, &mut self.index, &self.state, now);
+    }
+
     fn update_ledgers(&mut self, now: Timestamp) {
         self.state.count_spending(instant(now));
         if self.index.ledgers.update(&self.state, self.index.layout.projects.accounting.window, now) {
@@ -231,6 +237,7 @@ impl Planner {
             self.executor.has_news().then_some(self.now),
             self.state.next_cycle(instant(self.now)).and_then(time),
             self.next_plugin_call(),
+            self.index.next_review_of_refusals(),
             (!self.executor.is_idle()).then(|| self.reviewed + REVIEW_EVERY),
         ];
         due.into_iter().flatten().min()
@@ -254,6 +261,11 @@ impl Planner {
             self.executor.review(&mut self.index, now);
         }
         self.tell_engine(now);
+        if self.index.next_review_of_refusals().is_some_and(|due| due <= now) {
+            self.update_plans(now);
+            self.index.review_refusals(|job| self.state.has_reservation(job), now);
+            self.tell_engine(now);
+        }
         if self.next_plugin_call().is_some_and(|due| due <= now) {
             self.state.apply(Event::Reconsider, instant(now));
         }
@@ -268,8 +280,7 @@ impl Planner {
             self.update_ledgers(now);
         }
         if self.reporter.wants_to_look(now) {
-            let reports = self.state.update_plans(instant(now));
-            self.executor.carry_out(reports, &mut self.index, &self.state, now);
+            self.update_plans(now);
             self.reporter.look(&self.index, &self.state, now);
         }
         if is_cycle_due {

@@ -358,6 +358,12 @@ impl State {
         &self.pools
     }
 
+    /// Whether the current plan of any pool reserves room for the job.
+    pub fn has_reservation(&self, job: JobId) -> bool {
+        let mut held = self.pools.iter().flat_map(|pool| &pool.plan).flat_map(|plan| &plan.reservations);
+        held.any(|held| self.job_of_candidate(held.job_id) == Some(job))
+    }
+
     /// The pool that a node is in, and its id there.
     pub fn locate(&self, node: NodeKey) -> Option<(PoolId, NodeId)> {
         *self.node_places.get(node.0 as usize)?

@@ -10,7 +10,7 @@ use thorq_runtime::event::Notice;
 use thorq_runtime::write::Target;
 use tokio::sync::oneshot;
 
-use crate::index::Index;
+use crate::index::{Answer, Index};
 use crate::records::{JobKey, PodRecord};
 
 /// The longest that a `bind` call is held. It must stay under the chart's `httpTimeout`.
@@ -72,8 +72,8 @@ pub enum BindStage {
     Unseen,
     /// `filter` has told kube-scheduler its node.
     Filtered,
-    /// `filter` had no node for it.
-    Refused,
+    /// `filter` had no node for it, among these that were offered.
+    Refused(Arc<[Arc<str>]>),
     /// Its `bind` call is held.
     Barrier(BindReply),
     /// Its Binding is being written.
@@ -190,7 +190,7 @@ impl Attempt {
     pub fn time_out(&self, index: &Index, scheduler_active: Timestamp, now: Timestamp) -> Option<String> {
         let missing: Vec<_> = self.pods.iter().filter(|(_, progress)| !progress.is_at_barrier()).collect();
         let complaint = missing.iter().find_map(|(pod, progress)| match progress.at {
-            BindStage::Refused => {
+            BindStage::Refused(_) => {
                 Some("it ruled out the planned node, and the nodes that it offered are taken or reserved")
             }
             _ => index.pod(pod)?.complaint(),
@@ -215,6 +215,20 @@ impl Attempt {
             format!("kube-scheduler could not place {} of its {} pods: {why}", missing.len(), self.stamp.pods)
         };
         Some(self.bind_failure.clone().unwrap_or_else(unplaced))
+    }
+
+    /// What kube-scheduler has done with each of its pods, where that is plain.
+    pub fn answers(&self, index: &Index) -> Vec<(Target, Answer)> {
+        let answer = |pod: &Target, progress: &PodProgress| match &progress.at {
+            BindStage::Refused(offered) => Some(Answer::Offered(offered.clone())),
+            BindStage::Unseen => {
+                // Words of thorq's own are from an earlier call of `filter`.
+                let found_no_node = !index.pod(pod)?.complaint()?.contains("thorq");
+                found_no_node.then(|| Answer::Offered(Arc::default()))
+            }
+            BindStage::Filtered | BindStage::Barrier(_) | BindStage::Binding(_) => Some(Answer::Accepted),
+        };
+        self.pods.iter().filter_map(|(pod, progress)| Some((pod.clone(), answer(pod, progress)?))).collect()
     }
 
     /// The events that say that its run has started.

@@ -3,11 +3,13 @@
 use std::sync::Arc;
 
 use jiff::Timestamp;
+use thorq_runtime::event::Notice;
 use thorq_runtime::write::Target;
 
 use super::Executor;
 use super::attempt::{BindReply, BindStage, PodProgress, Stage};
 use crate::index::Index;
+use crate::metrics::METRICS;
 use crate::records::{Booking, PodRecord};
 use crate::writes::{Outcome, PodWrite, Step, Write};
 
@@ -46,7 +48,7 @@ impl Executor {
         let (mate, theirs) =
             self.attempts.get(&ours.attempt.id)?.pods.iter().find_map(|(mate, progress)| {
                 let (record, is_free) =
-                    (index.pod(mate)?, matches!(progress.at, BindStage::Unseen | BindStage::Refused));
+                    (index.pod(mate)?, matches!(progress.at, BindStage::Unseen | BindStage::Refused(_)));
                 let theirs = &record.booking.as_ref()?.node;
                 let can_trade = is_free
                     && !progress.may_be_bound
@@ -59,13 +61,20 @@ impl Executor {
     }
 
     /// Notes `filter`'s answer for a planned pod: its node, which may be a new one, or none.
-    pub fn filtered(&mut self, index: &mut Index, pod: &Target, node: Option<&Arc<str>>, now: Timestamp) {
+    pub fn filtered(
+        &mut self,
+        index: &mut Index,
+        pod: &Target,
+        node: Option<&Arc<str>>,
+        offered: &Arc<[Arc<str>]>,
+        now: Timestamp,
+    ) {
         let attempt = attempt_id(index, pod).and_then(|id| self.attempts.get_mut(&id));
         let Some(progress) = attempt.and_then(|attempt| attempt.pods.get_mut(pod)) else { return };
         if matches!(progress.at, BindStage::Unseen) {
             self.scheduler_active = now;
         }
-        progress.at = if node.is_some() { BindStage::Filtered } else { BindStage::Refused };
+        progress.at = if node.is_some() { BindStage::Filtered } else { BindStage::Refused(offered.clone()) };
         if let Some(node) = node {
             move_to(index, pod, node.clone());
         }
@@ -210,11 +219,26 @@ impl Executor {
             } else if !attempt.pods.keys().all(|pod| is_sound(index, pod)) {
                 self.give_up(index, &id, None, now);
             } else if let Some(why) = attempt.time_out(index, self.scheduler_active, now) {
-                self.give_up(index, &id, Some(why), now);
+                self.give_up_unplaced(index, &id, why, now);
             } else {
                 self.bind_what_is_ready(index, &id, now);
             }
         }
+    }
+
+    /// If the index learns from kube-scheduler's answers, the next plan differs. The job then keeps its claim on
+    /// room without a pause.
+    fn give_up_unplaced(&mut self, index: &mut Index, id: &str, why: String, now: Timestamp) {
+        let Some(attempt) = self.attempts.get(id) else { return };
+        if !index.remember_refusals(&attempt.job, &attempt.answers(index), &why, now) {
+            return self.give_up(index, id, Some(why), now);
+        }
+        METRICS.failed_attempts.inc();
+        let message = format!("It is planned anew without the nodes that were refused: {why}");
+        let notices =
+            attempt.tasks.iter().map(|task| Notice::new(task, "NodesRefused", now, message.clone()));
+        self.writes.extend(notices.map(Write::Event));
+        self.give_up(index, id, None, now);
     }
 
     /// Takes out of an attempt the pods that the watch shows as bound: by a Binding that got no

@@ -1,4 +1,5 @@
-//! Completes what pods and templates state with what other objects say, and does so again when those change.
+//! Completes what pods and templates state with what their claims and kube-scheduler say, and does so again when
+//! that changes.
 
 use std::sync::Arc;
 
@@ -10,7 +11,8 @@ use thorq_runtime::write::Kind;
 use super::Index;
 use super::changes::Scope;
 use super::claims::{ClaimKey, ClaimUpdate};
-use crate::records::{JobRecord, Needs, PodRecord, Shared};
+use super::refusals::PodKind;
+use crate::records::{JobKey, JobRecord, Needs, PodRecord, Shared};
 
 /// A pod, or a job that has templates.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -81,14 +83,19 @@ impl Index {
     }
 
     pub(super) fn needs_of_pod(&mut self, pod: &PodRecord) -> Arc<Needs> {
-        let is_of_gang = pod.admitted.as_ref().is_some_and(|admitted| admitted.admission.gang_size > 1);
-        self.completed(pod, is_of_gang)
+        let Some(admitted) = &pod.admitted else { return self.completed(pod, false, None) };
+        // What a pod was refused does not matter once it has a node.
+        let may_be_refused = pod.node.is_none() && self.refusals.contains_key(&admitted.job);
+        let kind = if may_be_refused { PodKind::of(pod) } else { None };
+        self.completed(pod, admitted.admission.gang_size > 1, kind.map(|kind| (&admitted.job, kind)))
     }
 
     /// Completes its templates, also those for its fallback queues.
     pub(super) fn complete_job(&mut self, job: &mut JobRecord) {
+        let is_workload = job.is_workload();
         for set in job.pod_sets.iter_mut().flatten() {
-            let needs = self.completed(&set.template, job.admission.gang_size > 1);
+            let kind = PodKind(job.target.uid.clone(), is_workload.then(|| set.name.clone()));
+            let needs = self.completed(&set.template, job.admission.gang_size > 1, Some((&job.key, kind)));
             if needs != set.template.needs {
                 Arc::make_mut(&mut set.template).needs = needs;
             }
@@ -96,12 +103,19 @@ impl Index {
         job.fallbacks.iter_mut().for_each(|fallback| self.complete_job(Arc::make_mut(fallback)));
     }
 
-    fn completed(&mut self, pod: &PodRecord, is_of_gang: bool) -> Arc<Needs> {
-        if pod.claims.is_empty() {
+    fn completed(
+        &mut self,
+        pod: &PodRecord,
+        is_of_gang: bool,
+        kind: Option<(&JobKey, PodKind)>,
+    ) -> Arc<Needs> {
+        let refused = kind.and_then(|(job, kind)| self.refusals.get(job)?.of(&kind));
+        if pod.claims.is_empty() && refused.is_none() {
             return pod.stated.clone();
         }
         let mut needs = Needs::clone(&pod.stated);
         self.claims.add_to(&mut needs, pod, is_of_gang);
+        refused.inspect(|refused| refused.add_to(&mut needs));
         self.dependents.needs.share(needs)
     }
 }

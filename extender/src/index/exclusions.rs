@@ -24,6 +24,8 @@ enum Subject {
     Term(PodTerm),
     /// The pods that share the claim of this name go on one node.
     SharedDevices(String),
+    /// thorq's pods that claim devices carry it, once any pod needs a node's devices to itself.
+    AnyDevices,
 }
 
 #[derive(Default)]
@@ -54,6 +56,9 @@ impl Exclusions {
     /// Takes in a pod's terms, and says whether one is new.
     pub fn add_terms(&mut self, needs: &Needs) -> bool {
         let before = self.len();
+        if needs.needs_devices_alone {
+            self.subjects.insert(Subject::AnyDevices);
+        }
         for term in &needs.terms {
             let (key, is_new) = self.subjects.insert_full(Subject::Term(term.clone()));
             if !is_new {
@@ -73,10 +78,14 @@ impl Exclusions {
     /// The keys of the terms that cover `pod`.
     pub fn terms_covering(&self, pod: &PodRecord) -> impl Iterator<Item = u32> {
         let labelled = pod.labels.iter().filter_map(|(name, value)| self.by_label.get(name)?.get(value));
-        labelled.flatten().chain(&self.unlabelled).copied().filter(|&key| {
+        let terms = labelled.flatten().chain(&self.unlabelled).copied().filter(|&key| {
             matches!(&self.subjects[key as usize],
                 Subject::Term(term) if term.covers(&pod.target.key.namespace, &pod.labels))
-        })
+        });
+        let is_ours = pod.admitted.is_some() || pod.needs.is_declared;
+        let is_device_user = is_ours && pod.uses_devices() && !pod.needs.needs_devices_alone;
+        let devices = if is_device_user { self.subjects.get_index_of(&Subject::AnyDevices) } else { None };
+        terms.chain(devices.map(|key| key as u32))
     }
 
     /// The parts that `pod` has.
@@ -96,6 +105,9 @@ impl Exclusions {
             // A port on one address clashes with the same on that address, and with the same on all.
             add(key_of(on(None)), true, false);
             add(key_of(on(port.ip.clone())), true, true);
+        }
+        if pod.needs.needs_devices_alone {
+            add(key_of(Subject::AnyDevices), false, true);
         }
         if let Some(claim) = &pod.needs.shared_devices {
             add(key_of(Subject::SharedDevices(claim.clone())), true, true);

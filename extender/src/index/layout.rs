@@ -49,6 +49,8 @@ pub struct Lacking {
     pub resources: HashMap<ShapeId, String>,
     /// For each shape that a taint or a node's state keeps off nodes, those nodes.
     pub barred: HashMap<ShapeId, Arc<BarredNodes>>,
+    /// For each shape that leaves out nodes which kube-scheduler has refused, what it said.
+    pub refusals: HashMap<ShapeId, Arc<str>>,
     /// How many nodes are cordoned, not ready or being deleted.
     pub unusable_nodes: usize,
     /// For each limit that stands for a ResourceQuota, that quota's name.
@@ -156,6 +158,7 @@ impl ClusterLayout {
                     }
                 }
                 in_pools.push(shape);
+                lacking.refusals.extend(needs.refusal.clone().map(|why| (id, why)));
                 let barred = nodes.barred_to(&rules);
                 if !barred.is_empty() {
                     lacking.barred.insert(id, barred);

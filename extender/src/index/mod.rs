@@ -23,6 +23,7 @@ mod preemption;
 mod prices;
 mod proposals;
 mod quotas;
+mod refusals;
 mod rosters;
 mod runs;
 mod slots;
@@ -43,6 +44,7 @@ use jiff::Timestamp;
 pub use layout::Lacking;
 pub use ledgers::Stored;
 pub use member::walltime_of;
+pub use refusals::Answer;
 pub use rosters::{BookedSlots, JobDetails};
 use thorq_crds::catalog::Entry;
 use thorq_crds::placement::NodeFacts;
@@ -75,6 +77,7 @@ pub struct Index {
     jobs: HashMap<(Kind, Key), Arc<JobRecord>>,
     claims: claims::Claims,
     dependents: completing::Dependents,
+    refusals: HashMap<JobKey, refusals::Refusals>,
     quotas: quotas::QuotaLimits,
     long_lived: long_lived::OtherPods,
     histories: histories::Histories,
@@ -297,9 +300,9 @@ impl Index {
     }
 
     fn close_roster_if_empty(&mut self, key: &JobKey) {
-        if let Some(id) = self.rosters.close_if_empty(key)
-            && self.changes.are_listed()
-        {
+        let Some(id) = self.rosters.close_if_empty(key) else { return };
+        self.refusals.remove(key);
+        if self.changes.are_listed() {
             self.changes.removed.push(id);
         }
     }

@@ -37,6 +37,10 @@ pub struct Needs {
     pub rules: NodeRules,
     pub ports: Vec<HostPort>,
     pub terms: Vec<PodTerm>,
+    /// What kube-scheduler said, if its rules leave out nodes that were refused.
+    pub refusal: Option<Arc<str>>,
+    /// It goes on no node with another of thorq's pods that claims devices.
+    pub needs_devices_alone: bool,
     /// The pod does not exist yet. When it is created it will get the tolerations that its pool has then.
     pub is_declared: bool,
 }
@@ -149,6 +153,10 @@ impl PodRecord {
     pub fn attempt(&self) -> Option<&AttemptStamp> {
         let recorded = if self.node.is_some() { self.admitted.as_ref()?.recorded.as_ref() } else { None };
         self.booking.as_ref().or(recorded).map(|booking| &*booking.attempt)
+    }
+
+    pub fn uses_devices(&self) -> bool {
+        self.claims.iter().any(ClaimRef::is_for_devices)
     }
 
     /// What kube-scheduler last said, if it found no node.

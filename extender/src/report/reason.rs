@@ -135,6 +135,11 @@ impl Reason {
             let cost = Cost::from_f64(needed(id) as f64 / 1e6);
             return Some(Self::Budget { words: limit(id).words, cost, standing: Box::new(standing) });
         }
+        if let Obstacle::NoNodeFits | Obstacle::NoKnownStart(_) = obstacle
+            && let Some(why) = job.pods.iter().find_map(|set| lacking.refusals.get(&set.shape))
+        {
+            return Some(Self::PlacementFailed(why.to_string()));
+        }
         Some(match obstacle {
             Obstacle::NoNodeFits => {
                 let can_be_split = !matches!(state.job(wait.job)?.observed.terms.gang, Gang::OfWorkload(_));

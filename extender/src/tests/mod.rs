@@ -11,6 +11,7 @@ mod ownership;
 mod pod_terms;
 mod preemption;
 mod quotas;
+mod refusals;
 mod repairs;
 mod room;
 mod same_as_replay;

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 pub use api_server::{ApiServer, cpus_of, is_finished, is_live, job_of, node_of};
 use jiff::{SignedDuration, Timestamp};
+use k8s_openapi::api::core::v1::Pod;
 pub use replica::{Replica, Watch};
 use thorq_crds::api::{self, alias};
 use thorq_runtime::write::{Kind, Target};
@@ -35,6 +36,8 @@ pub enum Fate {
     AnswerLost,
 }
 
+pub type Rule = dyn Fn(&Pod, &str, &ApiServer) -> bool;
+
 pub struct World {
     pub now: Timestamp,
     pub api: ApiServer,
@@ -46,6 +49,8 @@ pub struct World {
     pub fate: Box<dyn FnMut(&Write) -> Fate>,
     /// The pods that kube-scheduler keeps between `filter` and `bind`, as while it waits for a volume.
     pub preparing: BTreeSet<String>,
+    /// A rule of kube-scheduler's that thorq cannot see: whether it offers a node to a pod.
+    pub offers: Box<Rule>,
     /// kube-scheduler's open `bind` calls, by pod.
     calls: BTreeMap<String, oneshot::Receiver<Result<(), String>>>,
     /// When it will next try each pod that it has failed to schedule.
@@ -67,6 +72,7 @@ impl World {
             writes: VecDeque::new(),
             fate: Box::new(|_| Fate::Arrives),
             preparing: BTreeSet::new(),
+            offers: Box::new(|_, _, _| true),
             calls: BTreeMap::new(),
             retries: BTreeMap::new(),
         }
@@ -140,7 +146,7 @@ impl World {
             self.retries.insert(pod, now + SCHEDULER_BACKOFF);
         }
         self.retries.retain(|pod, _| self.api.pods.get(pod).is_some_and(|pod| node_of(pod).is_none()));
-        let (offered, mut is_busy): (Arc<[_]>, _) = (self.api.schedulable_nodes().collect(), false);
+        let mut is_busy = false;
         for (name, pod) in &self.api.pods {
             let is_gated = pod.spec.as_ref().unwrap().scheduling_gates.is_some();
             let is_due = !self.calls.contains_key(name) && self.retries.get(name).is_none_or(|&at| at <= now);
@@ -148,9 +154,11 @@ impl World {
                 continue;
             }
             is_busy = true;
+            let offered: Arc<[_]> =
+                self.api.schedulable_nodes().filter(|node| (self.offers)(pod, node, &self.api)).collect();
             let (planner, pod) = (&mut self.replicas[0].planner, Target::new(Kind::Pod, &pod.metadata));
             let (reply, mut verdict) = oneshot::channel();
-            planner.handle(Message::Filter { pod: pod.clone(), offered: offered.clone(), reply }, now);
+            planner.handle(Message::Filter { pod: pod.clone(), offered, reply }, now);
             if let (Ok(Verdict::Use(node)), false) = (verdict.try_recv(), self.preparing.contains(name)) {
                 let (reply, call) = oneshot::channel();
                 planner.handle(Message::Bind { pod, node, reply }, now);
