@@ -6,7 +6,7 @@ use thorq_e2e::harness::{Site, wait_until};
 use crate::{SIMULATED, has, own_site, site};
 
 /// Plays the kubelet, which lets the pods that `job` has on nodes go.
-fn let_pods_go(site: &Site, job: &str) {
+pub fn let_pods_go(site: &Site, job: &str) {
     site.kubectl(&format!(
         "delete pods -l job={job} --field-selector spec.nodeName!= --grace-period=0 --force"
     ))
