@@ -71,6 +71,15 @@ impl Tenants {
     }
 }
 
+/// 5,000 nodes are in 5 zones, 25 blocks and 250 racks.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Racks {
+    Unlabelled,
+    Labelled,
+    /// Every gang must be within one: those of 2 and 10 pods a rack, of 24 a block, and of 40 a zone.
+    Required,
+}
+
 struct Cluster {
     tenants: Tenants,
     planner: Planner,
@@ -79,6 +88,8 @@ struct Cluster {
     nodes: usize,
     /// The pods of each job that runs.
     running: Vec<Vec<Key>>,
+    /// Whether nodes have labels for a topology, and what gangs ask of it.
+    racks: Racks,
     /// How many the last pass asked for.
     writes: usize,
 }
@@ -88,10 +99,15 @@ fn key(name: &str) -> Key {
 }
 
 impl Cluster {
-    /// Each node runs 10 pods, and 20 more wait for each.
     fn new(nodes: usize, tenants: Tenants) -> Self {
+        Self::with_racks(nodes, tenants, Racks::Unlabelled)
+    }
+
+    /// Each node runs 10 pods, and 20 more wait for each.
+    fn with_racks(nodes: usize, tenants: Tenants, racks: Racks) -> Self {
         let mut cluster = Self {
             tenants,
+            racks,
             planner: Planner::default(),
             reader: PodReader::default(),
             now: Timestamp::now(),
@@ -102,8 +118,10 @@ impl Cluster {
         for (name, spec) in tenants.projects() {
             cluster.declare_project(&name, &spec);
         }
-        for name in (0..nodes).map(|nth| format!("node-{nth}")) {
-            let node = json!({"metadata": {"name": name}, "status": {"allocatable": {"cpu": 26, "memory": "256Gi", "pods": 110}}});
+        for (nth, name) in (0..nodes).map(|nth| (nth, format!("node-{nth}"))) {
+            let labels = (racks != Racks::Unlabelled)
+                .then(|| json!({"zone": (nth / 1000).to_string(), "block": (nth / 200).to_string(), "rack": (nth / 20).to_string()}));
+            let node = json!({"metadata": {"name": name, "labels": labels}, "status": {"allocatable": {"cpu": 26, "memory": "256Gi", "pods": 110}}});
             cluster.tell(Message::Update(Update::Node(
                 key(&name),
                 Some(NodeFacts::of(&from_value(node).unwrap())),
@@ -126,7 +144,13 @@ impl Cluster {
         let (team, user) = self.tenants.team_and_user(job);
         let queue = json!({"name": "q", "workers": 99, "workersPerPod": 1, "milliCpus": 8000, "memory": 1u64 << 35,
             "rowMemory": 1, "workerHour": 1, "jobHour": 0, "spillPenalty": 1});
-        let admission = json!({"submitted": self.now - SignedDuration::from_millis(job as i64), "submitter": format!("user-{user}"), "queue": queue,
+        let label = match size {
+            ..=10 => "rack",
+            11..=24 => "block",
+            _ => "zone",
+        };
+        let within = (self.racks == Racks::Required && size > 1).then(|| json!({"label": label}));
+        let admission = json!({"within": within, "submitted": self.now - SignedDuration::from_millis(job as i64), "submitter": format!("user-{user}"), "queue": queue,
             "pool": "p", "walltimeSec": 600 + job * 37 % 20_000, "walltimeStated": true, "enforce": "Never", "gangSize": size,
             "container": "a", "gang": format!("gang-{job}"), "volunteer": "restart"});
         let cpus = if node.is_some() { 2500 } else { 1500 + 20 * shape };
@@ -320,13 +344,45 @@ fn compare_preemption() {
     }
 }
 
-/// An argument chooses one part: `policies`, `tenants` or `preemption`.
+fn compare_topologies() {
+    println!("The same pass with three levels of topology. Target: {TARGET:?}");
+    println!(
+        "{:<20} {:<22} {:>9} {:>7} {:>13} {:>16}",
+        "POLICY", "CASE", "PASS", "", "WITH REASONS", "AN URGENT GANG"
+    );
+    let levels = json!(["zone", "block", "rack"]);
+    for policy in ["EASY_BACKFILL", "ADAPTIVE_BACKFILL"] {
+        for (case, racks, topology) in [
+            ("no topology", Racks::Unlabelled, &json!([])),
+            ("three levels", Racks::Labelled, &levels),
+            ("every gang has within", Racks::Required, &levels),
+        ] {
+            let mut cluster = Cluster::with_racks(5000, Tenants::Flat, racks);
+            let preemption = json!({"reasons": ["Priority"], "patience": "0s"});
+            cluster.set_pool(json!({"policy": policy, "topology": topology, "preemption": preemption}));
+            let (pass, with_reasons) = (cluster.after_ends(21, 0), cluster.after_ends(5, 1));
+            let preempting = |round: usize| {
+                let first = 1_000_000 + 10 * round;
+                (first..first + 10).for_each(|nth| drop(cluster.add_pod(nth, first, 10, "highest")));
+                cluster.pass(0)
+            };
+            let urgent = median((0..21).map(preempting).collect());
+            let verdict = if pass < TARGET { "met" } else { "MISSED" };
+            println!(
+                "{policy:<20} {case:<22} {pass:>9.1?} {verdict:>7} {with_reasons:>13.0?} {urgent:>16.1?}"
+            );
+        }
+    }
+}
+
+/// An argument chooses one part: `policies`, `tenants`, `preemption` or `topology`.
 fn main() {
     let chosen = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
     for (name, part) in [
         ("policies", compare_policies as fn()),
         ("tenants", compare_tenants),
         ("preemption", compare_preemption),
+        ("topology", compare_topologies),
     ] {
         if chosen.as_deref().is_none_or(|chosen| chosen == name) {
             part();
