@@ -11,7 +11,7 @@ use thorq_runtime::write::Kind;
 use super::Index;
 use super::changes::Scope;
 use super::claims::{ClaimKey, ClaimUpdate};
-use super::refusals::PodKind;
+use super::refusals::SimilarPods;
 use crate::records::{JobKey, JobRecord, Needs, PodRecord, Shared};
 
 /// A pod, or a job that has templates.
@@ -86,7 +86,7 @@ impl Index {
         let Some(admitted) = &pod.admitted else { return self.completed(pod, false, None) };
         // What a pod was refused does not matter once it has a node.
         let may_be_refused = pod.node.is_none() && self.refusals.contains_key(&admitted.job);
-        let kind = if may_be_refused { PodKind::of(pod) } else { None };
+        let kind = if may_be_refused { SimilarPods::of(pod) } else { None };
         self.completed(pod, admitted.admission.gang_size > 1, kind.map(|kind| (&admitted.job, kind)))
     }
 
@@ -94,7 +94,7 @@ impl Index {
     pub(super) fn complete_job(&mut self, job: &mut JobRecord) {
         let is_workload = job.is_workload();
         for set in job.pod_sets.iter_mut().flatten() {
-            let kind = PodKind(job.target.uid.clone(), is_workload.then(|| set.name.clone()));
+            let kind = SimilarPods(job.target.uid.clone(), is_workload.then(|| set.name.clone()));
             let needs = self.completed(&set.template, job.admission.gang_size > 1, Some((&job.key, kind)));
             if needs != set.template.needs {
                 Arc::make_mut(&mut set.template).needs = needs;
@@ -107,7 +107,7 @@ impl Index {
         &mut self,
         pod: &PodRecord,
         is_of_gang: bool,
-        kind: Option<(&JobKey, PodKind)>,
+        kind: Option<(&JobKey, SimilarPods)>,
     ) -> Arc<Needs> {
         let refused = kind.and_then(|(job, kind)| self.refusals.get(job)?.of(&kind));
         if pod.claims.is_empty() && refused.is_none() {
@@ -115,7 +115,9 @@ impl Index {
         }
         let mut needs = Needs::clone(&pod.stated);
         self.claims.add_to(&mut needs, pod, is_of_gang);
-        refused.inspect(|refused| refused.add_to(&mut needs));
+        if let Some(refused) = refused {
+            refused.add_to(&mut needs);
+        }
         self.dependents.needs.share(needs)
     }
 }

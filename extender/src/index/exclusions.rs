@@ -56,7 +56,7 @@ impl Exclusions {
     /// Takes in a pod's terms, and says whether one is new.
     pub fn add_terms(&mut self, needs: &Needs) -> bool {
         let before = self.len();
-        if needs.needs_devices_alone {
+        if needs.avoids_device_users {
             self.subjects.insert(Subject::AnyDevices);
         }
         for term in &needs.terms {
@@ -83,7 +83,7 @@ impl Exclusions {
                 Subject::Term(term) if term.covers(&pod.target.key.namespace, &pod.labels))
         });
         let is_ours = pod.admitted.is_some() || pod.needs.is_declared;
-        let is_device_user = is_ours && pod.uses_devices() && !pod.needs.needs_devices_alone;
+        let is_device_user = is_ours && pod.uses_devices() && !pod.needs.avoids_device_users;
         let devices = if is_device_user { self.subjects.get_index_of(&Subject::AnyDevices) } else { None };
         terms.chain(devices.map(|key| key as u32))
     }
@@ -106,7 +106,7 @@ impl Exclusions {
             add(key_of(on(None)), true, false);
             add(key_of(on(port.ip.clone())), true, true);
         }
-        if pod.needs.needs_devices_alone {
+        if pod.needs.avoids_device_users {
             add(key_of(Subject::AnyDevices), false, true);
         }
         if let Some(claim) = &pod.needs.shared_devices {

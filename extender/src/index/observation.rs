@@ -310,7 +310,7 @@ impl Observer<'_> {
         if let Some(keyword) = declared_pool.spec.excluding_keyword(&project.share) {
             return Some(Blocker::Excluded { pool: pool.into(), keyword: keyword.into() });
         }
-        // One that would stop waiting for a domain anyway does so at once.
+        // With `within-wait` it is not blocked, and may start anywhere.
         if let Some(WithinLabel { label, wait_sec: None }) = &admission.within
             && declared_pool.spec.level_named(label).is_none()
         {

@@ -20,9 +20,9 @@ const LONGEST_MEMORY: SignedDuration = SignedDuration::from_hours(6);
 
 /// Pods that are made from one template, and so are refused alike: a task's UID, and a workload's pod set.
 #[derive(Clone, PartialEq, Eq, Hash)]
-pub struct PodKind(pub Arc<str>, pub Option<String>);
+pub struct SimilarPods(pub Arc<str>, pub Option<String>);
 
-impl PodKind {
+impl SimilarPods {
     pub fn of(pod: &PodRecord) -> Option<Self> {
         let admitted = pod.admitted.as_ref()?;
         let task = admitted.job_uid().map_or_else(|| pod.target.uid.clone(), Arc::from);
@@ -38,9 +38,9 @@ pub enum Answer {
     Offered(Arc<[Arc<str>]>),
 }
 
-/// Those of one job.
+/// What one job has been refused.
 pub struct Refusals {
-    by_kind: HashMap<PodKind, Refused>,
+    by_kind: HashMap<SimilarPods, Refused>,
     memory: SignedDuration,
     review_at: Timestamp,
 }
@@ -49,14 +49,14 @@ pub struct Refusals {
 pub struct Refused {
     nodes: NodeNames,
     /// Those, and the ones that kube-scheduler has offered again since.
-    ever: BTreeSet<Arc<str>>,
+    ever_refused: BTreeSet<Arc<str>>,
     /// They may have lacked devices that the planner cannot count.
-    needs_devices_alone: bool,
+    avoids_device_users: bool,
     why: Arc<str>,
 }
 
 impl Refusals {
-    pub fn of(&self, kind: &PodKind) -> Option<&Refused> {
+    pub fn of(&self, kind: &SimilarPods) -> Option<&Refused> {
         self.by_kind.get(kind)
     }
 }
@@ -67,7 +67,7 @@ impl Refused {
             needs.rules.confine(Confinement::Except(self.nodes.clone()));
             needs.refusal = Some(self.why.clone());
         }
-        needs.needs_devices_alone = self.needs_devices_alone;
+        needs.avoids_device_users = self.avoids_device_users;
     }
 }
 
@@ -84,7 +84,7 @@ impl Index {
         let mut by_kind = HashMap::<_, Vec<_>>::default();
         for (pod, answer) in answers.iter().filter_map(|(pod, answer)| Some((self.pod(pod)?.clone(), answer)))
         {
-            PodKind::of(&pod)
+            SimilarPods::of(&pod)
                 .into_iter()
                 .for_each(|kind| by_kind.entry(kind).or_default().push((pod.clone(), answer)));
         }
@@ -99,10 +99,10 @@ impl Index {
             let refusals = self.refusals.entry(job.clone()).or_insert_with(fresh);
             refusals.review_at = now + refusals.memory;
             let refused = refusals.by_kind.entry(kind).or_default();
-            is_news |=
-                !nodes.is_subset(&refused.ever) || !contested.is_empty() && !refused.needs_devices_alone;
-            refused.needs_devices_alone |= !contested.is_empty();
-            refused.ever.extend(nodes.iter().cloned());
+            is_news |= !nodes.is_subset(&refused.ever_refused)
+                || !contested.is_empty() && !refused.avoids_device_users;
+            refused.avoids_device_users |= !contested.is_empty();
+            refused.ever_refused.extend(nodes.iter().cloned());
             Arc::make_mut(&mut refused.nodes.0).extend(nodes);
             refused.why = why.into();
         }
@@ -146,7 +146,7 @@ impl Index {
     /// kube-scheduler keeps trying a pod that it has once seen. A node that it offers is no longer refused.
     pub fn note_offer(&mut self, pod: &Target, offered: &[Arc<str>]) {
         let Some(pod) = self.pod(pod).filter(|pod| pod.needs.refusal.is_some()).cloned() else { return };
-        let Some((admitted, kind)) = pod.admitted.as_ref().zip(PodKind::of(&pod)) else { return };
+        let Some((admitted, kind)) = pod.admitted.as_ref().zip(SimilarPods::of(&pod)) else { return };
         let refused = self.refusals.get_mut(&admitted.job).and_then(|all| all.by_kind.get_mut(&kind));
         if let Some(Refused { nodes: NodeNames(nodes), .. }) = refused
             && offered.iter().any(|node| nodes.contains(node))

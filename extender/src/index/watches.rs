@@ -67,8 +67,8 @@ pub fn updates(client: &Client, namespace: &str, kinds: Kinds) -> BoxStream<'sta
     merged(watches)
 }
 
-/// A pod waits for a volume's claim that is not known, so that watch is needed. Without the others, more is left
-/// to kube-scheduler.
+/// Many jobs would wait for a PersistentVolumeClaim that is not known, so that watch is needed. The others go on
+/// with what was last seen.
 fn watches_of_claims(client: &Client) -> [Source<Update>; 6] {
     fn source<T: 'static>(
         resource: &'static str,

@@ -40,7 +40,7 @@ pub struct Needs {
     /// What kube-scheduler said, if its rules leave out nodes that were refused.
     pub refusal: Option<Arc<str>>,
     /// It goes on no node with another of thorq's pods that claims devices.
-    pub needs_devices_alone: bool,
+    pub avoids_device_users: bool,
     /// The pod does not exist yet. When it is created it will get the tolerations that its pool has then.
     pub is_declared: bool,
 }

@@ -9,7 +9,7 @@ use k8s_openapi::api::resource::v1::ResourceSliceSpec;
 use thorq_crds::placement::NodeNames;
 use thorq_crds::requests::Amounts;
 
-use super::selectors::Judge;
+use super::selectors::DeviceFilter;
 use crate::records::{DeviceClass, Selectors};
 
 /// Users' own selectors get so much of the planner's time between two of its steps. Those that it does not
@@ -133,7 +133,7 @@ impl Inventory {
             let (began, slices) = (Instant::now(), current_slices(&self.slices));
             let is_in_time = || time_limit.is_none_or(|limit| began.elapsed() < limit);
             matches.total =
-                Judge::with(&selectors, |judge| matches.count(judge, &slices, is_in_time)).flatten();
+                DeviceFilter::with(&selectors, |filter| matches.count(filter, &slices, is_in_time)).flatten();
             self.time_spent += time_limit.map_or(Duration::ZERO, |_| began.elapsed());
         }
         matches.total.as_mut()
@@ -144,14 +144,14 @@ impl Matches {
     /// None if the time runs out. The slices that have been judged until then need not be again.
     fn count(
         &mut self,
-        judge: &Judge,
+        filter: &DeviceFilter,
         slices: &[(&Arc<str>, &ResourceSliceSpec)],
         is_in_time: impl Fn() -> bool,
     ) -> Option<Supply> {
         let mut supply = Supply::default();
         for &(name, slice) in slices {
             if !self.in_slices.contains_key(name) {
-                self.in_slices.insert(name.clone(), nodes_of_matches(judge, slice, &is_in_time)?);
+                self.in_slices.insert(name.clone(), nodes_of_matches(filter, slice, &is_in_time)?);
             }
             for node in &self.in_slices[name] {
                 match node {
@@ -165,7 +165,7 @@ impl Matches {
 }
 
 fn nodes_of_matches(
-    judge: &Judge,
+    filter: &DeviceFilter,
     slice: &ResourceSliceSpec,
     is_in_time: impl Fn() -> bool,
 ) -> Option<Vec<Option<Arc<str>>>> {
@@ -174,9 +174,10 @@ fn nodes_of_matches(
         if !is_in_time() {
             return None;
         }
-        if judge.may_match(&slice.driver, device) {
+        if filter.may_match(&slice.driver, device) {
             let node = of_slice.clone().or(device.node_name.as_deref().map(Arc::from));
-            nodes.push(node.filter(|_| device.allow_multiple_allocations != Some(true)));
+            let can_be_shared = device.allow_multiple_allocations == Some(true);
+            nodes.push(if can_be_shared { None } else { node });
         }
     }
     Some(nodes)

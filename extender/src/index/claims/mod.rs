@@ -77,7 +77,7 @@ fn replace<K: Eq + std::hash::Hash, V>(map: &mut HashMap<K, V>, key: K, value: O
 }
 
 /// The node on which `claim` has devices that count for no pod.
-fn unused_on(claim: &DeviceClaim) -> Option<Arc<str>> {
+fn node_of_unused(claim: &DeviceClaim) -> Option<Arc<str>> {
     let allocation =
         claim.allocation.as_ref().filter(|each| each.first_user.is_none() && !claim.is_owned_by_a_pod)?;
     allocation.nodes.as_ref()?.only_node().map(Arc::from)
@@ -118,8 +118,8 @@ impl Claims {
         let allocation = claim.as_ref().and_then(|claim| claim.allocation.as_ref());
         let is_preparing = allocation.is_some_and(|allocation| allocation.has_binding_conditions);
         self.note_preparation(ClaimKey::Devices(key.clone()), is_preparing, now);
-        let after = claim.as_ref().and_then(unused_on);
-        let before = replace(&mut self.device_claims, key.clone(), claim).as_ref().and_then(unused_on);
+        let after = claim.as_ref().and_then(node_of_unused);
+        let before = replace(&mut self.device_claims, key.clone(), claim).as_ref().and_then(node_of_unused);
         if let Some(node) = &before
             && let Some(keys) = self.unused.get_mut(node)
             && keys.remove(key)

@@ -15,22 +15,25 @@ struct Claimant<'a> {
     is_of_gang: bool,
     /// It is kept to where its own volumes and devices are. A pod's shape may stand for others too: a bound pod's for
     /// its replacement, and that of a workload's pod for its whole set.
-    follows_its_own: bool,
+    is_kept_to_own_claims: bool,
 }
 
 impl Claims {
     /// `pod` may be a template, or another scheduler's.
     pub fn add_to(&mut self, needs: &mut Needs, pod: &PodRecord, is_of_gang: bool) {
-        let is_own_shape = pod.admitted.as_ref().is_some_and(|admitted| admitted.admission.part.is_none());
-        let claimant = Claimant { pod, is_of_gang, follows_its_own: is_own_shape && pod.node.is_none() };
+        let is_outside_a_workload =
+            pod.admitted.as_ref().is_some_and(|admitted| admitted.admission.part.is_none());
+        let claimant =
+            Claimant { pod, is_of_gang, is_kept_to_own_claims: is_outside_a_workload && pod.node.is_none() };
         for claim in &pod.claims {
             let missing = match claim {
                 ClaimRef::SharedVolume(name) => self.add_shared_volume(needs, &claimant, name),
                 ClaimRef::OwnVolume(name) => {
-                    let claim = self.volume_claims.get(&pod.target.key.sibling(name));
-                    claim
-                        .filter(|_| claimant.follows_its_own)
-                        .inspect(|claim| self.keep_to_volume(needs, claim));
+                    if claimant.is_kept_to_own_claims
+                        && let Some(claim) = self.volume_claims.get(&pod.target.key.sibling(name))
+                    {
+                        self.keep_to_volume(needs, claim);
+                    }
                     None
                 }
                 _ if !self.inventory.is_in_use() => None,
@@ -44,7 +47,7 @@ impl Claims {
         requests::add(&mut needs.requests, needs.claimed.clone());
     }
 
-    /// Like the other two, it returns the claim if that is missing.
+    /// Returns the kind and the name of the claim if that is missing, as the functions for devices do.
     fn add_shared_volume(&self, needs: &mut Needs, claimant: &Claimant, name: &str) -> Option<String> {
         match self.volume_claims.get(&claimant.pod.target.key.sibling(name)) {
             None => return Some(format!("PersistentVolumeClaim {name}")),
@@ -101,7 +104,7 @@ impl Claims {
         match (made.and_then(|claim| claim.allocation.as_ref()), requests) {
             (Some(allocation), _) => {
                 add_allocated(needs, allocation, &mut self.inventory);
-                if claimant.follows_its_own {
+                if claimant.is_kept_to_own_claims {
                     keep_to_devices(needs, allocation);
                 }
             }

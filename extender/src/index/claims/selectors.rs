@@ -10,7 +10,7 @@ use kube_cel::KubeCelExt;
 const STACK_BYTES: usize = 256 << 20;
 
 /// Some selectors, ready to be run.
-pub struct Judge {
+pub struct DeviceFilter {
     /// Those that could be compiled.
     programs: Vec<Program>,
     functions: Context<'static>,
@@ -18,8 +18,8 @@ pub struct Judge {
     to_version: Program,
 }
 
-impl Judge {
-    /// Does `work` with a judge of `selectors`, on a thread that has the stack for it. None if that fails.
+impl DeviceFilter {
+    /// Does `work` with a filter of `selectors`, on a thread that has the stack for it. None if that fails.
     pub fn with<T: Send>(selectors: &[String], work: impl FnOnce(&Self) -> T + Send) -> Option<T> {
         std::thread::scope(|scope| {
             let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
