@@ -219,3 +219,12 @@ fn a_gang_keeps_its_room_while_a_volume_is_made_but_not_for_ever() {
         assert_eq!(world.nodes_of("rival").is_empty(), keeps_its_room);
     }
 }
+
+#[test]
+fn a_claim_is_not_planned_on_a_node_that_has_the_resource_from_a_device_plugin() {
+    let class = device_class().replace("spec: {", "spec: {extendedResourceName: example.com/gpu, ");
+    let nodes = site(&[0, 2]).replacen("pods: '110'", "pods: '110', example.com/gpu: '1'", 1);
+    let mut world = World::new(&(nodes + &class));
+    start(&mut world, ["a", "b", "c"].map(|name| one_device(name, HOUR)));
+    assert_eq!(["a", "b", "c"].map(|job| world.nodes_of(job).concat()), ["2a", "2a", ""]);
+}

@@ -131,8 +131,10 @@ fn add_requested(needs: &mut Needs, requests: &[DeviceRequest], inventory: &mut 
         let Some(resource) = inventory.resource_of(&request.class) else { continue };
         let supply = inventory.supply(&request.class, &request.selectors);
         let count = request.count.or_else(|| supply.as_ref().map(|supply| supply.fewest())).unwrap_or(1);
-        if let Some(supply) = supply.filter(|_| !request.selectors.is_empty()) {
-            needs.rules.confine(Confinement::Only(supply.nodes_with(count)));
+        // A node whose device plugin offers the same resource cannot meet a claim.
+        if let Some(supply) = supply {
+            let least = if request.selectors.is_empty() { 1 } else { count };
+            needs.rules.confine(Confinement::Only(supply.nodes_with(least)));
         }
         requests::add(&mut needs.claimed, [(resource, count)].into());
     }
