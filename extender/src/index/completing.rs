@@ -10,9 +10,9 @@ use thorq_runtime::write::Kind;
 
 use super::Index;
 use super::changes::Scope;
-use super::claims::{ClaimKey, ClaimUpdate};
+use super::claims::{ClaimKey, ClaimUpdate, Gang};
 use super::refusals::SimilarPods;
-use crate::records::{JobKey, JobRecord, Needs, PodRecord, Shared};
+use crate::records::{ClaimRef, JobKey, JobRecord, Needs, PodRecord, Shared};
 
 /// A pod, or a job that has templates.
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -114,10 +114,28 @@ impl Index {
             return pod.stated.clone();
         }
         let mut needs = Needs::clone(&pod.stated);
-        self.claims.add_to(&mut needs, pod, is_of_gang);
+        let outside_a_workload = pod.admitted.as_ref().filter(|admitted| admitted.admission.part.is_none());
+        let roster =
+            outside_a_workload.and_then(|admitted| self.rosters.get(self.rosters.id_of(&admitted.job)?));
+        self.claims.add_to(&mut needs, pod, is_of_gang.then(|| roster.map_or(Gang::Declared, Gang::Of)));
         if let Some(refused) = refused {
             refused.add_to(&mut needs);
         }
         self.dependents.needs.share(needs)
+    }
+
+    /// Which pod of a gang its shared devices count for depends on the others.
+    pub(super) fn note_sharer(&mut self, pod: &PodRecord) {
+        if let Some(admitted) = pod.admitted.as_ref().filter(|admitted| admitted.admission.gang_size > 1)
+            && pod.claims.iter().any(|claim| matches!(claim, ClaimRef::SharedDevices(_)))
+        {
+            self.outdate_needs_of(&admitted.job);
+        }
+    }
+
+    pub(super) fn outdate_needs_of(&mut self, job: &JobKey) {
+        let Some(roster) = self.rosters.id_of(job).and_then(|id| self.rosters.get(id)) else { return };
+        let jobs = roster.jobs.iter().map(|job| Dependent::Job(job.target.kind, job.target.key.clone()));
+        self.dependents.outdated.extend(roster.pods.keys().cloned().map(Dependent::Pod).chain(jobs));
     }
 }

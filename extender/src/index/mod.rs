@@ -224,6 +224,10 @@ impl Index {
             }
             self.put_pod(Arc::new(pod));
         }
+        let new = self.pods.get(key).cloned();
+        if old.as_ref().map(|old| old.is_live()) != new.as_ref().map(|new| new.is_live()) {
+            old.iter().chain(&new).for_each(|pod| self.note_sharer(pod));
+        }
         if let Some(admitted) = old.as_ref().and_then(|old| old.admitted.as_ref()) {
             self.close_roster_if_empty(&admitted.job);
         }

@@ -11,7 +11,6 @@ use thorq_engine::job::JobId;
 use thorq_runtime::write::Target;
 
 use super::Index;
-use super::completing::Dependent;
 use crate::records::{JobKey, Needs, PodRecord};
 
 /// A job that has no reservation forgets its refusals after this long, and then after twice as long each time.
@@ -178,11 +177,5 @@ impl Index {
             forgetful.push(job.clone());
         }
         forgetful.iter().for_each(|job| self.outdate_needs_of(job));
-    }
-
-    fn outdate_needs_of(&mut self, job: &JobKey) {
-        let Some(roster) = self.rosters.id_of(job).and_then(|id| self.rosters.get(id)) else { return };
-        let jobs = roster.jobs.iter().map(|job| Dependent::Job(job.target.kind, job.target.key.clone()));
-        self.dependents.outdated.extend(roster.pods.keys().cloned().map(Dependent::Pod).chain(jobs));
     }
 }

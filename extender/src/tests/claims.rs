@@ -228,3 +228,21 @@ fn a_claim_is_not_planned_on_a_node_that_has_the_resource_from_a_device_plugin()
     start(&mut world, ["a", "b", "c"].map(|name| one_device(name, HOUR)));
     assert_eq!(["a", "b", "c"].map(|job| world.nodes_of(job).concat()), ["2a", "2a", ""]);
 }
+
+#[test]
+fn a_gangs_named_claim_needs_free_devices_and_quota_before_it_is_allocated() {
+    let claim = dra("ResourceClaim", "ours", &format!("spec: {}", request("count: 2")));
+    let quota =
+        resource("ProjectShare", "s", &format!("namespaces: [ns], quotas: [{{resource: {GPU}, limit: 2}}]"));
+    let spec = json!({"resourceClaims": [{"name": "c", "resourceClaimName": "ours"}]});
+    for waits_suspended in [false, true] {
+        for site in [site(&[2]), site(&[4]) + &quota] {
+            let mut world = World::new(&(site + &claim));
+            let gang = Wish { spec: spec.clone(), waits_suspended, ..Wish::job("gang", 3, 1, HOUR) };
+            start(&mut world, [one_device("first", 600), (gang, 300), one_device("behind", HOUR)]);
+            assert_eq!([world.nodes_of("gang"), world.nodes_of("behind")], [NOWHERE; 2], "{waits_suspended}");
+            world.run_for(300);
+            assert_eq!(world.nodes_of("gang"), ["1a"; 3]);
+        }
+    }
+}

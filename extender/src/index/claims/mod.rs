@@ -13,6 +13,7 @@ use thorq_crds::requests::Amounts;
 use thorq_runtime::watch::Key;
 
 pub use self::inventory::Inventory;
+pub use self::needs::Gang;
 use crate::records::{ClaimRef, DeviceClaim, DeviceClass, DeviceRequest, PodRecord, Volume, VolumeClaim};
 
 /// An object is now this, or is gone.

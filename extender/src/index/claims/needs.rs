@@ -6,13 +6,33 @@ use thorq_crds::placement::Confinement;
 use thorq_crds::requests;
 
 use super::{Claims, Inventory};
+use crate::index::rosters::Roster;
 use crate::records::{Allocation, ClaimRef, DeviceRequest, Needs, PodRecord, VolumeClaim};
+
+/// The pods that a pod must start with, and may share its claims with.
+#[derive(Clone, Copy)]
+pub enum Gang<'a> {
+    /// They are planned by their templates.
+    Declared,
+    /// They are those of this roster.
+    Of(&'a Roster),
+}
+
+impl Gang<'_> {
+    /// Whether the devices of a shared `claim` that is not allocated yet count for `pod`. They do for the last by
+    /// name, since the first gives its shape to the pods that are still to be created.
+    fn counts_for(self, claim: &str, pod: &PodRecord) -> bool {
+        let Self::Of(roster) = self else { return false };
+        let claim = ClaimRef::SharedDevices(claim.into());
+        let mut users = roster.pods.values().filter(|other| other.is_live() && other.claims.contains(&claim));
+        users.all(|other| other.target.key <= pod.target.key)
+    }
+}
 
 /// Whose claims they are.
 struct Claimant<'a> {
     pod: &'a PodRecord,
-    /// Other pods must start with it, and may share its claims.
-    is_of_gang: bool,
+    gang: Option<Gang<'a>>,
     /// It is kept to where its own volumes and devices are. A pod's shape may stand for others too: a bound pod's for
     /// its replacement, and that of a workload's pod for its whole set.
     is_kept_to_own_claims: bool,
@@ -20,11 +40,11 @@ struct Claimant<'a> {
 
 impl Claims {
     /// `pod` may be a template, or another scheduler's.
-    pub fn add_to(&mut self, needs: &mut Needs, pod: &PodRecord, is_of_gang: bool) {
+    pub fn add_to(&mut self, needs: &mut Needs, pod: &PodRecord, gang: Option<Gang>) {
         let is_outside_a_workload =
             pod.admitted.as_ref().is_some_and(|admitted| admitted.admission.part.is_none());
         let claimant =
-            Claimant { pod, is_of_gang, is_kept_to_own_claims: is_outside_a_workload && pod.node.is_none() };
+            Claimant { pod, gang, is_kept_to_own_claims: is_outside_a_workload && pod.node.is_none() };
         for claim in &pod.claims {
             let missing = match claim {
                 ClaimRef::SharedVolume(name) => self.add_shared_volume(needs, &claimant, name),
@@ -52,7 +72,7 @@ impl Claims {
         match self.volume_claims.get(&claimant.pod.target.key.sibling(name)) {
             None => return Some(format!("PersistentVolumeClaim {name}")),
             // Once it is made, it may well be reached from the nodes of the gang's other pods too.
-            Some(VolumeClaim::Provisioning(_)) if claimant.is_of_gang => {}
+            Some(VolumeClaim::Provisioning(_)) if claimant.gang.is_some() => {}
             Some(claim) => self.keep_to_volume(needs, claim),
         }
         None
@@ -71,7 +91,7 @@ impl Claims {
         confinement.into_iter().for_each(|confinement| needs.rules.confine(confinement));
     }
 
-    /// Its devices count once: for the first pod that uses them.
+    /// Its devices count once: for one pod of a gang, and once they are allocated, for the first pod that uses them.
     fn add_shared_devices(&mut self, needs: &mut Needs, claimant: &Claimant, name: &str) -> Option<String> {
         let Some(claim) = self.device_claims.get(&claimant.pod.target.key.sibling(name)) else {
             return Some(format!("ResourceClaim {name}"));
@@ -83,10 +103,14 @@ impl Claims {
                     add_allocated(needs, allocation, &mut self.inventory);
                 }
             }
-            None if claimant.is_of_gang => {
-                keep_gang_together(needs, name, &claim.requests, &mut self.inventory)
+            None => {
+                if claimant.gang.is_some() {
+                    keep_gang_together(needs, name, &claim.requests, &mut self.inventory);
+                }
+                if claimant.gang.is_none_or(|gang| gang.counts_for(name, claimant.pod)) {
+                    add_requested(needs, &claim.requests, &mut self.inventory);
+                }
             }
-            None => add_requested(needs, &claim.requests, &mut self.inventory),
         }
         None
     }
@@ -140,8 +164,7 @@ fn add_requested(needs: &mut Needs, requests: &[DeviceRequest], inventory: &mut 
     }
 }
 
-/// A gang's pods that share devices on a node must all be on that node. Which of them the devices will count for
-/// is not known yet.
+/// A gang's pods that share devices on a node must all be on that node.
 fn keep_gang_together(needs: &mut Needs, claim: &str, requests: &[DeviceRequest], inventory: &mut Inventory) {
     for request in requests {
         if let Some(supply) =
