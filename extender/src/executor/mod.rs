@@ -197,6 +197,7 @@ impl Executor {
             METRICS.starts.get_or_create(&[("how", how.into())]).inc();
             METRICS.wait_seconds.observe(now.duration_since(attempt.submitted).as_secs_f64());
         }
+        index.note_started(&attempt.job);
         self.endings.push((attempt.job, Ending::Bound));
         followers.iter().for_each(|id| self.bind_what_is_ready(index, id, now));
     }

@@ -24,7 +24,7 @@ enum Subject {
     Term(PodTerm),
     /// The pods that share the claim of this name go on one node.
     SharedDevices(String),
-    /// thorq's pods that claim devices carry it, once any pod needs a node's devices to itself.
+    /// thorq's pods that use devices carry it, once any pod needs a node's devices to itself.
     AnyDevices,
 }
 
@@ -83,8 +83,8 @@ impl Exclusions {
                 Subject::Term(term) if term.covers(&pod.target.key.namespace, &pod.labels))
         });
         let is_ours = pod.admitted.is_some() || pod.needs.is_declared;
-        let is_device_user = is_ours && pod.uses_devices() && !pod.needs.avoids_device_users;
-        let devices = if is_device_user { self.subjects.get_index_of(&Subject::AnyDevices) } else { None };
+        let is_device_user = || is_ours && pod.uses_devices() && !pod.needs.avoids_device_users;
+        let devices = self.subjects.get_index_of(&Subject::AnyDevices).filter(|_| is_device_user());
         terms.chain(devices.map(|key| key as u32))
     }
 

@@ -17,6 +17,9 @@ use crate::records::{JobKey, Needs, PodRecord};
 const FIRST_MEMORY: SignedDuration = SignedDuration::from_mins(10);
 const LONGEST_MEMORY: SignedDuration = SignedDuration::from_hours(6);
 
+/// kube-scheduler's words for a node whose free devices do not meet a pod's claims.
+const NO_FREE_DEVICES: &str = "cannot allocate all claims";
+
 /// Pods that are made from one template, and so are refused alike: a task's UID, and a workload's pod set.
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub struct SimilarPods(pub Arc<str>, pub Option<String>);
@@ -49,7 +52,7 @@ pub struct Refused {
     nodes: NodeNames,
     /// Those, and the ones that kube-scheduler has offered again since.
     ever_refused: BTreeSet<Arc<str>>,
-    /// They may have lacked devices that the planner cannot count.
+    /// They lacked devices that the planner cannot count.
     avoids_device_users: bool,
     why: Arc<str>,
 }
@@ -90,9 +93,9 @@ impl Index {
         let mut is_news = false;
         for (kind, answers) in by_kind {
             let Some((refused_pod, nodes)) = self.refused_nodes(&answers) else { continue };
-            // Another job's devices will be free some day, so such a node is to be waited for, and not left out.
-            let is_contested =
-                |node: &Arc<str>| refused_pod.uses_devices() && self.has_device_users(node, job);
+            // Other pods' devices will be free some day, so such a node is to be waited for, and not left out.
+            let lacks_devices = refused_pod.complaint().is_some_and(|words| words.contains(NO_FREE_DEVICES));
+            let is_contested = |node: &Arc<str>| lacks_devices && self.has_device_users(node);
             let (contested, nodes): (BTreeSet<_>, BTreeSet<_>) = nodes.into_iter().partition(is_contested);
             let fresh = || Refusals { by_kind: HashMap::default(), memory: FIRST_MEMORY, review_at: now };
             let refusals = self.refusals.entry(job.clone()).or_insert_with(fresh);
@@ -136,10 +139,21 @@ impl Index {
         Some((pod.clone(), nodes))
     }
 
-    fn has_device_users(&self, node: &str, but: &JobKey) -> bool {
-        let is_of_another_job =
-            |pod: &PodRecord| pod.admitted.as_ref().is_some_and(|admitted| admitted.job != *but);
-        self.tenancy.on(node).iter().any(|pod| pod.uses_devices() && is_of_another_job(pod))
+    fn has_device_users(&self, node: &str) -> bool {
+        self.tenancy
+            .on(node)
+            .iter()
+            .any(|pod| pod.admitted.is_some() && pod.node.is_some() && pod.uses_devices())
+    }
+
+    /// Some of the job's pods have got their devices, so its next may try to share a node again.
+    pub fn note_started(&mut self, job: &JobKey) {
+        let mut all =
+            self.refusals.get_mut(job).into_iter().flat_map(|refusals| refusals.by_kind.values_mut());
+        if let Some(refused) = all.find(|refused| refused.avoids_device_users) {
+            refused.avoids_device_users = false;
+            self.outdate_needs_of(job);
+        }
     }
 
     /// kube-scheduler keeps trying a pod that it has once seen. A node that it offers is no longer refused.

@@ -39,7 +39,7 @@ pub struct Needs {
     pub terms: Vec<PodTerm>,
     /// What kube-scheduler said, if its rules leave out nodes that were refused.
     pub refusal: Option<Arc<str>>,
-    /// It goes on no node with another of thorq's pods that claims devices.
+    /// It goes on no node with another of thorq's pods that uses devices.
     pub avoids_device_users: bool,
     /// The pod does not exist yet. When it is created it will get the tolerations that its pool has then.
     pub is_declared: bool,
@@ -157,6 +157,7 @@ impl PodRecord {
 
     pub fn uses_devices(&self) -> bool {
         self.claims.iter().any(ClaimRef::is_for_devices)
+            || self.stated.requests.keys().any(|name| requests::is_device(name))
     }
 
     /// What kube-scheduler last said, if it found no node.

@@ -71,10 +71,25 @@ fn a_job_that_lacks_devices_which_cannot_be_counted_waits_for_their_users_and_is
     world.offers = Box::new(|pod, _, api| {
         job_of(pod) != "whole" || api.pods.values().all(|other| !is_live(other) || node_of(other).is_none())
     });
+    world.complaint = "1 cannot allocate all claims";
     let small = |name| (with_devices(Wish::job(name, 1, 1, 600).at("lowest"), "any"), 10);
     let whole = with_devices(Wish::job("whole", 1, 1, 600).at("highest"), "any");
     start(&mut world, [small("first"), (whole, 10), small("second"), (Wish::job("plain", 1, 1, 60), 1)]);
     assert_eq!((world.nodes_of("second").len(), world.nodes_of("plain").len()), (0, 1));
     world.run_for(580);
     assert_eq!(world.nodes_of("whole"), ["1a"]);
+}
+
+#[test]
+fn a_refusal_for_another_cause_does_not_keep_a_pod_from_sharing_a_nodes_devices() {
+    let slices = devices_on("1a", 2, "") + &devices_on("2a", 2, "");
+    let mut world = World::new(&(racks(&[2], "") + &device_class() + &slices + &claim_template("any", "")));
+    world.offers = Box::new(|pod, node, _| job_of(pod) != "picky" || node == "2a");
+    let job = |name, cpus, walltime| (with_devices(Wish::job(name, 1, cpus, walltime), "any"), 10);
+    start(
+        &mut world,
+        [job("on-1a", 6, HOUR), job("long", 4, HOUR), job("short", 4, 60), job("picky", 1, HOUR)],
+    );
+    world.run_for(60);
+    assert_eq!([world.nodes_of("long"), world.nodes_of("picky")], [["2a"]; 2]);
 }

@@ -13,6 +13,7 @@ pub use api_server::{ApiServer, cpus_of, is_finished, is_live, job_of, node_of};
 use jiff::{SignedDuration, Timestamp};
 use k8s_openapi::api::core::v1::Pod;
 pub use replica::{Replica, Watch};
+use serde_json::json;
 use thorq_crds::api::{self, alias};
 use thorq_runtime::write::{Kind, Target};
 use tokio::sync::oneshot;
@@ -51,6 +52,8 @@ pub struct World {
     pub preparing: BTreeSet<String>,
     /// A rule of kube-scheduler's that thorq cannot see: whether it offers a node to a pod.
     pub offers: Box<Rule>,
+    /// What it writes on a pod to which that rule leaves no node.
+    pub complaint: &'static str,
     /// kube-scheduler's open `bind` calls, by pod.
     calls: BTreeMap<String, oneshot::Receiver<Result<(), String>>>,
     /// When it will next try each pod that it has failed to schedule.
@@ -71,6 +74,7 @@ impl World {
             replicas: vec![leader],
             writes: VecDeque::new(),
             fate: Box::new(|_| Fate::Arrives),
+            complaint: "no node fits",
             preparing: BTreeSet::new(),
             offers: Box::new(|_, _, _| true),
             calls: BTreeMap::new(),
@@ -146,7 +150,7 @@ impl World {
             self.retries.insert(pod, now + SCHEDULER_BACKOFF);
         }
         self.retries.retain(|pod, _| self.api.pods.get(pod).is_some_and(|pod| node_of(pod).is_none()));
-        let mut is_busy = false;
+        let (mut is_busy, mut unschedulable) = (false, Vec::new());
         for (name, pod) in &self.api.pods {
             let is_gated = pod.spec.as_ref().unwrap().scheduling_gates.is_some();
             let is_due = !self.calls.contains_key(name) && self.retries.get(name).is_none_or(|&at| at <= now);
@@ -156,6 +160,10 @@ impl World {
             is_busy = true;
             let offered: Arc<[_]> =
                 self.api.schedulable_nodes().filter(|node| (self.offers)(pod, node, &self.api)).collect();
+            if offered.is_empty() {
+                unschedulable.push(name.clone());
+                continue;
+            }
             let (planner, pod) = (&mut self.replicas[0].planner, Target::new(Kind::Pod, &pod.metadata));
             let (reply, mut verdict) = oneshot::channel();
             planner.handle(Message::Filter { pod: pod.clone(), offered, reply }, now);
@@ -167,6 +175,11 @@ impl World {
             } else {
                 self.retries.insert(name.clone(), now + SCHEDULER_BACKOFF);
             }
+        }
+        let status = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": self.complaint}]});
+        for name in unschedulable {
+            self.api.edit_pod(&name, |pod| pod.status = serde_json::from_value(status.clone()).unwrap());
+            self.retries.insert(name, now + SCHEDULER_BACKOFF);
         }
         is_busy
     }
