@@ -36,6 +36,8 @@ pub struct Changes {
     pub quotas: HashSet<Arc<str>>,
     /// The long-lived pods that count for a project may have changed.
     pub long_lived: bool,
+    /// A pod that is not thorq's, and that a job's affinity or spread selects, has changed.
+    pub open_terms: bool,
     /// The key of the first term of a pod that is new. It may cover pods that are not.
     pub first_new_term: Option<u32>,
 }
@@ -55,6 +57,7 @@ impl Changes {
             && self.quotas.is_empty()
             && !self.any_group
             && !self.long_lived
+            && !self.open_terms
     }
 
     pub fn widen(&mut self, scope: Scope) {

@@ -109,11 +109,13 @@ impl Index {
         is_of_gang: bool,
         kind: Option<(&JobKey, SimilarPods)>,
     ) -> Arc<Needs> {
+        let open_terms = self.open_terms_of(&pod.stated);
         let refused = kind.and_then(|(job, kind)| self.refusals.get(job)?.of(&kind));
-        if pod.claims.is_empty() && refused.is_none() {
+        if pod.claims.is_empty() && refused.is_none() && open_terms.is_empty() {
             return pod.stated.clone();
         }
         let mut needs = Needs::clone(&pod.stated);
+        needs.terms.retain(|term| !open_terms.contains(term));
         let outside_a_workload = pod.admitted.as_ref().filter(|admitted| admitted.admission.part.is_none());
         let roster =
             outside_a_workload.and_then(|admitted| self.rosters.get(self.rosters.id_of(&admitted.job)?));

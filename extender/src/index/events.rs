@@ -31,6 +31,7 @@ impl Index {
         self.changes = Changes::default();
         self.ledgers = Default::default();
         self.watched_since = now;
+        self.forget_open_terms();
         self.complete_outdated();
     }
 
@@ -45,6 +46,9 @@ impl Index {
 
     /// Tells what has changed since the last time.
     pub fn tell_engine(&mut self, now: Timestamp, mut tell: impl FnMut(Event)) {
+        if self.changes.open_terms || self.has_too_many_ids() {
+            self.forget_open_terms();
+        }
         self.complete_outdated();
         if self.has_too_many_ids() {
             self.changes.widen(Scope::Everything);
@@ -97,7 +101,7 @@ impl Index {
         (self.ids, self.quotas) = Default::default();
         let templates = self.jobs.values().flat_map(|job| job.templates());
         for pod in self.pods.values().map(|pod| &**pod).chain(templates) {
-            self.ids.exclusions.add_terms(&pod.needs);
+            self.ids.exclusions.add_terms(pod);
         }
         self.deadlines.clear();
         changes.jobs = self.rosters.iter().map(|(id, _)| id).collect();

@@ -10,7 +10,7 @@ use indexmap::IndexSet;
 use thorq_crds::pod_terms::{HOSTNAME, PodTerm, TermKind};
 use thorq_policy::Exclusion;
 
-use crate::records::{Needs, PodRecord};
+use crate::records::PodRecord;
 
 /// What pods can have a part in.
 #[derive(PartialEq, Eq, Hash)]
@@ -54,12 +54,12 @@ impl Exclusions {
     }
 
     /// Takes in a pod's terms, and says whether one is new.
-    pub fn add_terms(&mut self, needs: &Needs) -> bool {
+    pub fn add_terms(&mut self, pod: &PodRecord) -> bool {
         let before = self.len();
-        if needs.avoids_device_users {
+        if pod.needs.avoids_device_users {
             self.subjects.insert(Subject::AnyDevices);
         }
-        for term in &needs.terms {
+        for term in &pod.stated.terms {
             let (key, is_new) = self.subjects.insert_full(Subject::Term(term.clone()));
             if !is_new {
                 continue;

@@ -29,6 +29,10 @@ impl OtherPods {
         }
     }
 
+    pub fn pods(&self) -> impl Iterator<Item = &Arc<PodRecord>> {
+        self.0.values().flat_map(HashMap::values)
+    }
+
     /// What each project has in those of its namespaces that are among `opted_in`.
     pub fn event<'n>(&self, opted_in: impl Iterator<Item = &'n Arc<str>>, layout: &ClusterLayout) -> Event {
         let mut totals = BTreeMap::<_, Load>::new();

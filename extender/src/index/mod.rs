@@ -18,6 +18,7 @@ mod ledgers;
 mod long_lived;
 mod member;
 mod observation;
+mod open_terms;
 mod plugins;
 mod preemption;
 mod prices;
@@ -48,6 +49,7 @@ pub use refusals::Answer;
 pub use rosters::{BookedSlots, JobDetails};
 use thorq_crds::catalog::Entry;
 use thorq_crds::placement::NodeFacts;
+use thorq_crds::pod_terms::PodTerm;
 use thorq_crds::projects::Accounting;
 use thorq_crds::task::Ending;
 use thorq_engine::job::JobId;
@@ -78,6 +80,8 @@ pub struct Index {
     claims: claims::Claims,
     dependents: completing::Dependents,
     refusals: HashMap<JobKey, refusals::Refusals>,
+    /// For each term that has been asked about, whether it selects a pod that is not thorq's.
+    open_terms: HashMap<PodTerm, bool>,
     quotas: quotas::QuotaLimits,
     long_lived: long_lived::OtherPods,
     histories: histories::Histories,
@@ -267,7 +271,7 @@ impl Index {
     /// Takes in the terms of a pod, or of a template.
     fn note_terms(&mut self, pod: &PodRecord) {
         let next_term = self.ids.exclusions.len();
-        if self.changes.are_listed() && self.ids.exclusions.add_terms(&pod.needs) {
+        if self.changes.are_listed() && self.ids.exclusions.add_terms(pod) {
             self.changes.first_new_term.get_or_insert(next_term);
         }
     }
@@ -289,6 +293,7 @@ impl Index {
 
     fn note_foreign(&mut self, pod: &PodRecord) {
         if self.changes.are_listed() {
+            self.note_for_open_terms(pod);
             self.changes.nodes.extend(pod.holds().cloned());
             self.changes.long_lived |=
                 self.declared.queued_namespaces.contains_key(&pod.target.key.namespace);

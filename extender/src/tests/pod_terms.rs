@@ -60,3 +60,20 @@ fn a_gang_is_spread_as_it_asks_or_is_told_that_it_cannot_be() {
         assert_eq!(world.listed("gang").summary.unwrap(), "No node could ever fit it");
     }
 }
+
+#[test]
+fn affinity_that_another_schedulers_pods_meet_does_not_keep_a_gang_in_one_domain() {
+    for (mut world, gang) in cases(&[1, 1], 2, by_rack("podAffinity")) {
+        start(&mut world, [(gang, 1)]);
+        assert_eq!(world.listed("gang").summary.unwrap(), "No node could ever fit it");
+        for node in ["1a", "1b"] {
+            let mut cache = super::foreign(&format!("cache-{node}"), 0);
+            cache["metadata"]["labels"] = json!({"job": "gang"});
+            cache["spec"]["nodeName"] = node.into();
+            cache["spec"]["containers"][0]["resources"]["requests"]["cpu"] = "0".into();
+            world.api.put_pod(serde_json::from_value(cache).unwrap());
+        }
+        world.run_for(1);
+        assert_eq!(racks_of(&world, "gang"), "abab");
+    }
+}
