@@ -57,11 +57,16 @@ pub fn doubts(
         let names = trace.slurm_cluster_names();
         format!("The jobs of several clusters were merged ({names}): --cluster NAME takes those of one.")
     });
-    let flat = (!trace.withins.values.is_empty() && scenario.jobs.iter().all(|job| job.within.is_none()))
-        .then(|| "Jobs have within, which made no difference: their pool has no such topology.".to_owned());
+    let mut levels = scenario.pools.iter().flat_map(|pool| &pool.topology).peekable();
+    let flat = (!trace.withins.values.is_empty() && levels.peek().is_none())
+        .then(|| "Jobs have within, which made no difference: no pool has a topology.".to_owned());
+    let unlabelled = levels
+        .find(|level| level.domains().iter().all(|domain| domain.name.is_none()))
+        .map(|level| format!("No node has the label {}, which a pool's topology lists.", level.label()));
     merged
         .into_iter()
         .chain(flat)
+        .chain(unlabelled)
         .chain(repeated)
         .chain(free)
         .chain(uncounted)

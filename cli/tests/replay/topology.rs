@@ -86,6 +86,8 @@ fn a_within_that_cannot_be_met_is_skipped_and_a_wrong_one_is_named() {
         out.contains("1 skipped: wider than any domain") && out.contains("1 skipped: its within is not"),
         "{out}"
     );
+    let out = desk(jobs(&rows), "row, rack").replay(REPLAY).out;
+    assert!(out.contains("No node has the label row") && !out.contains("no difference"), "{out}");
     for (more, words) in
         [("within_wait: 5", "needs within"), ("within: rack, within_wait: -1", "within_wait is -1")]
     {
