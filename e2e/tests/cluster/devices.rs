@@ -1,6 +1,7 @@
 //! DRA devices. The test publishes them as a driver would, and kube-scheduler allocates them.
 
-use thorq_e2e::harness::{JobBuilder, Site, wait_until};
+use serde_json::json;
+use thorq_e2e::harness::{JobBuilder, Site, wait_for};
 
 use crate::site;
 
@@ -37,7 +38,7 @@ fn claiming<'s>(job: JobBuilder<'s>, source: &str) -> JobBuilder<'s> {
 #[test]
 fn devices_are_reserved_backfilled_selected_shared_and_priced() {
     let site = site("devices", &[8, 8, 8]);
-    site.edit("thorqueues", &format!("worker: {{resources: {{{GPU}: 1}}}}"));
+    site.edit("thorqueues", &format!("worker: {{resources: {{{GPU}: 1}}}}, cost: {{workerHour: 3}}"));
     declare(
         &site,
         "DeviceClass",
@@ -45,7 +46,7 @@ fn devices_are_reserved_backfilled_selected_shared_and_priced() {
         r#"{selectors: [{cel: {expression: 'device.driver == "gpu.example.com"'}}]}"#,
     );
     let large = r#"selectors: [{cel: {expression: 'device.capacity["gpu.example.com"].memory.isGreaterThan(quantity("50Gi"))'}}]"#;
-    for (name, more) in [("any", ""), ("large", large)] {
+    for (name, more) in [("any", ""), ("large", large), ("pair", "count: 2")] {
         declare(&site, "ResourceClaimTemplate", name, &format!("{{spec: {}}}", claim_for_one(more)));
     }
     publish(&site, 2, "40Gi");
@@ -81,5 +82,18 @@ fn devices_are_reserved_backfilled_selected_shared_and_priced() {
     assert_eq!(job("beside", 1, "lowest").run(), [site.node(3)]);
     job("no-more", 1, "lowest").submit();
     site.waits("no-more", &format!("{GPU} is short"));
-    wait_until("the cost", || site.get_job("first")["metadata"]["annotations"]["thorq.dev/cost"].is_string());
+
+    // A worker has one device, and costs 3 an hour.
+    publish(&site, 1, "40Gi");
+    site.kubectl("delete job no-more").unwrap();
+    claiming(site.job("pair", 1, 1), "resourceClaimTemplateName: pair").run();
+    let (started, ended) = ("2026-01-01T00:00:00Z", "2026-01-01T01:00:00Z");
+    let state = json!({"terminated": {"exitCode": 0, "startedAt": started, "finishedAt": ended}});
+    let container = json!({"name": "main", "image": "busybox", "imageID": "", "ready": false, "restartCount": 0, "state": state});
+    let status = json!({"phase": "Succeeded", "startTime": started, "containerStatuses": [container]});
+    site.set_status(&site.pods("pair")[0], &status);
+    let cost = wait_for("the cost", || {
+        site.get_job("pair")["metadata"]["annotations"]["thorq.dev/cost"].as_str()?.parse::<f64>().ok()
+    });
+    assert_eq!(cost, 6.0);
 }

@@ -246,3 +246,22 @@ fn a_gangs_named_claim_needs_free_devices_and_quota_before_it_is_allocated() {
         }
     }
 }
+
+#[test]
+fn a_gang_keeps_its_room_while_a_device_awaits_its_binding_conditions() {
+    for (conditions, keeps_its_room) in [("bindingConditions: [attached]", true), ("", false)] {
+        let mut world =
+            World::new(&(site(&[1]) + &dra("ResourceClaim", "ours", &format!("spec: {}", request("")))));
+        let spec = json!({"resourceClaims": [{"name": "c", "resourceClaimName": "ours"}]});
+        world.preparing.insert("gang-001".into());
+        start(&mut world, [(Wish { spec, ..Wish::job("gang", 2, 4, HOUR) }, 1)]);
+        world.apply(
+            &allocated_claim("ours", "1a", "gang-000")
+                .replace("device: d0", &format!("device: d0, {conditions}")),
+        );
+        start(&mut world, [(Wish::job("rival", 1, 8, 9 * HOUR).at("lowest"), 60)]);
+        world.preparing.clear();
+        world.run_for(2);
+        assert_eq!(world.nodes_of("gang").len(), if keeps_its_room { 2 } else { 0 });
+    }
+}
