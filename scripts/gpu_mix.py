@@ -51,11 +51,11 @@ def make_jobs(count: int, load: float, seed: int) -> list[Job]:
     chance = random.Random(seed)
     sizes = chance.choices(list(SIZES), list(SIZES.values()), k=count)
     runtimes = [round(min(max(chance.lognormvariate(math.log(3600), 1.2), 60), 86400)) for _ in sizes]
-    work = sum(gpus * runtime for gpus, runtime in zip(sizes, runtimes, strict=True))
+    work = sum(gpus * runtime for gpus, runtime in zip(sizes, runtimes))
     submits = sorted(chance.uniform(0, work / (NODES * GPUS_IN_NODE * load)) for _ in sizes)
     return [
         Job(round(submit), runtime, round(runtime * chance.uniform(1, 3)), gpus)
-        for submit, runtime, gpus in zip(submits, runtimes, sizes, strict=True)
+        for submit, runtime, gpus in zip(submits, runtimes, sizes)
     ]
 
 
@@ -133,7 +133,7 @@ def main() -> None:
         traces = [make_jobs(args.jobs, load, seed) for seed in range(args.seeds)]
         for case in CASES:
             runs = [replay(args.thorq, args.policy, jobs, case) for jobs in traces]
-            means = [f"{statistics.mean(column):.1f}" for column in zip(*runs, strict=True)]
+            means = [f"{statistics.mean(column):.1f}" for column in zip(*runs)]
             print(f"| {load:.0%} | {case.name} | {' | '.join(means)} |")
 
 
