@@ -186,9 +186,7 @@ fn a_job_waits_for_its_claim_to_exist_and_then_reserves_the_node_of_its_volume()
         let job = Wish { spec, waits_suspended, ..Wish::job("job", 1, 8, HOUR).at("highest") };
         let busy = Wish { cpus: 4, ..on("2a", HOUR) };
         start(&mut world, [(busy, 1), (job, 5)]);
-        assert!(
-            world.listed("job").reason.unwrap().contains("PersistentVolumeClaim data, which does not exist")
-        );
+        assert_eq!(world.listed("job").reason.unwrap(), "A claim for a volume or devices does not exist");
         let volume = format!(
             "---\n{{kind: PersistentVolume, apiVersion: v1, metadata: {{name: disk}}, \
              spec: {{claimRef: {{namespace: ns, name: data}}, nodeAffinity: {{required: {}}}}}}}\n",
