@@ -119,7 +119,10 @@ impl Index {
         let outside_a_workload = pod.admitted.as_ref().filter(|admitted| admitted.admission.part.is_none());
         let roster =
             outside_a_workload.and_then(|admitted| self.rosters.get(self.rosters.id_of(&admitted.job)?));
-        self.claims.add_to(&mut needs, pod, is_of_gang.then(|| roster.map_or(Gang::Declared, Gang::Of)));
+        // The pod of a job that has templates must fit a slot, so it needs no more than its template does.
+        let planned_by_pods = roster.filter(|roster| roster.jobs.iter().all(|job| job.pod_sets.is_none()));
+        let gang = is_of_gang.then(|| planned_by_pods.map_or(Gang::Declared, Gang::Of));
+        self.claims.add_to(&mut needs, pod, gang);
         if let Some(refused) = refused {
             refused.add_to(&mut needs);
         }
@@ -129,9 +132,16 @@ impl Index {
     /// Which pod of a gang its shared devices count for depends on the others.
     pub(super) fn note_sharer(&mut self, pod: &PodRecord) {
         if let Some(admitted) = pod.admitted.as_ref().filter(|admitted| admitted.admission.gang_size > 1)
-            && pod.claims.iter().any(|claim| matches!(claim, ClaimRef::SharedDevices(_)))
+            && shares_devices(pod)
         {
             self.outdate_needs_of(&admitted.job);
+        }
+    }
+
+    /// Pods that were seen before their job's templates were taken for those of a job that has none.
+    pub(super) fn note_first_templates(&mut self, job: &JobRecord) {
+        if job.templates().any(shares_devices) {
+            self.outdate_needs_of(&job.key);
         }
     }
 
@@ -140,4 +150,8 @@ impl Index {
         let jobs = roster.jobs.iter().map(|job| Dependent::Job(job.target.kind, job.target.key.clone()));
         self.dependents.outdated.extend(roster.pods.keys().cloned().map(Dependent::Pod).chain(jobs));
     }
+}
+
+fn shares_devices(pod: &PodRecord) -> bool {
+    pod.claims.iter().any(|claim| matches!(claim, ClaimRef::SharedDevices(_)))
 }

@@ -186,6 +186,9 @@ impl Index {
             self.give_up_slots_if_stopped(old.as_deref(), &job);
             self.dependents.add(&dependent, job.templates());
             job.templates().for_each(|template| self.note_terms(template));
+            if old.as_ref().is_none_or(|old| old.pod_sets.is_none()) {
+                self.note_first_templates(&job);
+            }
             let jobs = &mut self.edit_roster(&job.key).jobs;
             jobs.insert(
                 jobs.partition_point(|earlier| earlier.admission.submitted < job.admission.submitted),

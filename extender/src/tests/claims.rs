@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::gangs::{HOUR, NOWHERE};
 use super::preemption::start;
-use super::stand_ins::{Wish, World, resource};
+use super::stand_ins::{Wish, World, is_live, job_of, resource};
 use super::topology::{on, racks};
 
 const GPU: &str = "deviceclass.resource.kubernetes.io/gpu";
@@ -233,16 +233,29 @@ fn a_gangs_named_claim_needs_free_devices_and_quota_before_it_is_allocated() {
     let quota =
         resource("ProjectShare", "s", &format!("namespaces: [ns], quotas: [{{resource: {GPU}, limit: 2}}]"));
     let spec = json!({"resourceClaims": [{"name": "c", "resourceClaimName": "ours"}]});
-    for waits_suspended in [false, true] {
-        for site in [site(&[2]), site(&[4]) + &quota] {
-            let mut world = World::new(&(site + &claim));
-            let gang = Wish { spec: spec.clone(), waits_suspended, ..Wish::job("gang", 3, 1, HOUR) };
-            start(&mut world, [one_device("first", 600), (gang, 300), one_device("behind", HOUR)]);
-            assert_eq!([world.nodes_of("gang"), world.nodes_of("behind")], [NOWHERE; 2], "{waits_suspended}");
-            world.run_for(300);
-            assert_eq!(world.nodes_of("gang"), ["1a"; 3]);
-        }
+    let gang = Wish { spec, ..Wish::job("gang", 3, 1, HOUR) };
+    for site in [site(&[2]), site(&[4]) + &quota] {
+        let mut world = World::new(&(site + &claim));
+        start(&mut world, [one_device("first", 600), (gang.clone(), 300), one_device("behind", HOUR)]);
+        assert_eq!([world.nodes_of("gang"), world.nodes_of("behind")], [NOWHERE; 2]);
+        world.run_for(300);
+        assert_eq!(world.nodes_of("gang"), ["1a"; 3]);
     }
+}
+
+#[test]
+fn a_suspended_gang_starts_once_kube_scheduler_can_allocate_its_named_claim() {
+    let claim = dra("ResourceClaim", "ours", &format!("spec: {}", request("count: 2")));
+    let spec = json!({"resourceClaims": [{"name": "c", "resourceClaimName": "ours"}]});
+    let gang = Wish { spec, ..Wish::job("gang", 3, 1, HOUR) }.suspended();
+    let mut world = World::new(&(site(&[2]) + &claim));
+    world.offers = Box::new(|pod, _, api| {
+        job_of(pod) != "gang" || !api.pods.values().any(|other| job_of(other) == "first" && is_live(other))
+    });
+    start(&mut world, [one_device("first", 600), (gang, 590)]);
+    assert_eq!(world.nodes_of("gang"), NOWHERE);
+    world.run_for(300);
+    assert_eq!(world.nodes_of("gang"), ["1a"; 3]);
 }
 
 #[test]
