@@ -137,6 +137,8 @@ fn admit_pods(
     let gang = job.label(label::GANG).map(str::to_owned);
     let is_all_at_once =
         |spec: &JobSpec| spec.completions.is_none_or(|all| all <= spec.parallelism.unwrap_or(1));
+    // A template stands for every pod, so it cannot hold devices that count for only one of them.
+    let shares_devices = gang_size > 1 && job.names_a_resource_claim();
     let admission = Admission {
         gang_size,
         gang_is_whole_job: job.annotation(annotation::GANG_SIZE).is_none()
@@ -145,7 +147,7 @@ fn admit_pods(
         sized: demand.is_sized(),
         // The other members of a labelled gang are known only by their pods.
         waits_suspended: job.can_be_suspended
-            && (wait_as == WaitAs::Suspended || review.must_wait_suspended)
+            && ((wait_as == WaitAs::Suspended && !shares_devices) || review.must_wait_suspended)
             && gang.is_none(),
         gang,
         ..admission

@@ -107,6 +107,10 @@ impl<'a> Submission<'a> {
             .unwrap_or(false))
     }
 
+    pub fn names_a_resource_claim(&self) -> bool {
+        self.pod.resource_claims.iter().flatten().any(|claim| claim.resource_claim_name.is_some())
+    }
+
     pub fn opts_in(&self) -> bool {
         self.label(label::QUEUE).is_some() || self.pod.scheduler_name.as_deref() == Some(SCHEDULER)
     }

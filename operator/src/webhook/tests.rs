@@ -26,6 +26,10 @@ fn judge(submission: Option<Submission>) -> Result<Admission, Refusal> {
             "workers: 4, worker: {cpus: 2, memory: 1Gi}, walltime: {default: 10m, max: 1h}, default: true",
         ),
         (
+            "quiet",
+            "workers: 4, worker: {cpus: 1, memory: 1Gi}, walltime: {default: 10m, max: 1h}, waitAs: Suspended",
+        ),
+        (
             "large",
             "workers: 8, workersPerPod: 2, worker: {cpus: 8, memory: 8Gi, resources: {a.io/gpu: 1}}, podSelector: {matchLabels: {app: thor}}",
         ),
@@ -88,6 +92,22 @@ fn a_job_is_one_gang_unless_it_is_a_sweep() {
 }
 
 #[test]
+fn a_gang_that_shares_a_resource_claim_waits_with_its_pods() {
+    for (pods, field, waits_suspended) in [
+        (2, "resourceClaimName", false),
+        (1, "resourceClaimName", true),
+        (2, "resourceClaimTemplateName", true),
+    ] {
+        let pod = format!("{{containers: [{{name: a}}], resourceClaims: [{{name: c, {field}: ours}}]}}");
+        let job: Job = parse(&format!(
+            "{{metadata: {{labels: {{thorq.dev/queue: quiet}}}}, spec: {{parallelism: {pods}, template: {{spec: {pod}}}}}}}"
+        ));
+        let admission = judge(Submission::of_job(&job.metadata, &job.spec)).unwrap();
+        assert_eq!(admission.waits_suspended, waits_suspended, "{pods} pods with {field}");
+    }
+}
+
+#[test]
 fn the_walltime_is_the_annotation_else_the_pods_deadline_else_the_queues() {
     let walltime = |metadata: &str, deadline: &str| {
         admitted(&parse(&format!(
@@ -103,7 +123,7 @@ fn the_walltime_is_the_annotation_else_the_pods_deadline_else_the_queues() {
 #[test]
 fn a_refusal_names_the_cause_and_what_would_work() {
     for (refusal, parts) in [
-        (job("labels: {thorq.dev/queue: x}", "", ""), ["unknown queue \"x\"", "large, small"]),
+        (job("labels: {thorq.dev/queue: x}", "", ""), ["unknown queue \"x\"", "large, quiet, small"]),
         (job("", "parallelism: 5", ""), ["at most 4 pods", "No queue takes"]),
         (job("", "", "resources: {limits: {cpu: 3}}"), ["main asks for 3 cpu", "as it is: large"]),
         (job("", "", "resources: {limits: {a.io/gpu: 1}}"), ["1 a.io/gpu", "small has 0"]),

@@ -88,8 +88,10 @@ impl Webhook {
             cache.declared.catalog.sound_queues().find(|(_, terms)| terms.queue.name == admission.queue.name);
         let would_suspend =
             queue.is_some_and(|(_, terms)| terms.wait_as == WaitAs::Suspended) && job.job.is_some();
-        let not_suspended = (would_suspend && waits_with_pods)
-            .then(|| format!("a Job with the label {} waits with its pods, and not suspended", label::GANG));
+        let not_suspended = (would_suspend && waits_with_pods).then(|| match admission.gang {
+            Some(_) => format!("a Job with the label {} waits with its pods, and not suspended", label::GANG),
+            None => "a gang that shares a ResourceClaim waits with its pods, and not suspended".into(),
+        });
         let no_pool =
             pool.is_none().then(|| format!("WorkerPool {} is missing; the job waits for it", admission.pool));
         let too_wide = pool.and_then(|pool| too_wide(job, admission, pool));
