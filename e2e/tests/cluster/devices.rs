@@ -82,10 +82,10 @@ fn devices_are_reserved_backfilled_selected_shared_and_priced() {
     assert_eq!(job("beside", 1, "lowest").run(), [site.node(3)]);
     job("no-more", 1, "lowest").submit();
     site.waits("no-more", &format!("{GPU} is short"));
+    site.kubectl("delete job no-more").unwrap();
 
     // A worker has one device, and costs 3 an hour.
     publish(&site, 1, "40Gi");
-    site.kubectl("delete job no-more").unwrap();
     claiming(site.job("pair", 1, 1), "resourceClaimTemplateName: pair").run();
     let (started, ended) = ("2026-01-01T00:00:00Z", "2026-01-01T01:00:00Z");
     let state = json!({"terminated": {"exitCode": 0, "startedAt": started, "finishedAt": ended}});
