@@ -15,7 +15,7 @@ use thorq_crds::names::Meta;
 use thorq_crds::requests;
 use thorq_crds::task::Task;
 use thorq_runtime::watch::{Change, Key, watch};
-use thorq_runtime::write::{Kind, Target};
+use thorq_runtime::write::{Kind, Target, Written};
 use tokio::sync::watch as latest;
 
 use super::statistics;
@@ -108,7 +108,11 @@ async fn live(admin: Client, mut seen: latest::Receiver<Pod>) {
         let (status, left) = status_at(&pod, started, Timestamp::now());
         let done = async {
             if Task::of_pod(&pod).ending.is_none() && reported != status["phase"] {
-                Target::new(Kind::Pod, &pod.metadata).patch_status(&admin, json!({"status": status})).await?;
+                // A test may have ended the pod since it was seen, and an ended pod never runs again.
+                let patch =
+                    json!({"metadata": {"resourceVersion": pod.resource_version()}, "status": status});
+                let written = Target::new(Kind::Pod, &pod.metadata).patch_status(&admin, patch).await?;
+                anyhow::ensure!(written == Written::Done, "the pod has changed");
             }
             if pod.metadata.deletion_grace_period_seconds.is_some_and(|grace| grace > 0) {
                 let only_this = Preconditions { uid: pod.uid(), resource_version: None };
@@ -116,7 +120,7 @@ async fn live(admin: Client, mut seen: latest::Receiver<Pod>) {
                 let params = DeleteParams::default().grace_period(0).preconditions(only_this);
                 thorq_runtime::write::outcome(pods.delete(&pod.name_any(), &params).await)?;
             }
-            Ok::<_, kube::Error>(())
+            anyhow::Ok(())
         };
         let pause = if done.await.is_ok() {
             reported = status["phase"].clone();
