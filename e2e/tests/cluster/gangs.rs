@@ -4,7 +4,7 @@ use thorq_e2e::harness::{Site, wait_until};
 use crate::{SIMULATED, site};
 
 /// A required term of `kind` among the pods of `job`, which the planner cannot see: it chooses its namespaces by their labels.
-pub fn unseen_term(kind: &str, job: &str, site: &Site) -> String {
+fn unseen_term(kind: &str, job: &str, site: &Site) -> String {
     format!(
         "affinity: {{{kind}: {{requiredDuringSchedulingIgnoredDuringExecution: [{{topologyKey: kubernetes.io/hostname, \
          labelSelector: {{matchLabels: {{job: {job}}}}}, namespaceSelector: {{matchLabels: {{kubernetes.io/metadata.name: {}}}}}}}]}}}}",

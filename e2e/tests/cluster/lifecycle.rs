@@ -11,7 +11,6 @@ use serde_json::Value;
 use thorq_e2e::harness::{Cluster, wait_until};
 use thorq_runtime::watch::{Change, named, watch};
 
-use crate::gangs::unseen_term;
 use crate::{has, own_cluster, own_site};
 
 #[test]
@@ -45,7 +44,9 @@ fn while_the_operator_is_down_other_pods_are_untouched_and_edits_are_kept() {
 fn the_plan_survives_the_extender_and_the_scheduler_being_killed() {
     let site = own_site(&[8, 8]);
     site.cluster.signal("scheduler", Signal::SIGSTOP);
-    site.job("gang", 3, 4).pod(&unseen_term("podAntiAffinity", "gang", &site)).submit();
+    let spread = "topologySpreadConstraints: [{topologyKey: kubernetes.io/hostname, maxSkew: 1, \
+        whenUnsatisfiable: DoNotSchedule, labelSelector: {matchLabels: {job: gang}}}]";
+    site.job("gang", 3, 4).pod(spread).submit();
     let attempts = || -> Vec<Value> {
         site.pods("gang")
             .iter()
