@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: help build demo test soak bench api lint crds control-plane measure static image e2e-node
+.PHONY: help build demo test soak bench api api-if-changed lint crds control-plane measure static image e2e-node
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc --print host-tuple)
@@ -9,6 +9,10 @@ FETCH := python3 scripts/fetch_tools.py
 SEMVER := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/thorq/semver-checks
 # The commit of the first release, which every later one stays compatible with.
 RELEASE := cb8f248
+SEMVER_VERSION := 0.51.0
+# Stands for all that the result of the API check depends on.
+API_DIGEST = $(shell { echo $(RELEASE) $(SEMVER_VERSION); \
+  find policy/Cargo.toml policy/src -type f | LC_ALL=C sort | xargs sha256sum; } | sha256sum | cut -d ' ' -f 1)
 
 help: ## List these tasks
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / {printf "%-15s %s\n", $$1, $$2}' Makefile
@@ -51,9 +55,14 @@ bench: control-plane ## Measure speed, beside a baseline from the same run
 	cargo build --locked --workspace --release --bins --bench '*'
 	cargo bench --locked --workspace --bench '*'
 
-api: ## Check that what compiled against the released thorq-policy still does
-	CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --root $(SEMVER) cargo-semver-checks@0.51.0
+api: ## Check that what compiled against the released thorq-policy still does, and record the pass
+	CARGO_PROFILE_DEV_DEBUG=false cargo install --quiet --locked --debug --root $(SEMVER) cargo-semver-checks@$(SEMVER_VERSION)
 	$(SEMVER)/bin/cargo-semver-checks semver-checks --package thorq-policy --baseline-rev $(RELEASE) --release-type minor
+	echo $(API_DIGEST) >policy/api-checked.sha256
+
+# The checker takes nine minutes to build on two cores, and the crate seldom changes.
+api-if-changed: ## The same, unless the crate is as it was at the recorded pass
+	@if grep -qx $(API_DIGEST) policy/api-checked.sha256; then echo "thorq-policy is as it was when make api passed"; else $(MAKE) api; fi
 
 lint: ## Run rustfmt, clippy, cargo deny, helm lint, the other languages' linters, and the promtool on the PATH
 	cargo fmt --all --check
