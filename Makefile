@@ -42,10 +42,11 @@ demo: build control-plane ## Show a backfill, a priority change and advice on a 
 	@scripts/demo.sh $(TARGET)/debug/thorq-local
 
 # The e2e tests mostly wait, so more of them run at once than there may be cores.
+# GOGC has Kubernetes' programs collect garbage less often. The benchmarks leave it alone.
 test: build control-plane ## Run every test, the e2e ones too
 	@$(FETCH) browser >/dev/null
 	@$(FETCH) clients >/dev/null
-	cargo test --locked --workspace --no-fail-fast -- --test-threads=4
+	GOGC=400 cargo test --locked --workspace --no-fail-fast -- --test-threads=4
 
 soak: build control-plane ## Run the long tests: 20,000 simulated faults, more jobs against replay, and a gang of 5,000
 	THORQ_FAULTS=20000 THORQ_CASES=200 cargo test --locked --workspace --lib -- no_node_is_overcommitted under_every_built_in

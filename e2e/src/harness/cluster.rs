@@ -76,6 +76,7 @@ impl Cluster {
     pub fn command(&self, program: &str, args: &[&str]) -> Command {
         let mut command = Command::new(self.path("bin").join(program));
         command.args(args).env_clear().env("KUBECONFIG", self.path("kubeconfig"));
+        command.envs(std::env::var_os("GOGC").map(|percent| ("GOGC", percent)));
         command.env("HOME", self.path("state/home")).env("PATH", self.path("bin"));
         command
     }

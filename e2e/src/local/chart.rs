@@ -86,7 +86,10 @@ async fn helm_install(
     CHART.extract(&chart)?;
     let values = folder.write("values.json", &values.to_string())?;
     let mut helm = child_command(&programs.join("helm"));
-    helm.env_clear().env("HOME", folder.state("home")).env("KUBECONFIG", &api.admin_kubeconfig);
+    helm.env_clear()
+        .envs(super::passed_on_variables())
+        .env("HOME", folder.state("home"))
+        .env("KUBECONFIG", &api.admin_kubeconfig);
     helm.args([
         "install",
         "thorq",

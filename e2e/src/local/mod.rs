@@ -10,6 +10,7 @@ mod ports;
 mod statistics;
 mod supervisor;
 
+use std::ffi::OsString;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
@@ -113,4 +114,10 @@ where
         result = poll => result,
         failure = supervisor.failure() => Err(failure),
     }
+}
+
+/// Those of the user's environment variables that reach the cluster's programs. None says where to connect to.
+fn passed_on_variables() -> impl Iterator<Item = (OsString, OsString)> {
+    std::env::vars_os()
+        .filter(|(name, _)| ["RUST_LOG", "RUST_BACKTRACE", "GOGC"].iter().any(|own| name == own))
 }

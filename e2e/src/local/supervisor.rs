@@ -120,9 +120,7 @@ fn spawn(component: &Component, log: &Path) -> Result<Child> {
     let log = File::options().create(true).append(true).open(log)?;
     let mut command = child_command(&component.program);
     // Nothing of the user's, such as their kubeconfig, a proxy or a pod's own cluster, must reach it.
-    command
-        .env_clear()
-        .envs(std::env::vars_os().filter(|(name, _)| name == "RUST_LOG" || name == "RUST_BACKTRACE"));
+    command.env_clear().envs(super::passed_on_variables());
     command.envs(component.kubeconfig.iter().map(|path| ("KUBECONFIG", path)));
     Ok(command.args(&component.args).stdout(log.try_clone()?).stderr(log).spawn()?)
 }
