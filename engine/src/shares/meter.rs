@@ -144,11 +144,13 @@ impl Meter {
 
     /// What pods that run all the while are charged between two times.
     pub fn cost_between(&self, from: Timestamp, to: Timestamp) -> Cost {
-        let charged_until = |time: Timestamp| {
-            let time = time.min(self.stops_at);
-            if time < self.overrun_from { time.min(self.paid_until) } else { time }
-        };
-        self.price.over(charged_until(to) - charged_until(from))
+        self.price.over(self.charged_until(to) - self.charged_until(from))
+    }
+
+    /// Until when pods that run until `time` are charged.
+    pub fn charged_until(&self, time: Timestamp) -> Timestamp {
+        let time = time.min(self.stops_at);
+        if time < self.overrun_from { time.min(self.paid_until) } else { time }
     }
 
     /// The cost of the rest of their walltime.
