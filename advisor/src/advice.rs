@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize, Serializer};
 
 use crate::units::Bytes;
 
+const ESTIMATES_KEPT: usize = 5;
+
 /// Where the figures of a run came from, best first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -107,6 +109,18 @@ impl Advice {
     /// The estimated cost on the recommended queue.
     pub fn recommended_cost(&self) -> Option<f64> {
         self.cost_on(self.recommended.as_ref()?)
+    }
+
+    /// The same for keeping: with the best few estimates, and those of the queues that it ran on and recommends.
+    pub fn shortened(mut self) -> Self {
+        let mut seen = 0;
+        self.estimates.retain(|each| {
+            seen += 1;
+            seen <= ESTIMATES_KEPT
+                || each.queue == self.ran_on
+                || Some(&each.queue) == self.recommended.as_ref()
+        });
+        self
     }
 
     fn cost_on(&self, queue: &str) -> Option<f64> {

@@ -21,7 +21,6 @@ use crate::record::{PodRun, Record};
 
 /// What is stored of each run.
 const MOST_SUBGRAPHS: usize = 12;
-const MOST_ESTIMATES: usize = 5;
 /// How long the last run on a queue is kept beyond its turn. It is what says that the workload was
 /// killed there, or was dearer, or faster; forgetting that would send it back to find out again.
 const LESSONS_LAST: SignedDuration = SignedDuration::from_hours(90 * 24);
@@ -49,16 +48,9 @@ impl Entry {
         };
         let with_pool = catalog.sound_queues().filter(|(queue, _)| catalog.pool(&queue.spec.pool).is_some());
         let queues: Vec<_> = with_pool.map(|(_, terms)| terms.queue.clone()).filter(admits).collect();
-        let (mut model, mut advice) = (verdict.run.clone(), verdict.advice.clone());
+        let (mut model, advice) = (verdict.run.clone(), verdict.advice.clone().shortened());
         model.outcome = verdict.killed_at.map_or(model.outcome, Outcome::OutOfMemory);
         model.compact(MOST_SUBGRAPHS, &queues);
-        let mut seen = 0;
-        advice.estimates.retain(|each| {
-            seen += 1;
-            seen <= MOST_ESTIMATES
-                || each.queue == advice.ran_on
-                || Some(&each.queue) == advice.recommended.as_ref()
-        });
 
         let end = |run: &PodRun| run.worked.map_or(ended, |(_, end)| end);
         let longest = cache.runs(task).max_by_key(|run| end(run).duration_since(run.started))?;
