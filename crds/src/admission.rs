@@ -141,6 +141,12 @@ pub struct Part {
     /// It was made by somebody other than the workload's controller, such as a Spark driver.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub guest: bool,
+    /// If its pod set has a queue of its own, the name of its workload's.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub queue_of_workload: Option<String>,
+    /// Its pod set is [minor](crate::pod_sets::PodSet::is_minor), so it may cost less than a worker.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub minor: bool,
     /// A ReplicaSet may select it by its priority label, which must then stay as it is.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub keeps_priority_label: bool,

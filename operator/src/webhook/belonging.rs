@@ -90,7 +90,7 @@ impl Webhook {
             Some(task) if kind == Kind::Pod => Some(self.caught_up(task).await?),
             task => task,
         };
-        let Some(task) = task.filter(|task| task.task.ending.is_none() && !task.deleting) else {
+        let Some(task) = task.filter(|task| task.task.ending.is_none() && !task.is_being_deleted()) else {
             return self.admit_orphan(meta, owner.as_deref(), part_of, review).map(|()| None);
         };
 
@@ -110,6 +110,7 @@ impl Webhook {
             owner_uid: reference.map(|reference| reference.uid.clone()),
             guest: !is_from_controller || of_owner.is_some_and(|part| part.guest),
             keeps_priority_label: endless_owner(meta).is_some() && meta.label(label::PRIORITY).is_some(),
+            ..Part::default()
         };
         Ok(Some(Belonging { task, part: Some(part) }))
     }

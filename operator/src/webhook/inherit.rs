@@ -55,7 +55,11 @@ impl Webhook {
         else {
             return Ok(());
         };
-        let set = belonging.task.pod_sets().into_iter().find(|set| Some(&set.name) == part.pod_set.as_ref());
+        let sets = belonging.task.pod_sets();
+        let set = sets.iter().find(|set| Some(&set.name) == part.pod_set.as_ref()).cloned();
+        if let Some(own_part) = &mut admission.part {
+            own_part.minor = set.as_ref().is_some_and(|set| set.is_minor(&sets, &admission.queue));
+        }
         let declared = submission
             .pod
             .containers
@@ -68,7 +72,8 @@ impl Webhook {
         }
         (admission.container, admission.sized) = (container.name.clone(), demand.is_sized());
         if let Some(own_queue) = set.as_ref().and_then(|set| set.queue.clone()) {
-            admission.queue = own_queue;
+            let of_workload = std::mem::replace(&mut admission.queue, own_queue).name;
+            admission.part.get_or_insert_default().queue_of_workload = Some(of_workload);
         }
         demand.check(&admission.queue, &self.cache.read().declared.catalog, review)?;
         if part.guest {
