@@ -20,6 +20,8 @@ pub const NAME: &str = "thorq-api";
 pub const NAMESPACE: &str = "thorq.dev/namespace";
 /// The annotation beside it with the kinds of workload that thorq knows, as JSON.
 pub const KINDS: &str = "thorq.dev/kinds";
+/// An annotation beside it that is there if accounting is on.
+pub const ACCOUNTING: &str = "thorq.dev/accounting";
 /// The status of the answer of a replica that does not plan: Misdirected Request.
 pub const STANDING_BY: u16 = 421;
 /// That of a leader that cannot plan, because a watch that it needs has never synced: Failed Dependency.

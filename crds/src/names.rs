@@ -10,7 +10,7 @@ pub const PREFIX: &str = "thorq.dev/";
 pub const SCHEDULER: &str = "thorq";
 /// The scheduling gate behind which pods wait.
 pub const GATE: &str = "thorq.dev/queued";
-/// Keeps a finished task until it has been counted and advised.
+/// Keeps a finished task until it has been counted, advised and recorded.
 pub const FINALIZER: &str = "thorq.dev/completion";
 /// The name of the pool and of the project that the chart makes.
 pub const DEFAULT: &str = "default";

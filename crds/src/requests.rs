@@ -29,6 +29,14 @@ pub fn is_device(resource: &str) -> bool {
     is_extended(resource) || resource.starts_with(DEVICE_CLASS_PREFIX)
 }
 
+/// Whether `resource` is whole GPUs, as `nvidia.com/gpu` and the DeviceClass `gpu.nvidia.com` are.
+pub fn is_gpu(resource: &str) -> bool {
+    match resource.strip_prefix(DEVICE_CLASS_PREFIX) {
+        Some(class) => class.split('.').next() == Some("gpu"),
+        None => resource.ends_with("/gpu"),
+    }
+}
+
 /// Reads a quantity of `resource` that the API server has validated. One too large to hold becomes the largest.
 pub fn amount(resource: &str, Quantity(text): &Quantity) -> i64 {
     match if resource == CPU { parse_millis(text) } else { parse_whole(text) } {
