@@ -29,6 +29,7 @@ SETS: dict[str, list[str]] = {
         "etcd==3.4.16",
     ],
     "node": [f"kubernetes-node=={KUBERNETES}"],
+    "postgres": ["postgresql==18.6"],
     "wasm": ["rust==1.96.0", "rust-std-wasm32-unknown-unknown==1.96.0"],
     # Even headless, Firefox links to these libraries, and its package does not ask for them.
     "browser": ["firefox==157.0", "geckodriver==0.37.1", "gtk3=3.24", "alsa-lib=1.2", "dbus=1"],

@@ -4,13 +4,17 @@
 mod account;
 mod cluster;
 mod job;
+mod postgres;
 mod site;
 
+use std::path::PathBuf;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use account::Account;
 pub use cluster::{Cluster, Stopper};
 pub use job::JobBuilder;
+pub use postgres::Postgres;
 use serde_json::Value;
 pub use site::Site;
 
@@ -31,6 +35,14 @@ pub fn wait_for<T>(what: &str, mut probe: impl FnMut() -> Option<T>) -> T {
 #[track_caller]
 pub fn wait_until(what: &str, mut probe: impl FnMut() -> bool) {
     wait_for(what, || probe().then_some(()));
+}
+
+/// The folder of one of the sets of programs that `fetch_tools.py` has.
+pub fn fetched(set: &str) -> PathBuf {
+    let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/fetch_tools.py");
+    let fetch = Command::new("python3").args([script, set]).output().unwrap();
+    assert!(fetch.status.success(), "{}", String::from_utf8_lossy(&fetch.stderr));
+    PathBuf::from(String::from_utf8(fetch.stdout).unwrap().trim())
 }
 
 /// One YAML document as JSON.
