@@ -3,23 +3,23 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
-use futures::stream::BoxStream;
 use jiff::Timestamp;
-use kube::{Api, Client};
 use thorq_crds::TaskGroup;
 use thorq_crds::task::PriorityEdit;
 use thorq_policy::Priority;
-use thorq_runtime::catalog::{self, Declaration, Declared};
-use thorq_runtime::watch::{Feed, Key, Need, Source, managed, merged, watch, watch_kind};
+use thorq_runtime::catalog::{Declaration, Declared};
+use thorq_runtime::watch::Key;
 use thorq_runtime::write::{Kind, Target};
-use thorq_workloads::Kinds;
 
 use crate::dependents::Dependents;
 use crate::limit_range::Range;
+use crate::outbox::Outbox;
 use crate::progress;
 use crate::record::{PodRun, Record};
+use crate::recorded;
 use crate::sampling::Samples;
 use crate::waiting::WaitingJobs;
+use crate::watches::Update;
 
 const EDITS_KEPT: usize = 8;
 /// Of one Job's pods that have been deleted. A sweep can have millions.
@@ -28,39 +28,14 @@ const RUNS_KEPT: usize = 1000;
 /// Something to reconcile: a Job, a workload, a pod or a TaskGroup.
 pub type Subject = (Kind, Key);
 
-pub enum Update {
-    Declared(Box<Declaration>),
-    Range(Key, Option<Range>),
-    Work(Subject, Option<Arc<Record>>),
-}
-
-pub fn updates(client: &Client, kinds: Kinds) -> BoxStream<'static, Feed<Update>> {
-    let jobs = watch(Api::all(client.clone()), managed(), |job| Record::of_job(job).map(Arc::new));
-    let pods = watch(Api::all(client.clone()), managed(), |pod| Record::of_pod(pod).map(Arc::new));
-    let ranges = watch(Api::all(client.clone()), Default::default(), Range::of);
-    // A task whose group was not known would be let go before it had been counted.
-    let mut watches = catalog::watches(client, Need::Needed, Update::Declared);
-    watches.extend([
-        Source::new("jobs", Need::Needed, jobs, |key, job| Update::Work((Kind::Job, key), job)),
-        Source::new("pods", Need::Needed, pods, |key, pod| Update::Work((Kind::Pod, key), pod)),
-        Source::new("limitranges", Need::Minor, ranges, Update::Range),
-    ]);
-    watches.extend(kinds.iter().map(|kind| {
-        let changes = watch_kind(client, Kind::Workload(kind), "", managed(), move |object| {
-            Record::of_workload(kind, object).map(Arc::new)
-        });
-        let update = move |key, workload| Update::Work((Kind::Workload(kind), key), workload);
-        Source::new(&kind.resource, Need::Minor, changes, update)
-    }));
-    merged(watches)
-}
-
 #[derive(Default)]
 pub struct Cache {
     pub declared: Declared,
     pub samples: Samples,
     pub waiting: WaitingJobs,
     pub dependents: Dependents,
+    /// None if accounting is off.
+    pub outbox: Option<Outbox>,
     ranges: BTreeMap<Key, Range>,
     records: HashMap<Subject, Arc<Record>>,
     /// By the UID of the Job or the workload.
@@ -122,6 +97,40 @@ impl Cache {
                 Vec::new()
             }
             Update::Work(subject, record) => self.set(subject, record),
+            Update::Pod(key, pod) => {
+                let (record, recorded) = pod.unzip();
+                if let Some(outbox) = &mut self.outbox {
+                    outbox.witness.see_pod(&key, recorded.flatten().map(|pod| *pod), Timestamp::now());
+                }
+                self.set((Kind::Pod, key), record)
+            }
+            Update::Namespace(key, identity) => {
+                if let Some(outbox) = &mut self.outbox {
+                    outbox.witness.namespaces.see(key, identity, Timestamp::now());
+                }
+                Vec::new()
+            }
+            Update::Batch(key, batch) => {
+                if let Some(outbox) = &mut self.outbox {
+                    outbox.see_batch(key, batch);
+                }
+                Vec::new()
+            }
+        }
+    }
+
+    /// Makes the outbox's facts ready to be posted.
+    pub fn gather_facts(&mut self, now: Timestamp) {
+        if let Some(outbox) = &mut self.outbox {
+            outbox.gather(&self.declared.catalog, now);
+        }
+    }
+
+    /// Tells accounting which tasks exist.
+    pub fn add_roll_call(&mut self, now: Timestamp) {
+        if let Some(outbox) = &mut self.outbox {
+            let tasks = self.records.values().filter(|record| record.is_task());
+            outbox.add_roll_call(tasks.map(|task| task.target.uid.to_string()).collect(), now);
         }
     }
 
@@ -161,6 +170,9 @@ impl Cache {
             subject.clone(),
             same.map(|(old, new)| (old.task.edit.clone(), new.task.edit.clone())),
         );
+        if let Some(outbox) = &mut self.outbox {
+            recorded::note_change(outbox, old.as_deref(), record.as_deref(), Timestamp::now());
+        }
         let mut touched = vec![subject.clone()];
         if let (Some(gone), None) = (old.as_ref().filter(|old| old.is_task()), same) {
             let progress = progress::at_deletion(self.progress_of(gone));
@@ -242,7 +254,7 @@ impl Cache {
         let Some(task) = (if new.is_task() { Some(new) } else { of_pod() }) else { return };
         let has_run = self.runs(task).next().is_some()
             || task.job().is_some_and(|job| job.finished_pods > 0 || job.runs.begun > 0);
-        self.waiting.set(task, !has_run && task.task.ending.is_none() && !task.deleting);
+        self.waiting.set(task, !has_run && task.task.ending.is_none() && !task.is_being_deleted());
     }
 
     /// Takes the stamps before and after a change; none if the object is new or gone.

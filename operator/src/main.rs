@@ -9,12 +9,15 @@ mod dependents;
 mod expiry;
 mod limit_range;
 mod metrics;
+mod outbox;
 mod progress;
 mod reconcile;
 mod record;
+mod recorded;
 mod run;
 mod sampling;
 mod waiting;
+mod watches;
 mod webhook;
 
 #[tokio::main]

@@ -2,6 +2,7 @@
 
 use std::sync::LazyLock;
 
+use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 use thorq_advisor::Advice;
@@ -12,6 +13,9 @@ pub struct Metrics {
     pub leader: Gauge,
     pub certificate_kept: Gauge,
     pub reviews: Counts<1>,
+    pub unstored_bytes: Gauge,
+    pub unstored_age: Gauge,
+    pub facts_dropped: Counter,
     cost: Sums<1>,
     savings: Sums<1>,
 }
@@ -26,6 +30,21 @@ pub fn register(registry: &mut Registry) {
         METRICS.certificate_kept.clone(),
     );
     registry.register("admission_reviews", "Requests that the webhook has answered", METRICS.reviews.clone());
+    registry.register(
+        "unstored_facts_bytes",
+        "The size of the RecordBatches that wait",
+        METRICS.unstored_bytes.clone(),
+    );
+    registry.register(
+        "unstored_facts_age_seconds",
+        "The age of the oldest fact that accounting has yet to store",
+        METRICS.unstored_age.clone(),
+    );
+    registry.register(
+        "facts_dropped",
+        "Facts for accounting for which there was no room",
+        METRICS.facts_dropped.clone(),
+    );
     registry.register("cost", "What finished jobs cost, by their first advice", METRICS.cost.clone());
     registry.register(
         "possible_savings",
@@ -57,5 +76,7 @@ impl Leading {
 impl Drop for Leading {
     fn drop(&mut self) {
         METRICS.leader.set(0);
+        METRICS.unstored_bytes.set(0);
+        METRICS.unstored_age.set(0);
     }
 }

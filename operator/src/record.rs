@@ -15,6 +15,7 @@ use thorq_crds::failure;
 use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::plan::{AttemptStamp, EndedStamp, RunsStamp};
 use thorq_crds::pod_sets::PodSet;
+use thorq_crds::preemption::PreemptedStamp;
 use thorq_crds::requests::{self, Amounts};
 use thorq_crds::task::{self, Counted, Task};
 use thorq_policy::Seconds;
@@ -37,7 +38,9 @@ pub struct Record {
     /// The stamp with its pod sets, unless it is a Job. A Job's are of use only to the planner.
     pub pod_sets: Option<String>,
     pub finalizers: Vec<String>,
-    pub deleting: bool,
+    pub deleted_at: Option<Timestamp>,
+    /// When it was last preempted.
+    pub preempted_at: Option<Timestamp>,
     pub usage: Option<String>,
     pub advised_on: Option<String>,
     pub cost: Option<f64>,
@@ -171,7 +174,8 @@ impl Record {
             part_of: meta.label(label::PART_OF).map(str::to_owned),
             pod_sets: if kind == Kind::Job { None } else { text(annotation::POD_SETS) },
             finalizers: meta.finalizers.clone().unwrap_or_default(),
-            deleting: meta.deletion_timestamp.is_some(),
+            deleted_at: meta.deletion_timestamp.as_ref().map(|time| time.0),
+            preempted_at: meta.stamp(annotation::PREEMPTED).map(|stamp: PreemptedStamp| stamp.at),
             usage: if admission.job_uid.is_none() { text(annotation::USAGE) } else { None },
             controls: if admission.job_uid.is_none() { meta.stamp(annotation::CONTROLS) } else { None },
             switches: if admission.job_uid.is_none() { Switches::of(meta) } else { Switches::default() },
@@ -202,9 +206,13 @@ impl Record {
             .map_or(self.admission.submitted, |controls| controls.rank_time(self.admission.submitted))
     }
 
+    pub fn is_being_deleted(&self) -> bool {
+        self.deleted_at.is_some()
+    }
+
     /// Whether it is a task that waits or runs.
     pub fn is_unfinished_task(&self) -> bool {
-        self.is_task() && self.task.ending.is_none() && !self.deleting
+        self.is_task() && self.task.ending.is_none() && !self.is_being_deleted()
     }
 
     /// Whether it is a workload, or a Spark driver that has declared its executors.

@@ -13,9 +13,10 @@ use thorq_runtime::watch::Feed;
 use thorq_runtime::{observe, process};
 use thorq_workloads::Kinds;
 
-use crate::cache::{self, Cache, Subject};
+use crate::cache::{Cache, Subject};
 use crate::certificate::{Certificate, Keeper};
 use crate::metrics::{self, Leading};
+use crate::outbox::{Outbox, posting};
 use crate::progress;
 use crate::reconcile::WorkQueue;
 use crate::sampling::Sampler;
@@ -72,6 +73,9 @@ pub struct Args {
     /// Make the WorkerPool and the ProjectShare named default if they are missing, the pool with this policy
     #[arg(long, value_name = "POLICY")]
     create_defaults: Option<String>,
+    /// Tell thorq-accounting of the pods and jobs that end
+    #[arg(long)]
+    accounting: bool,
 }
 
 fn duration(text: &str) -> Result<Duration> {
@@ -87,8 +91,9 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
     let client = process::client().await?;
     let cache = Arc::new(RwLock::new(Cache::default()));
     cache.write().dependents.kinds = args.kinds;
+    cache.write().outbox = args.accounting.then(Outbox::default);
 
-    let mut updates = cache::updates(&client, args.kinds);
+    let mut updates = crate::watches::updates(&client, args.kinds, args.accounting);
     let sync = async {
         while let Some(news) = updates.next().await {
             match news {
@@ -120,7 +125,7 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
     let certificate = Arc::new(Certificate::default());
     let keeper = Keeper {
         client: client.clone(),
-        namespace: args.namespace,
+        namespace: args.namespace.clone(),
         secret: args.secret,
         configuration: args.webhook_configuration,
         host: args.webhook_host,
@@ -137,12 +142,17 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
             Sampler { client: client.clone(), config, cache: cache.clone(), interval }.run(),
         ));
     }
+    if args.accounting {
+        parts.push(tokio::spawn(posting::gather(cache.clone())));
+    }
     let hook = Webhook {
         client,
+        namespace: args.namespace,
         cache: cache.clone(),
         job_controller_users: args.job_controller_users,
         cron_job_controller_users: args.cron_job_controller_users,
         kinds: args.kinds,
+        has_accounting: args.accounting,
     };
     let follow = async move {
         while let Some(news) = updates.next().await {
@@ -176,6 +186,7 @@ async fn lead(
 ) {
     let (_leading, (fresh, workers)) =
         (Leading::begin(), WorkQueue::new(client.clone(), cache.clone(), kinds));
+    cache.write().outbox.iter_mut().for_each(|outbox| outbox.begin_leading(jiff::Timestamp::now()));
     {
         let mut queue = queue.lock();
         let queue = queue.insert(fresh);
@@ -185,6 +196,7 @@ async fn lead(
         |subject| queue.lock().iter().for_each(|queue: &WorkQueue| queue.add(Subject::clone(&subject)));
     tokio::join!(
         workers,
+        posting::post(client.clone(), cache.clone(), wake),
         progress::read_unqueued(client.clone(), cache, wake),
         crate::expiry::run(client, expiry)
     );

@@ -8,7 +8,7 @@ use thorq_runtime::event::{Notice, digest};
 
 use super::advice::{Verdict, advise};
 use super::tally::{self, Standing};
-use super::{Actions, profile};
+use super::{Actions, profile, recording};
 use crate::cache::Cache;
 use crate::record::Record;
 
@@ -17,13 +17,18 @@ const PODS_LAG: SignedDuration = SignedDuration::from_secs(3);
 
 pub fn reconcile(cache: &Cache, task: &Record, now: Timestamp, actions: &mut Actions) {
     let finished = task.is_task() && task.task.ending.is_some();
+    // The report may be added or corrected after the end.
+    let evidence = finished.then(|| task.usage.as_deref().map_or("none".into(), digest));
+    let new_evidence = evidence.filter(|evidence| task.advised_on.as_ref() != Some(evidence));
+    if new_evidence.is_some() && pods_are_behind(cache, task, now) {
+        return actions.look_again(now + SignedDuration::from_millis(100));
+    }
+    let has_ended = task.is_task() && !task.is_unfinished_task();
+    if has_ended && recording::is_held(cache, task, new_evidence.as_deref(), now, actions) {
+        return;
+    }
     if finished {
-        // The report may be added or corrected after the end.
-        let evidence = task.usage.as_deref().map_or("none".into(), digest);
-        if task.advised_on.as_ref() != Some(&evidence) {
-            if pods_are_behind(cache, task, now) {
-                return actions.look_again(now + SignedDuration::from_millis(100));
-            }
+        if let Some(evidence) = new_evidence {
             let verdict = advise(cache, task, now);
             actions.profile = profile::Entry::of(cache, task, &verdict, now);
             write(task, &verdict, &evidence, actions);
@@ -40,7 +45,10 @@ pub fn reconcile(cache: &Cache, task: &Record, now: Timestamp, actions: &mut Act
     }
     // The jobs that wait for it must record its outcome first. It is reconciled again when one has.
     let is_awaited = finished && cache.dependents.is_awaited(&(task.target.kind, task.target.key.clone()));
-    if (finished || task.deleting) && !is_awaited && task.finalizers.iter().any(|each| each == FINALIZER) {
+    if (finished || task.is_being_deleted())
+        && !is_awaited
+        && task.finalizers.iter().any(|each| each == FINALIZER)
+    {
         let removal = task.target.without_finalizer(&task.finalizers, &task.resource_version);
         json_patch::merge(&mut actions.patch(&task.target)["metadata"], &removal);
     }

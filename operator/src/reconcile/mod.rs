@@ -12,6 +12,7 @@ mod pool;
 mod priority;
 mod profile;
 mod queue;
+mod recording;
 mod runs;
 mod tally;
 mod walltime;
@@ -34,6 +35,8 @@ use crate::record::Record;
 struct Actions {
     /// Published first: a patch may remove the evidence that one is owed.
     notices: Vec<Notice>,
+    /// For accounting. The task comes back when that has been posted.
+    end: Option<recording::EndToPost>,
     /// Entered before the patches too, which may let the Job be deleted.
     profile: Option<profile::Entry>,
     /// One for each object, however many steps add to it.

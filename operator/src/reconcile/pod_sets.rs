@@ -10,7 +10,8 @@ use crate::cache::Cache;
 use crate::record::Record;
 
 pub fn reconcile(cache: &Cache, child: &Record, now: Timestamp, actions: &mut Actions) {
-    let (Some(uid), Some(pod_sets), false) = (&child.admission.job_uid, &child.pod_sets, child.deleting)
+    let (Some(uid), Some(pod_sets), false) =
+        (&child.admission.job_uid, &child.pod_sets, child.is_being_deleted())
     else {
         return;
     };

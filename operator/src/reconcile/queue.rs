@@ -102,7 +102,12 @@ struct Worker {
 impl Worker {
     async fn reconcile(&mut self, subject: Subject) {
         let now = Timestamp::now();
-        let actions = decide(&self.cache.read(), &subject, now);
+        let mut actions = decide(&self.cache.read(), &subject, now);
+        if let Some(end) = actions.end.take()
+            && let Some(outbox) = &mut self.cache.write().outbox
+        {
+            actions.look_again(outbox.add_end(subject.clone(), end.job, end.advised_on, now));
+        }
         self.publish(&subject, &actions).await;
         if let Some((patches, at)) = self.just_patched.get(&subject)
             && *patches == actions.patches

@@ -11,7 +11,9 @@ use crate::cache::Cache;
 use crate::record::Record;
 
 pub fn reconcile(cache: &Cache, record: &Record, actions: &mut Actions) {
-    let (Some(job), true, false) = (record.job(), record.is_task(), record.deleting) else { return };
+    let (Some(job), true, false) = (record.job(), record.is_task(), record.is_being_deleted()) else {
+        return;
+    };
     let begun = cache.runs(record).map(|pod| pod.run_number).fold(job.runs.begun, u32::max);
     let stopped = if job.is_suspended { begun } else { job.runs.stopped };
     let runs = RunsStamp { begun, stopped };

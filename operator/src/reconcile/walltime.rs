@@ -43,7 +43,7 @@ pub fn reconcile(cache: &Cache, record: &Record, now: Timestamp, actions: &mut A
     let slack = u64::from(pod.ends_by.is_some());
     let has_our_deadline = pod.active_deadline_sec.is_some_and(|own| own.abs_diff(limit.0) <= slack);
     let cut_short = pod.ended_by_deadline && has_our_deadline;
-    if !cut_short && (run.finished || record.deleting) {
+    if !cut_short && (run.finished || record.is_being_deleted()) {
         return;
     }
     if !cut_short && now < due {

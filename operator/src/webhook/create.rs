@@ -57,7 +57,7 @@ impl Webhook {
         }
         // A CronJob deletes its old Jobs as a TTL does.
         let is_of_cron_job = controller(&job.metadata).is_some_and(|owner| owner.kind == "CronJob");
-        if spec.ttl_seconds_after_finished.is_some() || is_of_cron_job {
+        if spec.ttl_seconds_after_finished.is_some() || is_of_cron_job || self.has_accounting {
             add_finalizer(&mut job.metadata);
         }
         Ok(job)
@@ -111,6 +111,9 @@ impl Webhook {
             (stamps.admission.container, stamps.admission.sized) = (driver.container.clone(), driver.sized);
         }
         stamps.write(&mut pod.metadata);
+        if self.has_accounting {
+            add_finalizer(&mut pod.metadata);
+        }
         Ok(Some(stamps.admission))
     }
 

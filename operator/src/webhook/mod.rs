@@ -21,6 +21,7 @@ mod submission;
 mod suspension;
 #[cfg(test)]
 mod tests;
+mod tickets;
 mod update;
 mod users;
 mod walltime_edit;
@@ -53,10 +54,14 @@ use crate::metrics::METRICS;
 
 pub struct Webhook {
     pub client: Client,
+    /// thorq's own.
+    pub namespace: String,
     pub cache: Arc<RwLock<Cache>>,
     pub job_controller_users: Vec<String>,
     pub cron_job_controller_users: Vec<String>,
     pub kinds: Kinds,
+    /// Every task then gets the finalizer, so that it cannot go unrecorded while no operator runs.
+    pub has_accounting: bool,
 }
 
 /// Why a request is refused, and what would work.
@@ -163,6 +168,9 @@ impl Webhook {
         occasion: Occasion,
         review: &mut Review,
     ) -> Result<json_patch::Patch, Refusal> {
+        if (request.kind.group.as_str(), request.kind.kind.as_str()) == ("thorq.dev", "RecordTicket") {
+            return self.sign_ticket(request, review).await;
+        }
         if occasion == Occasion::Namespace && review.default_queue.is_none() {
             // The cache may not have a namespace that came in the same file.
             let namespace =

@@ -44,7 +44,7 @@ impl Stamps {
     }
 }
 
-/// Keeps a task from being deleted before it has been advised and counted.
+/// Keeps a task from being deleted before it has been advised, counted and recorded.
 pub fn add_finalizer(meta: &mut ObjectMeta) {
     let finalizers = meta.finalizers.get_or_insert_default();
     finalizers.extend((!finalizers.iter().any(|each| each == FINALIZER)).then(|| FINALIZER.into()));

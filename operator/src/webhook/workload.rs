@@ -68,7 +68,7 @@ impl Webhook {
         suspension::suspend_new(Kind::Workload(kind), &mut object.metadata, is_held_by_user);
         kind.suspend_in(&mut object.data);
         // Most kinds have some TTL, and its profile must get the run first.
-        if stamps.admission.workload.is_some() {
+        if stamps.admission.workload.is_some() || self.has_accounting {
             add_finalizer(&mut object.metadata);
         }
         Ok(object)
