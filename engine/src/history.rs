@@ -110,6 +110,11 @@ impl History {
         }
     }
 
+    /// The runs that it remembers, by their ends.
+    pub fn runs(&self) -> &[PastRun] {
+        &self.runs
+    }
+
     /// Whether it has no run.
     pub fn is_empty(&self) -> bool {
         self.runs.is_empty()

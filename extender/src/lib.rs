@@ -11,6 +11,7 @@ pub mod index;
 mod leadership;
 pub mod messages;
 mod metrics;
+mod past_runs;
 pub mod planner;
 pub mod records;
 mod report;

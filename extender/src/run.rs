@@ -1,6 +1,7 @@
 //! Wires the extender's parts together.
 
 use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use futures::StreamExt;
@@ -10,16 +11,17 @@ use thorq_crds::projects::Accounting;
 use thorq_crds::walltime;
 use thorq_crds::weights::Weights;
 use thorq_policy::Seconds;
+use thorq_records::client::Records;
 use thorq_runtime::watch::Feed;
 use thorq_runtime::{observe, process};
 use thorq_workloads::Kinds;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::{Notify, mpsc, watch};
 
 use crate::driver::Driver;
 use crate::messages::Message;
 use crate::planner::Planner;
 use crate::writer::Writer;
-use crate::{api, index, leadership, metrics, verbs};
+use crate::{api, index, leadership, metrics, past_runs, verbs};
 
 /// thorq's planner and scheduler extender. It uses KUBECONFIG, or else its pod's ServiceAccount.
 #[derive(clap::Parser)]
@@ -48,6 +50,9 @@ pub struct Args {
     /// The kinds of workload besides Jobs, as a JSON list
     #[arg(long, default_value = "[]")]
     kinds: Kinds,
+    /// Read past runs from thorq-accounting
+    #[arg(long)]
+    accounting: bool,
 }
 
 pub async fn run(args: Args) -> Result<()> {
@@ -60,11 +65,22 @@ pub async fn run(args: Args) -> Result<()> {
     let (inbox, messages) = mpsc::channel(1024);
     let (writer, writes) = Writer::new(client.clone(), inbox.clone());
 
+    let synced = Arc::new(Notify::new());
+    if args.accounting {
+        let records = Records { client: client.clone(), installed_in: args.namespace.clone(), warn: |_| () };
+        let (synced, inbox) = (synced.clone(), inbox.clone());
+        // The pods that exist must be known first, or their runs would count twice.
+        tokio::spawn(async move {
+            synced.notified().await;
+            inbox.send(Message::Update(index::Update::PastRuns(past_runs::read(records).await))).await.is_ok()
+        });
+    }
     let mut news = index::updates(&client, &args.namespace, args.kinds).map(move |update| match update {
         Feed::Update(update) => Message::Update(update),
         Feed::Broke(outage) => Message::Stale(outage),
         Feed::Synced => {
             ready.set();
+            synced.notify_one();
             Message::Synced
         }
     });

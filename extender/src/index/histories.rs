@@ -13,7 +13,7 @@ use thorq_policy::{self as policy, MilliCpus, Seconds};
 use thorq_runtime::catalog::profile_key;
 use thorq_runtime::watch::Key;
 
-use super::ids::{Ids, stable_hash};
+use super::ids::{Ids, stable_hash, time};
 use crate::records::{JobKey, PodRecord};
 
 /// Submitters come and go, as a CI system's accounts do. Past this many histories of theirs, the half
@@ -26,7 +26,7 @@ pub enum HistoryOwner {
     /// The key of its JobProfile.
     Workload(Key),
     /// A namespace, and the name of someone who submits there. These have no profile, so after a
-    /// restart they are what the finished pods that still exist say.
+    /// restart they are what accounting's records and the finished pods that still exist say.
     Submitter(Key),
 }
 
@@ -108,6 +108,24 @@ impl Histories {
             cpus: MilliCpus(cpus),
         });
         Some(owner)
+    }
+
+    /// Takes in the runs that accounting has of each submitter. Of those that were known from pods, it keeps the ones
+    /// that are later. Returns whose histories that changes.
+    pub fn add_recorded(&mut self, all: HashMap<Key, Vec<PastRun>>) -> Vec<HistoryOwner> {
+        let mut changed = Vec::new();
+        for (key, mut runs) in all {
+            let owner = HistoryOwner::Submitter(key);
+            let (history, _) = self.all.entry(owner.clone()).or_default();
+            let recorded_until = runs.iter().map(|run| run.end).max();
+            runs.extend(std::mem::take(history).runs().iter().filter(|run| Some(run.end) > recorded_until));
+            runs.into_iter().for_each(|run| history.record(run));
+            let last_end = history.runs().last().and_then(|run| time(run.end));
+            self.last_ends.insert(owner.clone(), last_end.unwrap_or_default());
+            changed.push(owner);
+        }
+        changed.extend(self.forget_the_oldest());
+        changed
     }
 
     /// Returns whose histories are gone.

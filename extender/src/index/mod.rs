@@ -130,6 +130,12 @@ impl Index {
                     self.changes.histories.insert(owner);
                 }
             }
+            Update::PastRuns(all) => {
+                let changed = self.histories.add_recorded(all);
+                if self.changes.are_listed() {
+                    self.changes.histories.extend(changed);
+                }
+            }
             Update::Plugins(key, modules) => {
                 self.policies.set_modules(key, modules);
                 self.changes.widen(Scope::Layout);

@@ -6,7 +6,7 @@ use kube::runtime::watcher::Config;
 use kube::{Api, Client};
 use thorq_crds::names::label;
 use thorq_crds::placement::NodeFacts;
-use thorq_engine::history::History;
+use thorq_engine::history::{History, PastRun};
 use thorq_runtime::catalog::{self, Declaration};
 use thorq_runtime::watch::{
     Change, Feed, Key, Need, Source, managed, merged, watch, watch_guarded, watch_if_served, watch_kind,
@@ -29,6 +29,8 @@ pub enum Update {
     Job(Kind, Key, Option<Box<JobRecord>>),
     Claim(Key, ClaimUpdate),
     Profile(Key, Option<History>),
+    /// From accounting: by namespace and submitter, the runs of jobs that have no workload.
+    PastRuns(foldhash::HashMap<Key, Vec<PastRun>>),
     Plugins(Key, Option<Modules>),
 }
 
