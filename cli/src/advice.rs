@@ -8,9 +8,13 @@ use kube::Resource;
 use kube::core::{DeserializeGuard, ObjectMeta};
 use thorq_advisor::units::Bytes;
 use thorq_advisor::{Advice, Estimate, Peak, PodSetAdvice, round_cost};
-use thorq_crds::names::{Meta, annotation, label};
-use thorq_crds::{JobProfile, ProfiledRun, walltime};
+use thorq_crds::names::{Meta, annotation, label, to_stamp};
+use thorq_crds::{JobProfile, JobProfileStatus, ProfiledRun, RunUsage, walltime};
+use thorq_engine::history::RUNS_KEPT;
 use thorq_policy::Seconds;
+use thorq_records::client::Records;
+use thorq_records::questions::Jobs;
+use thorq_records::{Outcome, PastJob};
 use thorq_runtime::catalog::profile_key;
 use thorq_runtime::watch::{Change, named, watch_kind};
 use thorq_runtime::write::Kind;
@@ -18,7 +22,7 @@ use thorq_runtime::write::Kind;
 use crate::cluster::Cluster;
 use crate::named::{Named, Typed};
 use crate::output::{self, Format};
-use crate::usage;
+use crate::{records, usage};
 
 /// Show which queue would have been cheapest for a finished job, or suits a workload
 #[derive(clap::Args)]
@@ -42,10 +46,10 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
-    let Some(job) = &args.job else {
+    let Some(typed) = &args.job else {
         return of_workload(args.workload.as_deref().unwrap_or_default(), args.output, cluster).await;
     };
-    let job = &job.resolve(cluster).await?;
+    let job = &typed.resolve(cluster).await?;
     if job.kind == Kind::TaskGroup {
         return Err(usage("only a job or a pod has advice"));
     }
@@ -57,7 +61,13 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
         .with_context(|| format!("gave up waiting for {job}"))?;
     let advice = match found? {
         Ok(advice) => advice,
-        Err(Gone { uid }) => in_profiles(job, uid, cluster).await?,
+        Err(Gone { uid }) => match records::last_job_named(cluster, typed, uid.clone()).await? {
+            Some(PastJob { advice: Some(advice), .. }) => advice,
+            Some(recorded) if recorded.outcome == Outcome::Cancelled => {
+                bail!("{} was deleted before it had its advice", recorded.title())
+            }
+            _ => in_profiles(job, uid, cluster).await?,
+        },
     };
     if args.output == Format::Json { output::json(&advice) } else { Ok(describe(&advice)) }
 }
@@ -109,7 +119,10 @@ async fn in_profiles(job: &Named, uid: Option<String>, cluster: &Cluster) -> Res
         .max_by_key(|run| run.finished);
     anyhow::ensure!(last.is_some() || uid.is_none(), "{job} was deleted before it had its advice");
     last.and_then(|run| run.advice()).with_context(|| {
-        let kept = format!("advice outlives a job only if that has the label {}", label::WORKLOAD);
+        let kept = format!(
+            "advice outlives a job only if accounting is on, or the job has the label {}",
+            label::WORKLOAD
+        );
         format!("there is no {job} in namespace {}; {kept}", cluster.namespace)
     })
 }
@@ -120,7 +133,10 @@ async fn of_workload(workload: &str, format: Format, cluster: &Cluster) -> Resul
         .api::<JobProfile>()
         .list(&kube::api::ListParams::default().fields(&format!("metadata.name={name}")))
         .await?;
-    let status = profiles.into_iter().next().and_then(|profile| profile.status);
+    let status = match profiles.into_iter().next().and_then(|profile| profile.status) {
+        None => profile_from_records(workload, cluster).await?,
+        found => found,
+    };
     let status = status.with_context(|| {
         format!("no run of workload {workload} has ended in namespace {}", cluster.namespace)
     })?;
@@ -159,6 +175,40 @@ async fn of_workload(workload: &str, format: Format, cluster: &Cluster) -> Resul
         Some(queue) => format!("Use {queue}: {}.\n\n{table}", status.reason),
         None => format!("No recommendation: {}.\n\n{table}", status.reason),
     })
+}
+
+/// For a workload whose JobProfile has expired or has been deleted. It goes by the advice of the last job.
+async fn profile_from_records(workload: &str, cluster: &Cluster) -> Result<Option<JobProfileStatus>> {
+    let which = Jobs {
+        workload: Some(workload.into()),
+        with_advice: true,
+        limit: Some(RUNS_KEPT as u32),
+        ..Jobs::default()
+    };
+    let read = async |records: Records| records.ask(Some(&cluster.namespace), which).await;
+    let jobs = records::if_available(cluster, read).await?.map(|page| page.items).unwrap_or_default();
+    let Some(last) = jobs.iter().find_map(|job| job.advice.as_ref()) else { return Ok(None) };
+    let run = |job: &PastJob| {
+        let (advice, last_run) = (job.advice.as_ref()?, job.each_run.last()?);
+        let peak_memory = advice.peak_memory.as_ref().and_then(|peak| peak.bytes.0.try_into().ok());
+        Some(ProfiledRun {
+            name: job.name.clone(),
+            queue: job.queue.clone(),
+            finished: job.ended,
+            succeeded: job.outcome == Outcome::Succeeded,
+            runtime_seconds: last_run.ended.duration_since(last_run.started).as_secs(),
+            cost: round_cost(job.cost),
+            usage: RunUsage { peak_memory, ..RunUsage::default() },
+            advice: to_stamp(advice),
+            ..ProfiledRun::default()
+        })
+    };
+    Ok(Some(JobProfileStatus {
+        recommended_queue: last.recommended.clone(),
+        reason: format!("it has no profile, and its last job's advice was: {}", last.reason),
+        runs: jobs.iter().rev().filter_map(run).collect(),
+        ..JobProfileStatus::default()
+    }))
 }
 
 /// The advice as a table.

@@ -163,15 +163,20 @@ impl Cluster {
     /// The kinds of workload that thorq knows here. There are none for a user who may not read its plan.
     pub async fn kinds(&self) -> Result<Kinds> {
         let read = async {
-            let role = match Api::<ClusterRole>::all(self.client.clone()).get_metadata_opt(api::NAME).await {
-                Err(error) if is_forbidden(&error) => None,
-                found => found?,
-            };
-            let json = role.as_ref().and_then(|role| role.metadata.annotation(api::KINDS));
+            let role = self.api_role().await?;
+            let json = role.as_ref().and_then(|role| role.annotation(api::KINDS));
             json.map_or(Ok(Kinds::default()), str::parse)
                 .context("cannot read the kinds that thorq knows; is this command older than thorq?")
         };
         self.kinds.get_or_try_init(|| read).await.copied()
+    }
+
+    /// The ClusterRole whose annotations describe this thorq. None if it is missing, or the user may not read it.
+    pub async fn api_role(&self) -> kube::Result<Option<ObjectMeta>> {
+        match Api::<ClusterRole>::all(self.client.clone()).get_metadata_opt(api::NAME).await {
+            Err(error) if is_forbidden(&error) => Ok(None),
+            found => Ok(found?.map(|role| role.metadata)),
+        }
     }
 
     /// `api` gives the objects of a namespace, or for an empty name those of all.

@@ -19,6 +19,7 @@ mod priority;
 mod proxy;
 mod queue;
 mod recommend;
+mod records;
 mod release;
 mod replay;
 mod savings;
@@ -60,6 +61,8 @@ enum Command {
     Cancel(control::CancelArgs),
     Advice(advice::Args),
     Savings(savings::Args),
+    Jobs(records::jobs::Args),
+    Report(records::report::Args),
     Shares(shares::Args),
     Forecast(forecast::Args),
     Recommend(recommend::Args),
@@ -101,6 +104,8 @@ pub fn main(name: &'static str) -> ExitCode {
         Command::Recommend(args) => recommend::run(&args, &cluster).and_then(|text| output::print(&text)),
         Command::Advice(args) => cluster.report(async |cluster| advice::run(&args, cluster).await),
         Command::Savings(args) => cluster.report(async |cluster| savings::run(&args, cluster).await),
+        Command::Jobs(args) => cluster.report(async |cluster| records::jobs::run(&args, cluster).await),
+        Command::Report(args) => cluster.report(async |cluster| records::report::run(&args, cluster).await),
         Command::Measure(args) => return thorq_measure::run(&args),
         Command::Import(args) => import::run(&args).and_then(|text| output::print(&text)),
         Command::Shares(args) => cluster.report(async |cluster| shares::run(&args, cluster).await),

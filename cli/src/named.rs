@@ -31,6 +31,11 @@ impl FromStr for Typed {
 }
 
 impl Typed {
+    /// Whether the user has said what kind of object it is.
+    pub fn has_kind(&self) -> bool {
+        self.kind.is_some()
+    }
+
     /// A bare name is a Job's, or if there is no such Job, a workload's.
     pub async fn resolve(&self, cluster: &Cluster) -> Result<Named> {
         let named = |kind| Named { kind, name: self.name.clone() };

@@ -13,10 +13,13 @@ use thorq_advisor::{Advice, round_cost};
 use thorq_crds::JobProfile;
 use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation, label};
+use thorq_records::questions::{self, RecordedSavings, SavingsRow};
+use thorq_records::{Measure, Totals};
 use thorq_runtime::watch::Watched;
 
 use crate::cluster::{Cluster, Scope};
 use crate::output::{self, Format, percent};
+use crate::records;
 
 /// Show what following the advice would have saved, by workload
 #[derive(clap::Args)]
@@ -41,19 +44,19 @@ pub struct Total {
 }
 
 impl Total {
-    /// A run with no recommendation saves nothing.
     pub fn of<'a>(all: impl IntoIterator<Item = &'a Advice>) -> Self {
-        let (mut count, mut cost, mut advised) = (0, 0.0, 0.0);
-        for advice in all {
-            let own = advice.cost().unwrap_or(0.0);
-            (count, cost, advised) =
-                (count + 1, cost + own, advised + advice.recommended_cost().unwrap_or(own));
-        }
+        let mut sums = Totals::default();
+        all.into_iter().for_each(|advice| sums.add_all(&Totals::of_advice(advice)));
+        Self::of_sums(&sums)
+    }
+
+    fn of_sums(sums: &Totals) -> Self {
+        let (cost, saving) = (sums.rounded(Measure::AdvisedCost), sums.rounded(Measure::Saving));
         Self {
-            count,
+            count: sums.get(Measure::Advised).round() as usize,
             cost: round_cost(cost),
-            recommended_cost: round_cost(advised),
-            saving: round_cost(cost - advised),
+            recommended_cost: round_cost(cost - saving),
+            saving: round_cost(saving),
         }
     }
 
@@ -110,46 +113,85 @@ async fn managed<K: Watched<Scope = NamespaceResourceScope>>(
     Ok(all.into_iter().map(|object| object.metadata).collect())
 }
 
-pub async fn read(cluster: &Cluster, scope: &Scope) -> Result<Savings> {
+/// A job whose advice is still in the cluster.
+struct AdvisedJob {
+    uid: String,
+    namespace: String,
+    /// That of its workload, or else its own.
+    name: String,
+    advice: Advice,
+}
+
+/// Of one workload, the later jobs come later.
+async fn advised_jobs(cluster: &Cluster, scope: &Scope) -> Result<Vec<AdvisedJob>> {
     let profiles = cluster.list::<DeserializeGuard<JobProfile>>(scope, ListParams::default()).await?;
-    let (mut by_workload, mut seen) = (BTreeMap::<_, Vec<Advice>>::new(), HashSet::new());
+    let mut in_profiles = Vec::new();
     for profile in profiles.into_iter().filter_map(|read| read.0.ok()) {
         let runs = profile.status.iter().flat_map(|status| &status.runs);
-        let key = (profile.namespace().unwrap_or_default(), profile.spec.workload.clone());
         for (run, advice) in runs.filter_map(|run| Some((run, run.advice()?))) {
-            seen.insert(run.uid.clone());
-            by_workload.entry(key.clone()).or_default().push(advice);
+            let (namespace, name) = (profile.namespace().unwrap_or_default(), profile.spec.workload.clone());
+            in_profiles.push(AdvisedJob { uid: run.uid.clone(), namespace, name, advice });
         }
     }
-    let workloads = cluster.workloads(scope).await?.into_iter().map(|(_, object)| object.metadata).collect();
-    for meta in
-        [managed::<Job>(cluster, scope).await?, managed::<Pod>(cluster, scope).await?, workloads].concat()
-    {
-        if meta.uid.as_ref().is_none_or(|uid| seen.contains(uid)) {
-            continue;
-        }
-        let advice = meta.stamp(annotation::RECOMMENDATION);
-        let name = Admission::of(&meta).and_then(|admission| admission.workload).or(meta.name);
-        if let Some(advice) = advice {
-            // It is older than the runs that its profile has kept.
-            by_workload
-                .entry((meta.namespace.unwrap_or_default(), name.unwrap_or_default()))
-                .or_default()
-                .insert(0, advice);
-        }
-    }
-    let total = Total::of(by_workload.values().flatten());
-    let row = |((namespace, workload), all): (_, Vec<Advice>)| {
-        let Advice { ran_on, recommended, .. } = all.last()?.clone();
-        Some(Row { namespace, workload, ran_on, recommended, total: Total::of(&all) })
+    let seen: HashSet<_> = in_profiles.iter().map(|job| job.uid.clone()).collect();
+    let of_object = |meta: ObjectMeta| {
+        let (advice, admission) = (meta.stamp(annotation::RECOMMENDATION)?, Admission::of(&meta));
+        let name = admission.and_then(|admission| admission.workload).or(meta.name)?;
+        Some(AdvisedJob {
+            uid: meta.uid.filter(|uid| !seen.contains(uid))?,
+            namespace: meta.namespace?,
+            name,
+            advice,
+        })
     };
-    let mut workloads: Vec<_> = by_workload.into_iter().filter_map(row).collect();
+    let workloads = cluster.workloads(scope).await?.into_iter().map(|(_, object)| object.metadata).collect();
+    let objects =
+        [managed::<Job>(cluster, scope).await?, managed::<Pod>(cluster, scope).await?, workloads].concat();
+    // A job that its profile does not have is older than those that it has kept.
+    Ok(objects.into_iter().rev().filter_map(of_object).chain(in_profiles).collect())
+}
+
+/// The savings of the jobs and the profiles that exist.
+pub async fn read(cluster: &Cluster, scope: &Scope) -> Result<Savings> {
+    Ok(add_up(advised_jobs(cluster, scope).await?, RecordedSavings::default()))
+}
+
+/// A job that the records lack had its advice before accounting was on, so it is older than those that they have.
+fn add_up(jobs: Vec<AdvisedJob>, mut recorded: RecordedSavings) -> Savings {
+    let counted: HashSet<_> = recorded.counted.into_iter().collect();
+    let mut all = BTreeMap::<_, (Totals, Option<(String, Option<String>)>)>::new();
+    let mut add = |key, totals: &Totals, latest: Option<_>| {
+        let (sums, last) = all.entry(key).or_default();
+        sums.add_all(totals);
+        *last = latest.or(last.take());
+    };
+    for AdvisedJob { namespace, name, advice, .. } in
+        jobs.into_iter().filter(|job| !counted.contains(&job.uid))
+    {
+        add((namespace, name), &Totals::of_advice(&advice), Some((advice.ran_on, advice.recommended)));
+    }
+    recorded.rows.sort_by_key(|row| row.latest.as_ref().map(|latest| latest.ended));
+    for SavingsRow { namespace, name, latest, totals } in recorded.rows {
+        let name = if name.is_empty() { "(earlier jobs)".into() } else { name };
+        add((namespace, name), &totals, latest.map(|latest| (latest.ran_on, latest.recommended)));
+    }
+    let (mut workloads, mut total) = (Vec::new(), Totals::default());
+    for ((namespace, workload), (sums, latest)) in all {
+        let (ran_on, recommended) = latest.unwrap_or(("-".into(), None));
+        workloads.push(Row { namespace, workload, ran_on, recommended, total: Total::of_sums(&sums) });
+        total.add_all(&sums);
+    }
     workloads.sort_by(|a, b| b.total.saving.total_cmp(&a.total.saving));
-    Ok(Savings { workloads, total })
+    Savings { workloads, total: Total::of_sums(&total) }
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
-    let savings = read(cluster, &cluster.scope(args.all_namespaces).await?).await?;
+    let jobs = advised_jobs(cluster, &cluster.scope(args.all_namespaces).await?).await?;
+    let question = questions::Savings { known_jobs: jobs.iter().map(|job| job.uid.clone()).collect() };
+    let namespace = (!args.all_namespaces).then_some(cluster.namespace.as_str());
+    let recorded =
+        records::if_available(cluster, async |records| records.ask(namespace, question).await).await?;
+    let savings = add_up(jobs, recorded.unwrap_or_default());
     if args.output == Format::Json {
         return output::json(&savings);
     } else if savings.workloads.is_empty() {

@@ -17,13 +17,15 @@ use thorq_crds::preemption::PreemptedStamp;
 use thorq_crds::task::Ending;
 use thorq_crds::{failure, walltime};
 use thorq_policy::Seconds;
+use thorq_records::{Outcome, PastJob};
 use thorq_runtime::write::{Kind, Target};
 
 use crate::cluster::{Cluster, is_task};
 use crate::named::{Named, Typed};
 use crate::output::{self, Colour, Format, count};
 use crate::plan::{Names, Planner, relative};
-use crate::{queue, usage};
+use crate::records::jobs::runs_table;
+use crate::{queue, records, usage};
 
 /// The planner's watch may be a moment behind a job that has just been made.
 const TRIES: u32 = 20;
@@ -45,10 +47,14 @@ pub struct Args {
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     let in_two_words = args.name.as_ref().map(|name| format!("{}/{name}", args.job.name).parse());
-    let job = &in_two_words.unwrap_or(Ok(args.job.clone())).map_err(usage)?.resolve(cluster).await?;
+    let typed = in_two_words.unwrap_or(Ok(args.job.clone())).map_err(usage)?;
+    let job = &typed.resolve(cluster).await?;
     let planner = Planner::find(cluster).await?;
     for _ in 0..TRIES {
-        let (meta, idle) = look_up(job, cluster).await?;
+        let Some((meta, idle)) = look_up(job, cluster).await? else {
+            let recorded = records::last_job_named(cluster, &typed, None).await?;
+            return of_deleted(&recorded.with_context(|| job.absence(cluster))?, args.output);
+        };
         let admission = meta.label(label::MANAGED).and(Admission::of(&meta)).with_context(|| {
             format!("{job} is not queued by thorq; a job opts in with the label {}", label::QUEUE)
         })?;
@@ -90,13 +96,31 @@ struct Idle {
     reason: String,
 }
 
-async fn look_up(job: &Named, cluster: &Cluster) -> Result<(ObjectMeta, Option<Idle>)> {
+/// What the records say of a job that no longer exists.
+fn of_deleted(job: &PastJob, format: Format) -> Result<String> {
+    let how = match (job.outcome, &job.cause) {
+        (Outcome::Succeeded, _) => "finished".into(),
+        (_, Some(cause)) => format!("finished: it {cause}"),
+        (_, None) => "finished: it failed".into(),
+    };
+    let reason = format!("It has {how}. That was at {}, and only its record is left", job.ended);
+    if format == Format::Json {
+        let mut report = json!(PastJob { advice: None, ..job.clone() });
+        json_patch::merge(&mut report, &json!({"state": "finished", "phase": "Finished", "reason": reason}));
+        return output::json(&report);
+    }
+    let runs =
+        if job.each_run.is_empty() { String::new() } else { format!("\n{}", runs_table(&job.each_run)) };
+    Ok(format!("{}: {}.\n{runs}", output::escape(&job.title()), output::escape(&reason)))
+}
+
+/// None if it does not exist.
+async fn look_up(job: &Named, cluster: &Cluster) -> Result<Option<(ObjectMeta, Option<Idle>)>> {
     if job.kind == Kind::TaskGroup {
         return Err(usage("only a job or a pod waits; thorq queue shows a group's tasks"));
     }
 
-    let found = job.find(cluster).await?;
-    let found = found.with_context(|| job.absence(cluster))?;
+    let Some(found) = job.find(cluster).await? else { return Ok(None) };
     let (meta, task) = (found.metadata.clone(), job.kind.task(&found)?);
     let (admission, stamped) =
         (Admission::of(&meta), meta.stamp(annotation::RUNS).map_or(0, |runs: RunsStamp| runs.begun));
@@ -133,9 +157,9 @@ async fn look_up(job: &Named, cluster: &Cluster) -> Result<(ObjectMeta, Option<I
     } else if let Some(field) = suspended_by {
         ("suspended", "Held", format!("It is suspended, and joins the queue again when {field} is false"))
     } else {
-        return Ok((meta, None));
+        return Ok(Some((meta, None)));
     };
-    Ok((meta, Some(Idle { state, phase, runs, reason })))
+    Ok(Some((meta, Some(Idle { state, phase, runs, reason }))))
 }
 
 struct Answer<'a> {

@@ -16,9 +16,13 @@ use thorq_crds::names::label;
 use thorq_crds::projects::Projects;
 use thorq_crds::{JobProfile, walltime};
 use thorq_policy::Seconds;
+use thorq_records::client::Records;
+use thorq_records::questions::{Jobs, Trace};
+use thorq_records::{Period, TraceJob};
 
 use crate::cluster::{Cluster, Scope, is_forbidden};
 use crate::output::count;
+use crate::records;
 use crate::simulate::LiveSite;
 
 /// Print the cluster's finished jobs as JSON Lines, for thorq replay
@@ -28,7 +32,7 @@ use crate::simulate::LiveSite;
   thorq history --since 7d > last-week.jsonl
 
 It covers all namespaces in which you may list Jobs, unless -n names one. The first line also
-holds the nodes, pools, queues and projects.")]
+holds the nodes, pools, queues and projects. With accounting on, deleted jobs are in it too.")]
 pub struct Args {
     /// Only the jobs that were submitted within this time, such as 12h or 7d
     #[arg(long, value_name = "TIME", value_parser = walltime::parse)]
@@ -42,17 +46,20 @@ pub struct Args {
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
-    let scope = cluster.scope(args.all_namespaces || !cluster.names_namespace).await?;
-    let managed = || ListParams::default().labels(label::MANAGED);
-    let profiles = cluster.list::<DeserializeGuard<JobProfile>>(&scope, ListParams::default()).await?;
-    let profiles: Vec<_> = profiles.into_iter().filter_map(|read| read.0.ok()).collect();
-    let (jobs, pods) =
-        (cluster.list::<Job>(&scope, managed()).await?, cluster.list::<Pod>(&scope, managed()).await?);
-    let workloads: Vec<_> =
-        cluster.workloads(&scope).await?.into_iter().map(|(_, workload)| workload).collect();
-    let (mut runs, unknown) = runs::gather(&jobs, &workloads, &pods, &profiles);
+    let is_for_all = args.all_namespaces || !cluster.names_namespace;
+    let scope = cluster.scope(is_for_all).await?;
     let since =
         args.since.and_then(|time| Timestamp::now().checked_sub(SignedDuration::from_secs(time.0)).ok());
+    let managed = || ListParams::default().labels(label::MANAGED);
+    let profiles = cluster.list::<DeserializeGuard<JobProfile>>(&scope, ListParams::default()).await?;
+    // The records are read last, so that a job that is deleted meanwhile is in them.
+    let (mut runs, unknown) = runs::gather(runs::Sources {
+        profiles: profiles.into_iter().filter_map(|read| read.0.ok()).collect(),
+        jobs: cluster.list::<Job>(&scope, managed()).await?,
+        pods: cluster.list::<Pod>(&scope, managed()).await?,
+        workloads: cluster.workloads(&scope).await?.into_iter().map(|(_, workload)| workload).collect(),
+        recorded: recorded_trace(cluster, (!is_for_all).then_some(&cluster.namespace), since).await?,
+    });
     runs.retain(|run| Some(run.submitted) >= since);
 
     let site = match LiveSite::read(cluster).await {
@@ -78,7 +85,11 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     let projects = catalog.map(|catalog| Projects::new(catalog, &Default::default(), &Default::default()));
     let mut manifests = site.as_ref().map(manifests);
     let line = |(run, id): (&runs::Run, u64)| {
-        let project = projects.as_ref().map(|all| all.get(all.of_namespace(&run.namespace)).name.as_str());
+        // A job keeps the project that it had, if that still exists.
+        let project = projects.as_ref().map(|all| {
+            let recorded = run.project.as_ref().and_then(|name| all.named(name));
+            all.get(recorded.unwrap_or_else(|| all.of_namespace(&run.namespace))).name.as_str()
+        });
         // A job keeps its pool, and is not judged again by a queue that has shrunk or gone.
         let admits = |queue: &Queue| {
             let is_too_long =
@@ -99,6 +110,18 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
         format!("{row}\n")
     };
     Ok(runs.iter().zip(1..).map(line).collect())
+}
+
+/// Those of the jobs that have ended `since`. There are none if accounting is off.
+async fn recorded_trace(
+    cluster: &Cluster,
+    namespace: Option<&str>,
+    since: Option<Timestamp>,
+) -> Result<Vec<TraceJob>> {
+    let period = Period { since: since.map_or(0, Timestamp::as_second), ..Period::ALL };
+    let which = Jobs { period, ..Jobs::default() };
+    let read = async |records: Records| records.ask_for_pages(namespace, which, usize::MAX, Trace).await;
+    Ok(records::if_available(cluster, read).await?.map(|page| page.items).unwrap_or_default())
 }
 
 /// The site, as `--manifests` would take it, with nothing that a replay does not read.

@@ -9,7 +9,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use backon::Retryable;
 use k8s_openapi::api::core::v1::Namespace;
 use k8s_openapi::api::rbac::v1::ClusterRole;
-use kube::{Api, ResourceExt};
+use kube::{Api, Resource, ResourceExt};
 pub use names::Names;
 use serde::de::DeserializeOwned;
 use thorq_crds::ProjectShare;
@@ -26,21 +26,29 @@ pub struct Planner {
     namespace: String,
 }
 
+/// thorq's namespace. It fails if thorq is not installed, or the user may not ask it anything.
+pub async fn namespace_of_thorq(cluster: &Cluster) -> Result<String> {
+    let absent = || anyhow!("thorq is not installed on the cluster at {}", cluster.server);
+    let role = match Api::<ClusterRole>::all(cluster.client.clone()).get_opt(api::NAME).await {
+        Err(error) if is_forbidden(&error) => {
+            // Accounting's own kinds can outlast the others.
+            let kinds = match cluster.client.list_api_group_resources(&ProjectShare::api_version(&())).await {
+                Err(kube::Error::Api(status)) if status.code == 404 => Vec::new(),
+                listed => listed?.resources,
+            };
+            kinds.iter().find(|kind| kind.kind == "ThorQueue").ok_or_else(absent)?;
+            bail!(
+                "you may not read thorq's plan, or it has been uninstalled; the chart's api.subjects says who may"
+            )
+        }
+        found => found?.ok_or_else(absent)?,
+    };
+    role.annotations().get(api::NAMESPACE).cloned().ok_or_else(absent)
+}
+
 impl Planner {
     pub async fn find(cluster: &Cluster) -> Result<Self> {
-        let absent = || anyhow!("thorq is not installed on the cluster at {}", cluster.server);
-        let role = match Api::<ClusterRole>::all(cluster.client.clone()).get_opt(api::NAME).await {
-            Err(error) if is_forbidden(&error) => {
-                let groups = cluster.client.list_api_groups().await?.groups;
-                groups.iter().find(|group| group.name == "thorq.dev").ok_or_else(absent)?;
-                bail!(
-                    "you may not read thorq's plan, or it has been uninstalled; the chart's api.subjects says who may"
-                )
-            }
-            found => found?.ok_or_else(absent)?,
-        };
-        let namespace = role.annotations().get(api::NAMESPACE).ok_or_else(absent)?.clone();
-        Ok(Self { client: cluster.impatient.clone(), namespace })
+        Ok(Self { client: cluster.impatient.clone(), namespace: namespace_of_thorq(cluster).await? })
     }
 
     pub async fn plan(&self) -> Result<Plan> {
