@@ -61,3 +61,20 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The guarantee of project {{ $labels.project }} cannot be kept on the present nodes.
+      - alert: ThorqDatabaseNotWritable
+        expr: thorq_database_writable == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: thorq's accounting cannot write to its database, which may be down or full. Its log says why.
+      - alert: ThorqRecordsNotStored
+        expr: thorq_unstored_facts_age_seconds > 300
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: Records of jobs wait to be stored. thorq-accounting or its database is down.
+      - alert: ThorqRecordsLost
+        expr: increase(thorq_facts_dropped_total[1h]) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: Records have waited for so long that there is no room for more, and new ones are lost.

@@ -94,6 +94,31 @@ profiles:
   # A JobProfile is deleted this long after its workload's last run.
   expireAfter: 90d
 
+# A record of every run of every job, for thorq jobs and thorq report. docs/accounting.md explains it.
+accounting:
+  enabled: false
+  # A job's record is deleted this long after its end.
+  retention: 400d
+  # Where SQLite keeps the records. The claim stays when thorq is uninstalled.
+  volume:
+    size: 10Gi
+    storageClassName: ""  # default: the cluster's
+    # Mount it beside PostgreSQL too, to move its records there.
+    keepMounted: false
+  # PostgreSQL instead: a Secret in thorq's namespace, and the key in it whose value is
+  # postgres://USER:PASSWORD@HOST/DATABASE.
+  postgres:
+    secret: ""
+    key: url
+  # How often the planner is asked for the expected starts, which the report compares with the real ones.
+  planInterval: 30s
+  # 1; or 0 to stop it for a while, or to run it outside the cluster.
+  replicas: 1
+  port: 8084
+  probePort: 8085
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
 shares:
   # What projects' usage is averaged over.
   window: 7d

@@ -29,9 +29,14 @@ securityContext:
 
 {{/* What the operator's and the extender's containers have in common. */}}
 {{- define "thorq.ownContainer" -}}
+env: [{name: RUST_LOG, value: {{ quote .Values.logLevel }}}]
+{{ include "thorq.ownProgram" . }}
+{{- end }}
+
+{{/* The same, for a container that has an environment of its own. */}}
+{{- define "thorq.ownProgram" -}}
 image: {{ .Values.image.repository }}:{{ .Values.image.tag | default .Chart.AppVersion }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
-env: [{name: RUST_LOG, value: {{ quote .Values.logLevel }}}]
 livenessProbe:
   httpGet: {path: /healthz, port: probes}
 readinessProbe:
@@ -54,6 +59,7 @@ topologySpreadConstraints:
 securityContext:
   runAsNonRoot: true
   runAsUser: 65532
+  fsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 imagePullSecrets: {{ toJson .Values.imagePullSecrets }}
 nodeSelector: {{ toJson .Values.nodeSelector }}
@@ -185,6 +191,11 @@ resourceRules:
 {{/* "true" under helm template and Argo CD, where the chart cannot see the cluster. */}}
 {{- define "thorq.isOffline" -}}
 {{ if not (lookup "v1" "Namespace" "" "kube-system") }}true{{ end }}
+{{- end }}
+
+{{/* "true" if accounting is on. An upgrade with --reuse-values from the first release has no such values. */}}
+{{- define "thorq.hasAccounting" -}}
+{{ if (.Values.accounting).enabled }}true{{ end }}
 {{- end }}
 
 {{/* Who may ask the read-only API. On GKE, system:authenticated is anyone who has a Google account. */}}

@@ -35,6 +35,9 @@ spec:
             - --create-defaults={{ .Values.defaults.policy }}
             {{- end }}
             - --profile-expiry={{ .Values.profiles.expireAfter }}
+            {{- if include "thorq.hasAccounting" . }}
+            - --accounting
+            {{- end }}
             {{- if .Values.sampling.enabled }}
             - --sample-every={{ .Values.sampling.interval }}
             {{- end }}

@@ -1,4 +1,5 @@
 {{- $declared := list "thorqueues" "workerpools" "projectshares" "taskgroups" | toJson -}}
+{{- $hasAccounting := include "thorq.hasAccounting" . -}}
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 {{ include "thorq.clusterMetadata" (list . "thorq-operator") }}
@@ -20,6 +21,9 @@ rules:
   {{- if .Values.sampling.enabled }}
   - {apiGroups: [""], resources: [nodes, nodes/stats], verbs: [get]}
   {{- end }}
+  {{- if $hasAccounting }}
+  - {apiGroups: [thorq.dev], resources: [recordbatches], verbs: [create, list, watch]}
+  {{- end }}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations]
     resourceNames: [thorq]
@@ -32,6 +36,9 @@ rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "thorq.secret" . }}], verbs: [get, list, watch, update]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [thorq-operator], verbs: [get, update]}
+  {{- if $hasAccounting }}
+  - {apiGroups: [""], resources: [secrets], resourceNames: [thorq-accounting], verbs: [get, update]}
+  {{- end }}
 ---
 # The extender's rights. kube-scheduler, which shares its pod, has Kubernetes' own roles.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -53,6 +60,9 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [pods], verbs: [list, watch, patch, delete]}
   - {apiGroups: [""], resources: [pods/binding, events], verbs: [create]}
+  {{- if $hasAccounting }}
+  - {apiGroups: [thorq.dev], resources: [recordtickets], verbs: [create]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
@@ -64,9 +74,32 @@ rules:
     resources: [leases]
     resourceNames: [thorq-scheduler]
     verbs: [get, list, watch, update]
+  {{- if $hasAccounting }}
+  - {apiGroups: [""], resources: [services/proxy], resourceNames: ["thorq-accounting:api"], verbs: [create]}
+  {{- end }}
 {{- $clusterRoles := dict
   "thorq-operator" (list "thorq-operator")
   "thorq-scheduler" (list "thorq-scheduler" "system:kube-scheduler" "system:volume-scheduler") }}
+{{- if $hasAccounting }}
+{{- $_ := set $clusterRoles "thorq-accounting" (list "thorq-accounting") }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "thorq.clusterMetadata" (list . "thorq-accounting") }}
+rules:
+  - {apiGroups: [thorq.dev], resources: [projectshares], verbs: [list, watch]}
+  - {apiGroups: [thorq.dev], resources: [recordbatches], verbs: [list, watch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "thorq.metadata" (list . "thorq-accounting") }}
+rules:
+  - {apiGroups: [""], resources: [secrets], resourceNames: [thorq-accounting], verbs: [get]}
+  - {apiGroups: [""], resources: [services/proxy], resourceNames: ["thorq-api:api"], verbs: [get]}
+{{- end }}
 {{- range $account, $roles := $clusterRoles }}
 {{- $subjects := list (dict "kind" "ServiceAccount" "name" $account "namespace" $.Release.Namespace) | toJson }}
 ---

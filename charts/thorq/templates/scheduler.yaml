@@ -35,6 +35,9 @@ spec:
             - --probe-address={{ include "thorq.listenOn" . }}:{{ .Values.extender.probePort }}
             - --log-format={{ .Values.logFormat }}
             - {{ printf "--kinds=%s" (include "thorq.kinds" .) | quote }}
+            {{- if include "thorq.hasAccounting" . }}
+            - --accounting
+            {{- end }}
             - --window={{ .Values.shares.window }}
             - --weights={{ range $name, $weight := .Values.shares.weights }}{{ $name }}={{ $weight }},{{ end }}
           ports:

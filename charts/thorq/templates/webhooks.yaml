@@ -126,6 +126,14 @@ webhooks:
           ['thorq.dev/priority-edit', 'thorq.dev/pod-sets', 'thorq.dev/fallbacks']
           .exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
           || {{ include "thorq.specChangesBeyond" $suspendFields }}
+  {{- if include "thorq.hasAccounting" . }}
+  # It tells thorq's accounting who is asking.
+  - name: tickets.thorq.dev
+    {{- include "thorq.webhook" . | nindent 4 }}
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: [thorq.dev], apiVersions: [v1alpha1], resources: [recordtickets], operations: [CREATE]}
+  {{- end }}
 
   # The rest never block a request.
   # What a controller makes with none of thorq's labels, such as a Spark executor, is known by its owner.
