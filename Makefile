@@ -4,7 +4,7 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc --print host-tuple)
 IMAGE ?= thorq:$(shell sed -n "s/^appVersion: //p" charts/thorq/Chart.yaml)
-PROGRAMS := thorq thorq-operator thorq-extender thorq-measure
+PROGRAMS := thorq thorq-operator thorq-extender thorq-accounting thorq-measure
 FETCH := python3 scripts/fetch_tools.py
 SEMVER := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/thorq/semver-checks
 # The commit of the first release, which every later one stays compatible with.
@@ -38,7 +38,7 @@ e2e-node: image ## As root: run the chart from that image on a real kubelet, in 
 control-plane: ## Fetch the pinned Kubernetes programs, etcd and Helm
 	@$(FETCH) control-plane >/dev/null
 
-demo: build control-plane ## Show a backfill, a priority change and advice on a local cluster
+demo: build control-plane ## Show a backfill, a priority change, advice and a report on a local cluster
 	@scripts/demo.sh $(TARGET)/debug/thorq-local
 
 # The e2e tests mostly wait, so more of them run at once than there may be cores.
@@ -46,11 +46,13 @@ demo: build control-plane ## Show a backfill, a priority change and advice on a 
 test: build control-plane ## Run every test, the e2e ones too
 	@$(FETCH) browser >/dev/null
 	@$(FETCH) clients >/dev/null
+	@$(FETCH) postgres >/dev/null
 	GOGC=400 cargo test --locked --workspace --no-fail-fast -- --test-threads=4
 
-soak: build control-plane ## Run the long tests: 20,000 simulated faults, more jobs against replay, and a gang of 5,000
+soak: build control-plane ## Run the long tests: 20,000 simulated faults, more jobs against replay, a gang of 5,000, and ten minutes with no database
 	THORQ_FAULTS=20000 THORQ_CASES=200 cargo test --locked --workspace --lib -- no_node_is_overcommitted under_every_built_in
 	cargo test --locked --workspace --test cluster a_gang_of_5000 -- --ignored
+	THORQ_OUTAGE=600 cargo test --locked --workspace --test cluster while_the_database_is_down
 
 bench: control-plane ## Measure speed, beside a baseline from the same run
 	cargo build --locked --workspace --release --bins --bench '*'

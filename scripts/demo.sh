@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Shows a backfill, a priority change and a recommendation on a local cluster. Takes thorq-local's path.
+# Shows a backfill, a priority change, a recommendation and a report on a local cluster. Takes thorq-local's path.
 set -euo pipefail
 
 dir=$(mktemp -d)
@@ -70,3 +70,8 @@ event report QueueRecommended thor20
 say "The gang starts whole once both nodes are free"
 event gang Started "in order"
 pods
+
+say "Accounting: a job's record outlives it, and the report adds up what all have cost so far"
+show delete job report
+thorq jobs
+thorq report --by queue

@@ -43,10 +43,19 @@ impl Cluster {
 
     /// The same, with these chart values.
     pub fn start_with(program: &str, nodes: u32, values: &[&str]) -> Self {
+        Self::start_with_flags(
+            program,
+            nodes,
+            &values.iter().flat_map(|value| ["--set", value]).collect::<Vec<_>>(),
+        )
+    }
+
+    /// The same, with any of `thorq-local`'s flags.
+    pub fn start_with_flags(program: &str, nodes: u32, flags: &[&str]) -> Self {
         let dir = tempfile::Builder::new().prefix("thorq-e2e-").tempdir().unwrap();
         let mut command = Command::new(program);
         command.arg("--dir").arg(dir.path()).args(["--nodes", &nodes.to_string()]).stdout(Stdio::null());
-        command.args(values.iter().flat_map(|value| ["--set", value]));
+        command.args(flags);
         let mut process = Stopper(command.spawn().unwrap());
         let kubeconfig = dir.path().join("kubeconfig");
         // thorq-local gives up by itself if it cannot start.
@@ -54,7 +63,7 @@ impl Cluster {
             assert_eq!(process.0.try_wait().unwrap(), None, "thorq-local stopped");
             std::thread::sleep(std::time::Duration::from_millis(50));
         }
-        for name in ["thorq", "kubectl-thorq", "thorq-extender", "thorq-operator"] {
+        for name in ["thorq", "kubectl-thorq", "thorq-accounting", "thorq-extender", "thorq-operator"] {
             std::os::unix::fs::symlink(
                 Path::new(program).with_file_name(name),
                 dir.path().join("bin").join(name),
@@ -181,7 +190,9 @@ impl Cluster {
         let standby = Stopper(command.stderr(Stdio::null()).spawn().unwrap());
         wait_until("the standby", || std::net::TcpStream::connect(("127.0.0.1", own[2])).is_ok());
         let leader = self.flag("extender", "api-address").rsplit(':').next().unwrap().parse().unwrap();
-        self.runtime.block_on(crate::local::stand_in(&self.client, &[leader, own[2]])).unwrap();
+        self.runtime
+            .block_on(crate::local::stand_in(&self.client, thorq_crds::api::NAME, &[leader, own[2]]))
+            .unwrap();
         standby
     }
 

@@ -6,32 +6,39 @@ use anyhow::{Context, Result, ensure};
 use include_dir::{Dir, include_dir};
 use k8s_openapi::api::apps::v1::Deployment;
 use k8s_openapi::api::batch::v1::Job;
-use k8s_openapi::api::core::v1::{ConfigMap, ServiceAccount};
+use k8s_openapi::api::core::v1::{ConfigMap, Container, Secret, ServiceAccount};
 use kube::api::PostParams;
 use kube::{Api, Client};
 use serde_json::{Value, json};
 use thorq_crds::{WorkerPool, names, yaml};
+use thorq_records::client::{self, Records};
+use thorq_records::questions::Jobs;
 
 use super::control_plane::{ApiServer, NO_RATE_LIMIT, controllers_run};
 use super::folder::Folder;
 use super::ports::Ports;
 use super::supervisor::{Component, Supervisor, child_command};
-use super::wait_for;
+use super::{Args, wait_for};
 
 pub const NAMESPACE: &str = "thorq-system";
+const POSTGRES_SECRET: &str = "thorq-postgres";
 static CHART: Dir = include_dir!("$CARGO_MANIFEST_DIR/../charts/thorq");
 
 pub async fn install(
     folder: &Folder,
     programs: &Path,
     api: &ApiServer,
-    set: &[String],
+    given: &Args,
     ports: &mut Ports,
     supervisor: &mut Supervisor,
 ) -> Result<()> {
-    let api_port = ports.take()?;
+    let (api_port, accounting_port) = (ports.take()?, ports.take()?);
     // No replicas: their pods would take room on the nodes, and nothing would run them.
     let values = json!({
+        "accounting": {
+            "enabled": true, "replicas": 0, "port": accounting_port, "probePort": ports.take()?, "planInterval": "2s",
+            "postgres": {"secret": if given.postgres.is_some() { POSTGRES_SECRET } else { "" }},
+        },
         "api": {"port": api_port, "external": true},
         "bindAddress": "127.0.0.1",
         "sampling": {"interval": "1s", "insecureTLS": true},
@@ -39,13 +46,23 @@ pub async fn install(
         "scheduler": {"replicas": 0, "securePort": ports.take()?, "qps": NO_RATE_LIMIT, "burst": NO_RATE_LIMIT},
         "extender": {"port": ports.take()?, "probePort": ports.take()?},
     });
-    helm_install(folder, programs, api, &values, set).await?;
+    helm_install(folder, programs, api, &values, &given.set).await?;
+    if let Some(url) = &given.postgres {
+        let secret = json!({"metadata": {"name": POSTGRES_SECRET}, "stringData": {"url": url}});
+        let secrets = Api::<Secret>::namespaced(api.admin.clone(), NAMESPACE);
+        secrets.create(&Default::default(), &serde_json::from_value(secret)?).await?;
+    }
 
     let own = std::env::current_exe()?.parent().context("thorq-local is in no folder")?.to_owned();
     let deployments: Api<Deployment> = Api::namespaced(api.admin.clone(), NAMESPACE);
-    for (deployment, names) in
-        [("thorq-operator", &["operator"][..]), ("thorq-scheduler", &["extender", "scheduler"])]
-    {
+    let has_accounting = deployments.get_opt(client::SERVICE).await?.is_some();
+    let mut containers =
+        vec![("thorq-operator", &["operator"][..]), ("thorq-scheduler", &["extender", "scheduler"])];
+    if has_accounting {
+        containers.push((client::SERVICE, &["accounting"]));
+        super::stand_in(&api.admin, client::SERVICE, &[accounting_port]).await?;
+    }
+    for (deployment, names) in containers {
         let pod = deployments
             .get(deployment)
             .await?
@@ -64,14 +81,53 @@ pub async fn install(
             }
             let program =
                 if command.starts_with("thorq-") { own.join(command) } else { programs.join(command) };
-            supervisor.start(Component { name, program, args, kubeconfig: Some(kubeconfig.clone()) })?;
+            let variables = database_variable(folder, &api.admin, container).await?.into_iter().collect();
+            supervisor.start(Component {
+                name,
+                program,
+                args,
+                kubeconfig: Some(kubeconfig.clone()),
+                variables,
+            })?;
         }
     }
-    super::stand_in(&api.admin, &[api_port]).await?;
+    super::stand_in(&api.admin, thorq_crds::api::NAME, &[api_port]).await?;
     wait_for("the controller manager", supervisor, || controllers_run(&api.admin)).await?;
     wait_for("the planner", supervisor, || planner_runs(&api.admin)).await?;
     wait_for("the read-only API", supervisor, || api_answers(&api.admin)).await?;
-    wait_for("the webhook", supervisor, || webhook_answers(&api.admin)).await
+    wait_for("the webhook", supervisor, || webhook_answers(&api.admin)).await?;
+    if has_accounting {
+        let records = Records { client: api.admin.clone(), installed_in: NAMESPACE.into(), warn: |_| () };
+        wait_for("accounting", supervisor, || records.ask(None, Jobs { limit: Some(1), ..Jobs::default() }))
+            .await?;
+    }
+    Ok(())
+}
+
+/// The variable with the URL of the container's database, if it has one: from its Secret, as a kubelet would read it,
+/// or with the cluster's folder in place of its volume.
+async fn database_variable(
+    folder: &Folder,
+    admin: &Client,
+    container: &Container,
+) -> Result<Option<(String, String)>> {
+    let Some(variable) = container.env.iter().flatten().find(|each| each.name == "THORQ_DATABASE") else {
+        return Ok(None);
+    };
+    let url = match variable.value_from.as_ref().and_then(|source| source.secret_key_ref.as_ref()) {
+        Some(source) => {
+            let secret = Api::<Secret>::namespaced(admin.clone(), NAMESPACE).get_opt(&source.name).await?;
+            let value = secret.and_then(|secret| secret.data?.remove(&source.key));
+            String::from_utf8(
+                value.context("a new cluster has no such Secret; name the database with --postgres")?.0,
+            )?
+        }
+        None => format!(
+            "sqlite:{}",
+            folder.state("records.db").replace('%', "%25").replace('?', "%3F").replace('#', "%23")
+        ),
+    };
+    Ok(Some((variable.name.clone(), url)))
 }
 
 async fn helm_install(

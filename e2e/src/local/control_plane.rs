@@ -55,8 +55,13 @@ pub async fn start(
     ports: &mut Ports,
     supervisor: &mut Supervisor,
 ) -> Result<ApiServer> {
-    let component =
-        |name, program, args| Component { name, program: programs.join(program), args, kubeconfig: None };
+    let component = |name, program, args| Component {
+        name,
+        program: programs.join(program),
+        args,
+        kubeconfig: None,
+        variables: Vec::new(),
+    };
     let (etcd, peers) =
         (format!("http://127.0.0.1:{}", ports.take()?), format!("http://127.0.0.1:{}", ports.take()?));
     let etcd_args = vec![

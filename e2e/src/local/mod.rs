@@ -41,6 +41,9 @@ struct Args {
     /// A value for the chart, as helm's --set takes it; may be repeated
     #[arg(long, value_name = "KEY=VALUE")]
     set: Vec<String>,
+    /// Keep accounting's records in this PostgreSQL database, and not in DIR/state/records.db
+    #[arg(long, env = "THORQ_POSTGRES", hide_env_values = true, value_name = "URL")]
+    postgres: Option<String>,
     /// A folder with etcd, kube-apiserver, kube-controller-manager, kube-scheduler, kubectl and helm
     /// [default: fetch pinned ones into the user's cache]
     #[arg(long, env = "THORQ_CONTROL_PLANE", value_name = "DIR")]
@@ -76,7 +79,7 @@ async fn serve(args: &Args, folder: &Folder, supervisor: &mut Supervisor) -> Res
     let mut ports = Ports::default();
     let api = control_plane::start(folder, &programs, &mut ports, supervisor).await?;
     kubelet::add_nodes(&api.admin, args.nodes).await?;
-    chart::install(folder, &programs, &api, &args.set, &mut ports, supervisor).await?;
+    chart::install(folder, &programs, &api, args, &mut ports, supervisor).await?;
     let kubeconfig = folder.publish_kubeconfig()?;
     println!("thorq is ready, with {} simulated nodes. Press Ctrl-C to stop it.", args.nodes);
     println!(

@@ -43,14 +43,14 @@ async fn tunnel(stream: UnixStream) -> Result<()> {
     Ok(tokio::io::copy_bidirectional(&mut stream, &mut pod).await.map(drop)?)
 }
 
-/// Puts the extenders whose APIs are on these ports behind the chart's Service. The proxy wants a Pod
+/// Puts the processes whose APIs are on these ports behind the chart's Service `service`. The proxy wants a Pod
 /// for each address, so there is one, which no scheduler takes.
-pub async fn stand_in(admin: &Client, ports: &[u16]) -> Result<()> {
+pub async fn stand_in(admin: &Client, service: &str, ports: &[u16]) -> Result<()> {
     let (pods, apply) = (Api::<Pod>::namespaced(admin.clone(), NAMESPACE), PatchParams::apply("thorq-local"));
     let mut subsets = Vec::new();
     for (port, number) in ports.iter().zip(1..) {
         // The range is for documentation, and is never routed.
-        let (name, ip) = (format!("thorq-api-stand-in-{number}"), format!("192.0.2.{number}"));
+        let (name, ip) = (format!("{service}-stand-in-{number}"), format!("192.0.2.{number}"));
         let spec = json!({"schedulerName": "none", "containers": [{"name": "none", "image": "none"}]});
         let pod = json!({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": spec});
         pods.patch(&name, &apply, &Patch::Apply(pod)).await?;
@@ -59,11 +59,10 @@ pub async fn stand_in(admin: &Client, ports: &[u16]) -> Result<()> {
         let address = json!({"ip": ip, "targetRef": {"kind": "Pod", "namespace": NAMESPACE, "name": name}});
         subsets.push(json!({"addresses": [address], "ports": [{"name": "api", "port": port}]}));
     }
-    let name = thorq_crds::api::NAME;
     let endpoints =
-        json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": name}, "subsets": subsets});
+        json!({"apiVersion": "v1", "kind": "Endpoints", "metadata": {"name": service}, "subsets": subsets});
     Api::<Endpoints>::namespaced(admin.clone(), NAMESPACE)
-        .patch(name, &apply, &Patch::Apply(endpoints))
+        .patch(service, &apply, &Patch::Apply(endpoints))
         .await?;
     Ok(())
 }

@@ -46,6 +46,7 @@ pub struct Component {
     pub program: PathBuf,
     pub args: Vec<String>,
     pub kubeconfig: Option<String>,
+    pub variables: Vec<(String, String)>,
 }
 
 pub struct Supervisor {
@@ -122,5 +123,6 @@ fn spawn(component: &Component, log: &Path) -> Result<Child> {
     // Nothing of the user's, such as their kubeconfig, a proxy or a pod's own cluster, must reach it.
     command.env_clear().envs(super::passed_on_variables());
     command.envs(component.kubeconfig.iter().map(|path| ("KUBECONFIG", path)));
+    command.envs(component.variables.iter().cloned());
     Ok(command.args(&component.args).stdout(log.try_clone()?).stderr(log).spawn()?)
 }

@@ -31,6 +31,9 @@ fn thorqs_accounts_have_least_privilege() {
         ("scheduler", "delete jobs"),
         ("scheduler", "get secrets"),
         ("scheduler", "patch thorqueues"),
+        ("scheduler", "create recordbatches"),
+        ("accounting", "get secrets"),
+        ("accounting", "patch pods"),
     ] {
         let answer = site
             .kubectl(&format!("auth can-i {action} --as=system:serviceaccount:thorq-system:thorq-{account}"));
@@ -78,13 +81,54 @@ fn the_values_are_checked_and_the_pods_meet_the_restricted_level() {
     assert_eq!(counts, [1, 1, 2, 2, 0, 2]);
 
     site.kubectl("label namespace values pod-security.kubernetes.io/enforce=restricted").unwrap();
-    for deployment in of_kind("Deployment") {
-        assert_eq!(deployment["spec"]["replicas"], 2);
+    assert!(of_kind("Deployment").all(|deployment| deployment["spec"]["replicas"] == 2));
+    let on_postgres = "accounting.postgres.secret=db";
+    let moving = "accounting.postgres.secret=db,accounting.volume.keepMounted=true";
+    let accounting = ["", on_postgres, moving].map(|more| deployment_of_accounting(&site, "CHART", more));
+    let volumes =
+        |deployment: &Value| deployment["spec"]["template"]["spec"]["volumes"].as_array().unwrap().len();
+    assert_eq!(accounting.each_ref().map(volumes), [1, 1, 2]);
+    for deployment in of_kind("Deployment").chain(&accounting) {
         let mut pod = yaml("{apiVersion: v1, kind: Pod, metadata: {name: trial}}");
         pod["spec"] = deployment["spec"]["template"]["spec"].clone();
         site.cluster
             .run("kubectl", &["-n", "values", "create", "--dry-run=server", "-f", "-"], &pod.to_string())
             .unwrap();
+    }
+}
+
+fn deployment_of_accounting(site: &Site, chart: &str, values: &str) -> Value {
+    let only = "--show-only templates/accounting.yaml";
+    let args =
+        format!("template thorq {chart} --kube-version 1.31 {only} --set accounting.enabled=true,{values}");
+    let objects = thorq_crds::yaml::documents(&helm(&site.cluster, &args).unwrap()).unwrap();
+    objects.into_iter().find(|object| object["kind"] == "Deployment").unwrap()
+}
+
+fn copy_of_the_chart() -> tempfile::TempDir {
+    let copy = tempfile::tempdir().unwrap();
+    let original = format!("{ROOT}/charts/thorq");
+    assert!(
+        std::process::Command::new("cp")
+            .args(["-rT", &original])
+            .arg(copy.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    copy
+}
+
+#[test]
+fn accounting_has_its_defaults_when_the_values_of_the_first_release_are_reused() {
+    let (site, chart) = (site("reused-values", &[]), copy_of_the_chart());
+    let file = chart.path().join("values.yaml");
+    let mut values = yaml(&std::fs::read_to_string(&file).unwrap());
+    values.as_object_mut().unwrap().remove("accounting").unwrap();
+    std::fs::write(file, values.to_string()).unwrap();
+    for more in ["", "accounting.postgres.secret=db"] {
+        let with_old_values = deployment_of_accounting(&site, chart.path().to_str().unwrap(), more);
+        assert_eq!(with_old_values, deployment_of_accounting(&site, "CHART", more));
     }
 }
 
@@ -110,7 +154,8 @@ fn the_chart_allows_for_gke_and_aks() {
 
 #[test]
 fn an_upgrade_loses_no_job_and_an_uninstall_strands_none_unnamed() {
-    let site = own_site(&[8]);
+    // With accounting on, every task would have a finalizer.
+    let site = Site::new(cluster_with(0, &["accounting.enabled=false"]), "own", &[8]);
     site.declare("WorkerPool", "default", "policy: FIFO_STRICT").unwrap();
     site.job("sweep", 1, 0).spec("completions: 3").pod("schedulerName: thorq").run();
     site.job("sized-sweep", 1, 0).spec("completions: 3").run();
@@ -121,13 +166,7 @@ fn an_upgrade_loses_no_job_and_an_uninstall_strands_none_unnamed() {
     site.job("pod", 1, 8).label("task-group", "g").apply_pod().unwrap();
 
     // As if the chart that is installed were an older one, whose CRD lacked a field.
-    let older = tempfile::tempdir().unwrap();
-    std::process::Command::new("cp")
-        .arg("-rT")
-        .arg(format!("{ROOT}/charts/thorq"))
-        .arg(older.path())
-        .status()
-        .unwrap();
+    let older = copy_of_the_chart();
     let crds = older.path().join("templates/crds.yaml");
     std::fs::write(&crds, std::fs::read_to_string(&crds).unwrap().replace("spillPenalty:", "oldPenalty:"))
         .unwrap();

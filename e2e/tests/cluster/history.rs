@@ -1,15 +1,16 @@
-//! `thorq history`, and its replay.
-
-use std::sync::Arc;
+//! `thorq history`, and its replay, with accounting off.
 
 use serde_json::{Value, json};
 use thorq_e2e::harness::{Site, wait_until, yaml};
 
-use crate::{SIMULATED, has, own_cluster};
+use crate::{SIMULATED, cluster_with, has};
 
 #[test]
 fn history_replays_the_clusters_own_jobs_on_its_own_nodes() {
-    let site = Site::new(Arc::new(own_cluster(0)), "past", &[]);
+    let site = Site::new(cluster_with(0, &["accounting.enabled=false"]), "past", &[]);
+    for command in ["jobs", "report"] {
+        has(&site.thorq(command).unwrap_err(), &["accounting is off", "--set accounting.enabled=true"]);
+    }
     (1..=2).for_each(|number| site.add_node(number, 8, SIMULATED));
     has(&site.thorq("history").unwrap(), &["no job has finished"]);
     site.job("daemon", 1, 1).metadata("labels: null").simulated("seconds", "600").run();

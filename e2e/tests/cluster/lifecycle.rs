@@ -118,7 +118,7 @@ fn thorq_local_leaves_no_process_behind() {
         3
     );
     let pids = processes(&cluster);
-    assert_eq!(pids.len(), 7);
+    assert_eq!(pids.len(), 8);
     assert!(cluster.stop(Signal::SIGINT));
     assert!(pids.iter().all(|&pid| kill(pid, None).is_err()));
     assert!(!cluster.path("kubeconfig").exists());

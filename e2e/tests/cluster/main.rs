@@ -1,5 +1,6 @@
 //! thorq on a real control plane. Only the kubelet is simulated, or played by the test.
 
+mod accounting;
 mod admission;
 mod advice;
 mod auto;
@@ -45,12 +46,10 @@ mod why;
 mod windows;
 mod workloads;
 
-use std::path::PathBuf;
-use std::process::Command;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use thorq_e2e::harness::{Cluster, Site};
+use thorq_e2e::harness::{Cluster, Site, fetched};
 
 const ROOT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/..");
 /// For [`Site::add_node`]: a node that the simulated kubelet looks after.
@@ -63,12 +62,6 @@ fn own_cluster(simulated_nodes: u32) -> Cluster {
 
 fn cluster_with(simulated_nodes: u32, values: &[&str]) -> Arc<Cluster> {
     Arc::new(Cluster::start_with(env!("CARGO_BIN_EXE_thorq-local"), simulated_nodes, values))
-}
-
-/// The folder of one of the sets of programs that `fetch_tools.py` has.
-fn fetched(set: &str) -> PathBuf {
-    let fetch = Command::new("python3").arg(format!("{ROOT}/scripts/fetch_tools.py")).arg(set).output();
-    PathBuf::from(String::from_utf8(fetch.unwrap().stdout).unwrap().trim())
 }
 
 /// A site on the cluster that the running tests share. The last one to end stops it.

@@ -23,7 +23,7 @@ fn the_metrics_follow_the_jobs_and_have_all_that_the_alerts_read() {
         "thorq_planner_active 1",
         "thorq_operator_leader 1",
     ];
-    let all = || site.cluster.metrics("extender") + &site.cluster.metrics("operator");
+    let all = || ["extender", "operator", "accounting"].map(|part| site.cluster.metrics(part)).concat();
     wait_until("the metrics", || wanted.iter().all(|line| all().contains(line)));
 
     site.cluster.restart("apiserver");
