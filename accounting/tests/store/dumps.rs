@@ -63,3 +63,23 @@ fn a_dump_that_windows_has_saved_loads_and_a_damaged_one_is_refused_with_the_cau
         }
     });
 }
+
+/// `version_1.jsonl` is what the first version of accounting dumped on a local cluster. Its lines are also what that
+/// version has in a database's `record` columns, and in RecordBatches. It must never be written anew.
+#[test]
+fn the_records_of_the_first_version_still_open() {
+    on_each_database(async |store| {
+        dump::load(store, &include_bytes!("version_1.jsonl")[..]).await.unwrap();
+        let mut jobs: Vec<_> =
+            all_jobs(store).await.into_iter().map(|job| (job.name, job.outcome.word(), job.cost)).collect();
+        jobs.sort_by(|one, other| one.0.cmp(&other.0));
+        assert_eq!(
+            jobs,
+            [
+                ("j86".into(), "cancelled", 18.0),
+                ("j88".into(), "succeeded", 10.5),
+                ("j89".into(), "failed", 21.0)
+            ]
+        );
+    });
+}
