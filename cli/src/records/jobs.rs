@@ -82,7 +82,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
         return output::json(&page.items);
     } else if page.items.is_empty() {
         let place = namespace.map_or(String::new(), |name| format!(" of namespace {name}"));
-        return Ok(format!("No such job{place} has ended {}.\n", args.period.in_words()));
+        return Ok(format!("No such job{place} has ended{}.\n", args.period.in_words()));
     }
     let header = [
         "NAMESPACE",

@@ -37,13 +37,13 @@ impl Args {
             .within(Period::ALL))
     }
 
-    /// The period, in words that can end a sentence.
+    /// The period, in words that can end a sentence, with a space before them. There are none for all time.
     pub fn in_words(&self) -> String {
         match self.bounds() {
-            (Some(since), Some(until)) => format!("from {since} until {until}"),
-            (Some(since), None) => format!("since {since}"),
-            (None, Some(until)) => format!("before {until}"),
-            (None, None) => "in all the records".into(),
+            (Some(since), Some(until)) => format!(" from {since} until {until}"),
+            (Some(since), None) => format!(" since {since}"),
+            (None, Some(until)) => format!(" before {until}"),
+            (None, None) => String::new(),
         }
     }
 }

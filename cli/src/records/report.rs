@@ -158,7 +158,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
         Format::Json => output::json(&rows),
         Format::Csv => csv(rows, by),
         Format::Table if rows.is_empty() => {
-            Ok(format!("No job has run or ended {}.\n", args.period.in_words()))
+            Ok(format!("No job has run or ended{}.\n", args.period.in_words()))
         }
         Format::Table => {
             Ok(tables(heading, &rows, &Row::new("TOTAL".into(), None, &total), &args.period.in_words()))
@@ -183,7 +183,7 @@ fn tables(heading: &str, rows: &[Row], total: &Row, period: &str) -> String {
     let header =
         [heading, "JOBS", "COST", "CPU HOURS", "GPU HOURS", "MEAN WAIT", "LOST COST", "POSSIBLE SAVING"];
     let usage = output::table(&header, rows.iter().chain([total]).map(Row::usage_cells));
-    let mut text = format!("Usage {period}:\n\n{usage}\n");
+    let mut text = format!("Usage{period}:\n\n{usage}\n");
 
     let followed: Vec<_> = rows.iter().filter(|row| row.followed_advice > 0).map(Row::advice_cells).collect();
     if followed.is_empty() {
