@@ -87,7 +87,7 @@ impl Recorder {
                 _ = self.waiters.recv_many(&mut waiters, 1000) => true,
                 () = tokio::time::sleep(PAUSE) => last_trouble.is_some(),
             };
-            let trouble = self.round(has_mail).await.err().map(|error| format!("{error:#}"));
+            let trouble = self.round(has_mail).await.err().map(|error| crate::in_one_line(&error));
             match &trouble {
                 Some(error) if trouble != last_trouble => {
                     tracing::warn!(error, "cannot record, and will try again")

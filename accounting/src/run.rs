@@ -114,7 +114,10 @@ async fn expire_records(database: Arc<Database>, retention: Seconds) {
         let pause = match tidy.await {
             Ok(()) => UPKEEP_EVERY,
             Err(error) => {
-                tracing::warn!(error = format!("{error:#}"), "cannot delete the records that have expired");
+                tracing::warn!(
+                    error = crate::in_one_line(&error),
+                    "cannot delete the records that have expired"
+                );
                 UPKEEP_RETRY
             }
         };

@@ -40,7 +40,10 @@ struct Refusal(u16, String);
 
 impl<E: Into<anyhow::Error>> From<E> for Refusal {
     fn from(error: E) -> Self {
-        Self(CANNOT_ANSWER, format!("thorq's accounting cannot answer: {:#}", error.into()))
+        Self(
+            CANNOT_ANSWER,
+            format!("thorq's accounting cannot answer: {}", crate::in_one_line(&error.into())),
+        )
     }
 }
 
