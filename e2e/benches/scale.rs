@@ -15,10 +15,12 @@ use thorq_runtime::watch::{Change, watch};
 
 const SERVERS: [&str; 2] = ["operator", "extender"];
 
-/// On a new cluster, with nodes that no kubelet looks after.
+/// On a new cluster, with nodes that no kubelet looks after. As in the chart, accounting is off, unless
+/// `THORQ_ACCOUNTING` is set.
 fn site(nodes: usize) -> Site {
-    let site =
-        Site::new(Arc::new(Cluster::start(env!("CARGO_BIN_EXE_thorq-local"), 0)), "bench", &vec![16; nodes]);
+    let accounting = format!("accounting.enabled={}", std::env::var_os("THORQ_ACCOUNTING").is_some());
+    let cluster = Cluster::start_with(env!("CARGO_BIN_EXE_thorq-local"), 0, &[&accounting]);
+    let site = Site::new(Arc::new(cluster), "bench", &vec![16; nodes]);
     site.edit("thorqueues", "workers: 100, worker: {cpus: 16}");
     site
 }
