@@ -4,7 +4,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -14,8 +14,8 @@ use thorq_crds::api;
 
 use crate::database::Database;
 
-/// The pause is at least so many times as long as the planner took to answer.
-const PAUSE_PER_ANSWER_TIME: u32 = 50;
+/// A plan costs the planner time for each of its jobs, so the pause is at least this long for each.
+const PAUSE_PER_JOB: Duration = Duration::from_millis(4);
 /// The proxy picks a replica at random, and only the one that plans answers.
 const TRIES: usize = 8;
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -39,14 +39,14 @@ pub async fn follow(client: Client, namespace: String, database: Arc<Database>, 
     let (mut noted, mut pause) = (HashSet::new(), interval);
     loop {
         tokio::time::sleep(pause).await;
-        let began = Instant::now();
-        let plan = tokio::time::timeout(PATIENCE, read_plan(&client, &namespace)).await;
-        pause = interval.max(began.elapsed() * PAUSE_PER_ANSWER_TIME);
+        let round = async {
+            let plan = tokio::time::timeout(PATIENCE, read_plan(&client, &namespace)).await??;
+            pause = interval.max(PAUSE_PER_JOB * plan.jobs.len() as u32);
+            note(plan, &mut noted, &database).await
+        };
         // The planner and the database each have an alert of their own.
-        let result = async { note(plan??, &mut noted, &database).await }.await;
-        if let Err(error) = result {
+        if let Err(error) = round.await {
             tracing::debug!(%error, "cannot note the expected starts");
-            pause = interval;
         }
     }
 }

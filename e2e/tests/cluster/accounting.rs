@@ -175,6 +175,17 @@ fn a_tenant_sees_only_their_own_namespace_and_a_reused_name_inherits_nothing() {
     has(&site.thorq("jobs -A --queue neighbour").unwrap(), &["secret"]);
 }
 
+/// No command shows this before the job has ended, so it looks in the database.
+fn has_an_expected_start(site: &Site, job: &str) -> bool {
+    let alias = thorq_crds::api::alias(site.get_job(job)["metadata"]["uid"].as_str().unwrap());
+    let options = sqlx::sqlite::SqliteConnectOptions::new().filename(site.cluster.path("state/records.db"));
+    site.cluster.runtime.block_on(async {
+        let database = sqlx::SqlitePool::connect_with(options.read_only(true)).await.unwrap();
+        let query = sqlx::query("SELECT 1 FROM expected_starts WHERE alias = $1").bind(alias);
+        query.fetch_optional(&database).await.unwrap().is_some()
+    })
+}
+
 #[test]
 fn the_report_says_how_good_the_advice_and_the_expected_start_were() {
     let site = site("judged", &[8]);
@@ -199,8 +210,7 @@ fn the_report_says_how_good_the_advice_and_the_expected_start_were() {
     has(&site.thorq("advice first").unwrap(), &["Use judged-cheap"]);
     nightly("second").label("queue", "judged-cheap").annotation("walltime", "2h").run();
     site.job("next", 1, 8).spec("ttlSecondsAfterFinished: 0").submit();
-    // Nothing shows when accounting has read the plan, which it does every two seconds if the planner is quick.
-    std::thread::sleep(std::time::Duration::from_secs(10));
+    wait_until("accounting to note its expected start", || has_an_expected_start(&site, "next"));
     end_after("second", 30);
     site.runs("next", 1);
     end_after("next", 0);
