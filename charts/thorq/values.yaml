@@ -1,4 +1,4 @@
-# The image with thorq-operator and thorq-extender on its PATH.
+# The image with thorq's programs on its PATH.
 image:
   repository: thorq
   tag: ""  # default: the chart's appVersion
