@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use thorq_crds::preemption::Volunteer;
 use thorq_crds::requests::{self, CPU};
 
-use crate::period::{DAY, Period};
+use crate::period::{Coverage, DAY, Period};
 use crate::runs::Run;
 use crate::{Account, JobWithPods, Measure, RecordedPod, Totals};
 
@@ -33,11 +33,10 @@ impl<'a> Run<'a> {
     /// Its cost, CPU hours and GPU hours in `period`.
     pub fn usage(&self, period: Period) -> Totals {
         let mut totals = Totals::default();
-        let mut job_is_paid_until = i64::MIN;
+        let mut paid_by_job = Coverage::default();
         for &(pod, charged) in &self.pods {
             let time = charged.within(period);
-            let time_alone = Period { since: time.since.max(job_is_paid_until), ..time };
-            job_is_paid_until = job_is_paid_until.max(charged.until);
+            let time_alone = paid_by_job.add(charged).within(period);
             totals.add(Measure::Cost, pod.pod_hour * time.hours() + pod.job_hour * time_alone.hours());
             if let Some(gang) =
                 pod.gang.as_ref().filter(|_| time.seconds() > 0 && time.until == charged.until)

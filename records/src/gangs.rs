@@ -9,7 +9,8 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use thorq_crds::admission::Admission;
 
-use crate::{Period, RecordedPod};
+use crate::RecordedPod;
+use crate::period::Coverage;
 
 /// One pod's part in that.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -50,10 +51,9 @@ pub fn balance(changed: &mut [&mut RecordedPod], stored: Vec<RecordedPod>) {
         return;
     }
     members.sort_by_key(|(time, _)| *time);
-    let (mut owed, mut covered_until) = (0.0, i64::MIN);
+    let (mut owed, mut covered) = (0.0, Coverage::default());
     for (time, share) in members {
-        let time_alone = Period { since: time.since.max(covered_until), ..time };
-        covered_until = covered_until.max(time.until);
+        let time_alone = covered.add(time);
         owed += share.job_hour * time_alone.hours() - share.hourly() * time.hours() - share.balance;
     }
     let last = changed.iter_mut().max_by_key(|pod| pod.end.map(|end| end.at));

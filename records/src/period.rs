@@ -64,3 +64,18 @@ impl Period {
         (self.until - self.since).max(0)
     }
 }
+
+/// Counts each second once, among periods that come in the order of their beginnings.
+#[derive(Default)]
+pub(crate) struct Coverage {
+    until: Option<i64>,
+}
+
+impl Coverage {
+    /// Adds `period`, and returns the part of it that no earlier one has covered.
+    pub fn add(&mut self, period: Period) -> Period {
+        let new_part = Period { since: period.since.max(self.until.unwrap_or(period.since)), ..period };
+        self.until = self.until.max(Some(period.until));
+        new_part
+    }
+}
