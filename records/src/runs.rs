@@ -8,8 +8,8 @@ use crate::period::{Period, at_second};
 use crate::totals::rounded;
 use crate::{Account, Evidence, Measure, Outcome, PodOutcome, RecordedJob, RecordedPod};
 
-/// All that is recorded of one job. It is also a line of a dump.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+/// All that is recorded of one job.
+#[derive(Debug)]
 pub struct JobWithPods {
     /// The job itself.
     pub job: RecordedJob,
