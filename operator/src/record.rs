@@ -12,7 +12,7 @@ use thorq_advisor::units::Bytes;
 use thorq_crds::admission::Admission;
 use thorq_crds::controls::{Controls, Switches};
 use thorq_crds::failure;
-use thorq_crds::names::{Meta, annotation, label};
+use thorq_crds::names::{FINALIZER, Meta, annotation, label};
 use thorq_crds::plan::{AttemptStamp, EndedStamp, RunsStamp};
 use thorq_crds::pod_sets::PodSet;
 use thorq_crds::preemption::PreemptedStamp;
@@ -204,6 +204,11 @@ impl Record {
         self.controls
             .as_ref()
             .map_or(self.admission.submitted, |controls| controls.rank_time(self.admission.submitted))
+    }
+
+    /// Whether it still has thorq's finalizer.
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|each| each == FINALIZER)
     }
 
     pub fn is_being_deleted(&self) -> bool {

@@ -3,7 +3,7 @@
 use jiff::{SignedDuration, Timestamp};
 use serde_json::json;
 use thorq_advisor::round_cost;
-use thorq_crds::names::{FINALIZER, annotation, to_stamp};
+use thorq_crds::names::{annotation, to_stamp};
 use thorq_runtime::event::{Notice, digest};
 
 use super::advice::{Verdict, advise};
@@ -45,10 +45,7 @@ pub fn reconcile(cache: &Cache, task: &Record, now: Timestamp, actions: &mut Act
     }
     // The jobs that wait for it must record its outcome first. It is reconciled again when one has.
     let is_awaited = finished && cache.dependents.is_awaited(&(task.target.kind, task.target.key.clone()));
-    if (finished || task.is_being_deleted())
-        && !is_awaited
-        && task.finalizers.iter().any(|each| each == FINALIZER)
-    {
+    if (finished || task.is_being_deleted()) && !is_awaited && task.has_finalizer() {
         let removal = task.target.without_finalizer(&task.finalizers, &task.resource_version);
         json_patch::merge(&mut actions.patch(&task.target)["metadata"], &removal);
     }

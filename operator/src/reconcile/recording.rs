@@ -1,7 +1,7 @@
 //! Has a task's end recorded, before the task gets its advice and is let go.
 
 use jiff::Timestamp;
-use thorq_crds::names::{FINALIZER, to_stamp};
+use thorq_crds::names::to_stamp;
 use thorq_records::{Advised, RecordedJob};
 
 use super::Actions;
@@ -31,7 +31,7 @@ pub fn is_held(
     actions: &mut Actions,
 ) -> bool {
     let Some(outbox) = &cache.outbox else { return false };
-    let has_reason_to_wait = to_advise_on.is_some() || task.finalizers.iter().any(|each| each == FINALIZER);
+    let has_reason_to_wait = to_advise_on.is_some() || task.has_finalizer();
     match outbox.delivery(&task.target.uid, to_advise_on, now) {
         Delivery::Missing => {
             let advice = to_advise_on.map(|_| advise(cache, task, now).advice.shortened());
