@@ -13,6 +13,7 @@ use thorq_records::{
     whole_second,
 };
 
+use super::jobs::time_in;
 use super::loading::{ACCOUNT_COLUMNS, account_values, jobs_in, open_jobs, with_pods};
 use super::statement::{Statement, Value, for_each_of, insert, records_in};
 use super::{Store, Visible};
@@ -173,10 +174,7 @@ async fn add_expected_starts(connection: &mut AnyConnection, jobs: &mut [JobWith
             .await?;
     let mut found = HashMap::new();
     for row in rows {
-        found.insert(
-            row.try_get::<String, _>("alias")?,
-            jiff::Timestamp::from_second(row.try_get("expected")?)?,
-        );
+        found.insert(row.try_get::<String, _>("alias")?, time_in(&row, "expected")?);
     }
     for (JobWithPods { job, .. }, alias) in jobs.iter_mut().zip(&aliases) {
         job.expected_start = job.expected_start.or(found.get(alias).copied());
