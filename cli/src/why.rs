@@ -96,13 +96,14 @@ struct Idle {
     reason: String,
 }
 
+/// Words that follow "it has".
+fn how_it_finished(has_failed: bool, cause: Option<&str>) -> String {
+    if has_failed { format!("finished: it {}", cause.unwrap_or("failed")) } else { "finished".into() }
+}
+
 /// What the records say of a job that no longer exists.
 fn of_deleted(job: &PastJob, format: Format) -> Result<String> {
-    let how = match (job.outcome, &job.cause) {
-        (Outcome::Succeeded, _) => "finished".into(),
-        (_, Some(cause)) => format!("finished: it {cause}"),
-        (_, None) => "finished: it failed".into(),
-    };
+    let how = how_it_finished(job.outcome != Outcome::Succeeded, job.cause.as_deref());
     let reason = format!("It has {how}. That was at {}, and only its record is left", job.ended);
     if format == Format::Json {
         let mut report = json!(PastJob { advice: None, ..job.clone() });
@@ -148,11 +149,7 @@ async fn look_up(job: &Named, cluster: &Cluster) -> Result<Option<(ObjectMeta, O
         job.kind.suspend_field().filter(|field| is_held && field.get(&found.data) == Some(&json!(true)));
     let (state, phase, reason) = if task.ending.is_some() {
         let failure = meta.stamp::<Advice>(annotation::RECOMMENDATION).and_then(|advice| advice.failure);
-        let how = match (task.ending, failure.or(own_failure)) {
-            (Some(Ending::Failed), Some(failure)) => format!("finished: it {failure}"),
-            (Some(Ending::Failed), None) => "finished: it failed".into(),
-            _ => "finished".into(),
-        };
+        let how = how_it_finished(task.ending == Some(Ending::Failed), failure.or(own_failure).as_deref());
         ("finished", "Finished", format!("It has {how}; thorq advice shows its advice"))
     } else if let Some(field) = suspended_by {
         ("suspended", "Held", format!("It is suspended, and joins the queue again when {field} is false"))
