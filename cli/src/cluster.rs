@@ -61,6 +61,7 @@ pub struct Cluster {
     /// The user gave `-n`.
     pub names_namespace: bool,
     kinds: OnceCell<Kinds>,
+    api_role: OnceCell<Option<ObjectMeta>>,
 }
 
 /// The namespaces that a command covers.
@@ -164,7 +165,7 @@ impl Cluster {
     pub async fn kinds(&self) -> Result<Kinds> {
         let read = async {
             let role = self.api_role().await?;
-            let json = role.as_ref().and_then(|role| role.annotation(api::KINDS));
+            let json = role.and_then(|role| role.annotation(api::KINDS));
             json.map_or(Ok(Kinds::default()), str::parse)
                 .context("cannot read the kinds that thorq knows; is this command older than thorq?")
         };
@@ -172,11 +173,13 @@ impl Cluster {
     }
 
     /// The ClusterRole whose annotations describe this thorq. None if it is missing, or the user may not read it.
-    pub async fn api_role(&self) -> kube::Result<Option<ObjectMeta>> {
-        match Api::<ClusterRole>::all(self.client.clone()).get_metadata_opt(api::NAME).await {
-            Err(error) if is_forbidden(&error) => Ok(None),
-            found => Ok(found?.map(|role| role.metadata)),
-        }
+    pub async fn api_role(&self) -> kube::Result<Option<&ObjectMeta>> {
+        let read =
+            async || match Api::<ClusterRole>::all(self.client.clone()).get_metadata_opt(api::NAME).await {
+                Err(error) if is_forbidden(&error) => Ok(None),
+                found => found.map(|role| role.map(|role| role.metadata)),
+            };
+        self.api_role.get_or_try_init(read).await.map(Option::as_ref)
     }
 
     /// `api` gives the objects of a namespace, or for an empty name those of all.
@@ -257,8 +260,15 @@ impl Args {
                 once
             })?;
             let (client, names_namespace) = (Client::try_from(config)?, self.namespace.is_some());
-            let cluster =
-                Cluster { client, impatient, server, namespace, names_namespace, kinds: OnceCell::new() };
+            let cluster = Cluster {
+                client,
+                impatient,
+                server,
+                namespace,
+                names_namespace,
+                kinds: OnceCell::new(),
+                api_role: OnceCell::new(),
+            };
             // Later requests may be watches, which cannot have a time limit.
             if tokio::time::timeout(2 * PATIENCE, cluster.impatient.apiserver_version()).await.is_err() {
                 bail!("cannot reach the cluster at {}: it does not answer", cluster.server);
