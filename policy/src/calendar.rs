@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Exclusion, NEVER_TS, NodeId, Pass, Placement, RunningJob, Seconds, Shape, Snapshot, Timestamp};
+use crate::{
+    Exclusion, MilliCpus, NEVER_TS, NodeId, Pass, Placement, RunningJob, Seconds, Shape, Snapshot, Timestamp,
+};
 
 /// How many steps of nodes' timelines one decision may look at.
 pub(crate) const WORK_BUDGET: u64 = 6_000_000;
@@ -157,7 +159,12 @@ impl<'a> Calendar<'a> {
         }
         let snapshot = self.snapshot;
         let (now, width) = (snapshot.clock_ts, snapshot.resources.len());
-        let steps = snapshot.running_jobs.len() / snapshot.nodes.len().max(1) + 4;
+        let ends = match snapshot.nodes.len() {
+            0 | 1 => snapshot.running_jobs.len(),
+            nodes => snapshot.running_jobs.iter().map(|job| job.placements.len()).sum::<usize>() / nodes,
+        };
+        let steps = ends + 4;
+        self.profiles.reserve_exact(snapshot.nodes.len());
         for (node, id) in snapshot.nodes.iter().zip(0..) {
             let (mut times, mut free) = (Vec::with_capacity(steps), Vec::with_capacity(steps * width));
             times.push(now);
@@ -268,6 +275,13 @@ impl<'a> Calendar<'a> {
         }
         let profile = self.profile(node);
         profile.row(profile.step_at(time))
+    }
+
+    /// The CPUs that all the nodes have free at `time`. For a later time than now, only after
+    /// [`Calendar::lay_out_future`].
+    pub fn free_cpus_at(&self, time: Timestamp) -> MilliCpus {
+        let nodes = (0..self.snapshot.nodes.len() as u32).map(NodeId);
+        nodes.map(|node| MilliCpus(self.free_at(node, time)[0].max(0))).sum()
     }
 
     /// What `node` has free throughout `window`. Only after [`Calendar::lay_out_future`].

@@ -32,6 +32,8 @@ pub(crate) struct Roomy {
 #[derive(Default)]
 pub(crate) struct Packer {
     known: BTreeMap<PodKind, Known>,
+    /// The nodes by the CPUs that they had free when the decision began, the most first. Empty until it is needed.
+    by_free_cpus: Vec<(Reverse<i64>, NodeId)>,
     budget: SearchBudget,
 }
 
@@ -113,8 +115,11 @@ impl Packer {
         if window.from != snapshot.clock_ts || is_cheap {
             return measure(calendar, set, within, shape.eligible.iter(), window).ok();
         }
-        let unknown = || Known { roomy: shape.eligible.iter().collect(), ceilings: Vec::new() };
-        let known = self.known.entry((set.shape, calendar.pass, within)).or_insert_with(unknown);
+        let known = self.known.entry((set.shape, calendar.pass, within)).or_insert_with(|| {
+            let roomy = nodes_with_cpus_for(snapshot, shape, &mut self.by_free_cpus);
+            calendar.work += (shape.eligible.len() - roomy.len()) as u64;
+            Known { roomy, ceilings: Vec::new() }
+        });
         if known.ceilings.iter().any(|&(until, most)| until <= window.to && most < set.count) {
             return None;
         }
@@ -132,6 +137,24 @@ impl Packer {
             })
             .ok()
     }
+}
+
+/// In rising order. In a full pool they are few, and the other nodes are not looked at.
+fn nodes_with_cpus_for(
+    snapshot: &Snapshot,
+    shape: &Shape,
+    by_free_cpus: &mut Vec<(Reverse<i64>, NodeId)>,
+) -> Vec<NodeId> {
+    if by_free_cpus.is_empty() {
+        by_free_cpus.extend(
+            snapshot.nodes.iter().zip(0..).map(|(node, id)| (Reverse(node.free[0].max(0)), NodeId(id))),
+        );
+        by_free_cpus.sort_unstable();
+    }
+    let with_cpus = by_free_cpus.iter().take_while(|(Reverse(free), _)| *free >= shape.requests[0]);
+    let nodes: NodeSet =
+        with_cpus.map(|&(_, node)| node).filter(|&node| shape.eligible.contains(node)).collect();
+    nodes.iter().collect()
 }
 
 fn place_in_turn(calendar: &mut Calendar, sets: &[PodSet], window: Window) -> Option<Vec<Placement>> {

@@ -16,6 +16,15 @@ use crate::{
 /// When and where a job could run.
 type Room = (Window, Vec<Placement>);
 
+/// What the first reservation leaves of the pool's CPUs as it begins. A job that would still run then, and
+/// needs more, cannot start now. That rules out most of a deep queue with no look at its pods.
+#[derive(Clone, Copy)]
+struct Leftover {
+    /// How long it is until then.
+    after: Seconds,
+    cpus: MilliCpus,
+}
+
 /// The first time at which all of `job`'s pods would have room, were nothing else to start; or
 /// [`NEVER_TS`].
 pub fn earliest_start_for(snapshot: &Snapshot, job: &QueuedJob) -> Timestamp {
@@ -32,6 +41,7 @@ pub struct Timeline<'a> {
     packer: Packer,
     allowance: Allowance,
     free_cpus: MilliCpus,
+    leftover: Option<Leftover>,
     /// By kind of pod, each number of pods and runtime that found no room. More pods, for longer, will find none.
     hopeless: BTreeMap<PodKind, Vec<(u32, Seconds)>>,
     lines: Lines,
@@ -46,6 +56,7 @@ impl<'a> Timeline<'a> {
             packer: Packer::default(),
             allowance: Allowance::new(&snapshot.limits),
             free_cpus: snapshot.free_cpus,
+            leftover: None,
             hopeless: BTreeMap::new(),
             lines: Lines::default(),
             decision: Decision::default(),
@@ -82,7 +93,7 @@ impl<'a> Timeline<'a> {
     /// Whether [`Timeline::try_start_for`] would succeed.
     #[inline]
     pub fn fits_now_for(&mut self, job: &QueuedJob, runtime: Seconds) -> bool {
-        self.place_now(job, runtime).is_some()
+        self.has_cpus_for(job, runtime) && self.place_now(job, runtime).is_some()
     }
 
     /// Starts `job` now if it can, and says whether it did.
@@ -94,6 +105,10 @@ impl<'a> Timeline<'a> {
     /// Starts `job` now if every pod has room for `runtime`, and says whether it did.
     #[inline]
     pub fn try_start_for(&mut self, job: &QueuedJob, runtime: Seconds, reason: StartReason) -> bool {
+        self.has_cpus_for(job, runtime) && self.start_if_placed(job, runtime, reason)
+    }
+
+    fn start_if_placed(&mut self, job: &QueuedJob, runtime: Seconds, reason: StartReason) -> bool {
         let Some(placements) = self.place_now(job, runtime) else { return false };
         let now = self.calendar.snapshot.clock_ts;
         self.take(job, &placements, Window::new(now, runtime));
@@ -157,7 +172,10 @@ impl<'a> Timeline<'a> {
         let Some((window, placements)) = self.search(job, runtime) else { return NEVER_TS };
         self.take(job, &placements, window);
         self.lines.note_reservation(self.calendar.snapshot, job);
-        self.decision.reservation_ts.get_or_insert(window.from);
+        if self.decision.reservation_ts.is_none() {
+            self.decision.reservation_ts = Some(window.from);
+            self.count_leftover(window.from);
+        }
         let reservation =
             Reservation { job_id: job.job_id, start_ts: window.from, end_ts: window.to, placements };
         self.decision.reservations.push(reservation);
@@ -171,6 +189,9 @@ impl<'a> Timeline<'a> {
         if start != NEVER_TS && start > self.calendar.snapshot.clock_ts {
             for placement in self.decision.reservations.last().iter().flat_map(|held| &held.placements) {
                 self.calendar.close(placement.node, start);
+            }
+            if self.decision.reservations.len() == 1 {
+                self.count_leftover(start);
             }
         }
         start
@@ -189,9 +210,22 @@ impl<'a> Timeline<'a> {
         Decision { policy_id: policy_id.into(), cut_short: self.is_exhausted(), ..self.decision }
     }
 
+    fn count_leftover(&mut self, start: Timestamp) {
+        let after = start - self.calendar.snapshot.clock_ts;
+        self.leftover = Some(Leftover { after, cpus: self.calendar.free_cpus_at(start) });
+    }
+
+    /// Whether the pool as a whole has the CPUs, wherever they are.
     #[inline]
+    fn has_cpus_for(&self, job: &QueuedJob, runtime: Seconds) -> bool {
+        job.requested_cpus <= self.free_cpus
+            && self.leftover.is_none_or(|left| {
+                job.requested_cpus <= left.cpus || Window::length_of(runtime) <= left.after
+            })
+    }
+
     fn place_now(&mut self, job: &QueuedJob, runtime: Seconds) -> Option<Vec<Placement>> {
-        if job.requested_cpus > self.free_cpus || !self.within_limits(job) || self.is_exhausted() {
+        if !self.within_limits(job) || self.is_exhausted() {
             return None;
         }
         let now = self.calendar.snapshot.clock_ts;
@@ -295,6 +329,11 @@ impl<'a> Timeline<'a> {
         self.allowance.take(&job.charges);
         if window.from == self.calendar.snapshot.clock_ts {
             self.free_cpus -= job.requested_cpus;
+            if let Some(left) = &mut self.leftover
+                && window.to - window.from > left.after
+            {
+                left.cpus -= job.requested_cpus;
+            }
         }
         for &placement in placements {
             self.calendar.hold(placement, window);
