@@ -1,13 +1,15 @@
 //! Why each job that a plan leaves waiting must wait.
 
+mod amounts;
 mod cycles;
+mod node_sizes;
 mod room;
 mod shortage;
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 pub use cycles::dependency_cycles;
+use foldhash::{HashMap, HashSet};
 pub use shortage::{DomainShortage, Shortage};
 use thorq_policy::{Charge, JobId, LimitId, NEVER_TS, Policy, QueuedJob, Snapshot, Timeline, Timestamp};
 
@@ -69,7 +71,9 @@ pub fn explain(snapshot: &Snapshot, plan: &Plan) -> Vec<(JobId, Obstacle)> {
     let (mut when_empty, mut shortages) = (Room::empty(snapshot), Shortages::new(snapshot));
     let mut unreserved = Timeline::new(snapshot);
     let mut obstacle = |job: &QueuedJob| {
-        let shortage = (!now.fits(job)).then(|| shortages.of(job));
+        let shortage = shortages.of(job);
+        let has_room = shortage.room == shortage.pods && now.fits(job);
+        let shortage = (!has_room).then_some(shortage);
         if shortage.is_none()
             && let Some((name, closed)) = window_in_the_way(snapshot, &mut unreserved, job)
         {

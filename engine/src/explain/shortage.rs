@@ -1,9 +1,11 @@
 //! Which resources a job lacks, and on how many nodes.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
+use foldhash::HashMap;
 use thorq_policy::{LevelId, Node, PodSet, QueuedJob, Relation, ShapeId, Snapshot};
+
+use super::node_sizes::NodeSizes;
 
 /// How far the nodes are from having room for some identical pods now.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -67,18 +69,19 @@ impl DomainShortage {
 
 pub struct Shortages<'a> {
     snapshot: &'a Snapshot,
+    sizes: NodeSizes<'a>,
     known: HashMap<(ShapeId, u32, Option<LevelId>), Arc<Shortage>>,
 }
 
 impl<'a> Shortages<'a> {
     pub fn new(snapshot: &'a Snapshot) -> Self {
-        Self { snapshot, known: HashMap::new() }
+        Self { snapshot, sizes: NodeSizes::of(snapshot), known: HashMap::default() }
     }
 
     /// That of the pods of `job` of which most lack room.
     pub fn of(&mut self, job: &QueuedJob) -> Arc<Shortage> {
         let of_set = |&set: &PodSet| {
-            let measure = || Arc::new(measure(self.snapshot, job, set));
+            let measure = || Arc::new(measure(self.snapshot, &self.sizes, job, set));
             if job.beside.is_some() && self.snapshot.may_have_gang_rules(job) {
                 return measure();
             }
@@ -94,14 +97,25 @@ impl<'a> Shortages<'a> {
 
 /// A resource is short on a node if it keeps off a pod that the node could take when empty, or if
 /// there is too little for even one.
-fn measure(snapshot: &Snapshot, job: &QueuedJob, set: PodSet) -> Shortage {
+fn measure(snapshot: &Snapshot, sizes: &NodeSizes, job: &QueuedJob, set: PodSet) -> Shortage {
     let (shape, mut room) = (snapshot.shape(set.shape), 0u32);
     let mut counts = vec![0; snapshot.resources.len()];
-    for node in shape.eligible.iter().map(|id| snapshot.node(id)) {
-        let wanted = i64::from(shape.pods_in(&node.capacity, set.count).max(1));
-        room = room.saturating_add(shape.pods_in(&node.free, set.count));
-        for ((count, &request), &free) in counts.iter_mut().zip(&shape.requests).zip(&node.free) {
-            *count += u32::from(request > 0 && free < request.saturating_mul(wanted));
+    let nodes = shape.eligible.len();
+    for size in sizes.iter() {
+        let wanted = i64::from(shape.pods_in(size.capacity, set.count).max(1));
+        for (column, &request) in shape.requests.iter().enumerate().filter(|&(_, &request)| request > 0) {
+            let short = size.with_less_than(column, request.saturating_mul(wanted));
+            counts[column] += if nodes == snapshot.nodes.len() {
+                short.len() as u32
+            } else {
+                short.filter(|&node| shape.eligible.contains(node)).count() as u32
+            };
+        }
+        for node in size.may_hold(shape).filter(|&node| shape.eligible.contains(node)) {
+            if room >= set.count {
+                break;
+            }
+            room = room.saturating_add(shape.pods_in(&snapshot.node(node).free, set.count));
         }
     }
     let named = snapshot.resources.iter().zip(counts).filter(|&(_, count)| count > 0 && room < set.count);
@@ -109,11 +123,5 @@ fn measure(snapshot: &Snapshot, job: &QueuedJob, set: PodSet) -> Shortage {
     short.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
     let of_domains =
         if room < set.count { None } else { DomainShortage::of(snapshot, job, set, |node| &node.free) };
-    Shortage {
-        pods: set.count,
-        room: room.min(set.count),
-        nodes: shape.eligible.len() as u32,
-        short,
-        of_domains,
-    }
+    Shortage { pods: set.count, room: room.min(set.count), nodes: nodes as u32, short, of_domains }
 }
