@@ -387,6 +387,16 @@ impl Index {
         self.rosters.id_of(key)
     }
 
+    /// Every job's id is below this.
+    pub fn job_id_bound(&self) -> usize {
+        self.rosters.iter().next_back().map_or(0, |(id, _)| id.0 as usize + 1)
+    }
+
+    /// Each job that the engine knows, by rising id.
+    pub fn all_details(&self) -> impl Iterator<Item = (JobId, &Arc<JobDetails>)> {
+        self.rosters.iter().filter_map(|(id, roster)| Some((id, roster.details.as_ref()?)))
+    }
+
     /// As of the job's last observation.
     pub fn details(&self, id: JobId) -> Option<&Arc<JobDetails>> {
         self.rosters.get(id)?.details.as_ref()

@@ -108,7 +108,7 @@ impl Rosters {
         self.all.get_mut(id.0 as usize)
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (JobId, &Roster)> {
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = (JobId, &Roster)> {
         self.all.iter().map(|(key, roster)| (JobId(key as u64), roster))
     }
 

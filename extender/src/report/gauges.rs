@@ -26,8 +26,8 @@ pub struct Count {
 impl<'a> JobCounts<'a> {
     pub fn of(index: &'a Index, state: &State) -> Self {
         let mut counts = HashMap::<_, HashMap<_, Count>>::default();
-        for (id, job) in state.jobs() {
-            let Some(details) = index.details(id) else { continue };
+        for (id, details) in index.all_details() {
+            let Some(job) = state.job(id) else { continue };
             let (admission, phase) = (&details.admission, job.phase());
             if phase == Phase::Finished {
                 continue;

@@ -62,18 +62,18 @@ impl Reporter {
         gauges::show(index, &counts);
         self.writes.extend(self.statuses.changes(index, state, &counts, now));
 
-        let (mut reasons, mut exposure) = (HashMap::default(), Exposure::default());
+        let (mut reasons, mut exposure) = (vec![None; index.job_id_bound()], Exposure::default());
         for (pool, id) in state.pools().iter().zip(0..) {
             let waits = state.waits(PoolId(id));
             let scaling =
                 index.declared.catalog.pool(&pool.name).and_then(|pool| pool.spec.autoscaling.as_ref());
             let most = scaling.map_or(0, |scaling| scaling.exposed_jobs.max(0) as usize);
             exposure.add_pool(&self.exposure, &waits, &pool.snapshot.limits, most, instant(now));
-            reasons.reserve(waits.len());
             for wait in waits {
-                if !wait.candidate.is_placeholder() && !reasons.contains_key(&wait.job) {
-                    let reason = Reason::of_wait(&wait, state, pool, &index.layout.lacking[id as usize]);
-                    reasons.extend(reason.map(|reason| (wait.job, reason)));
+                if let Some(reason @ None) = reasons.get_mut(wait.job.0 as usize)
+                    && !wait.candidate.is_placeholder()
+                {
+                    *reason = Reason::of_wait(&wait, state, pool, &index.layout.lacking[id as usize]);
                 }
             }
         }

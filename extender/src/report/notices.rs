@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use foldhash::{HashMap, HashSet};
 use jiff::{SignedDuration, Timestamp};
 use thorq_crds::walltime;
 use thorq_engine::job::{Job, JobId};
@@ -13,7 +12,6 @@ use thorq_runtime::event::Notice;
 use super::held::Cycles;
 use super::reason::{Reason, ReasonKind};
 use crate::index::{Index, JobDetails, instant};
-use crate::records::JobKey;
 
 /// A reason that lasts less than this, such as a gang whose pods are being created, is no news.
 const SETTLE: SignedDuration = SignedDuration::from_secs(1);
@@ -21,64 +19,49 @@ const TELL_EVERY: SignedDuration = SignedDuration::from_millis(250);
 
 #[derive(Default)]
 pub struct Notices {
-    waits: HashMap<JobKey, Wait>,
-    /// Counts the observations.
-    round: u64,
+    /// By the job's id.
+    jobs: Vec<Option<Listener>>,
     next_due: Option<Timestamp>,
-    /// The jobs that have been told that they have no known end.
-    endless: HashSet<JobKey>,
 }
 
 /// What one job has been told.
-#[derive(Default)]
-struct Wait {
+struct Listener {
+    job: Arc<JobDetails>,
     told: Option<ReasonKind>,
-    /// The last that saw its job.
-    round: u64,
     times_told: u32,
     quiet_until: Timestamp,
-    news: Option<News>,
-}
-
-struct News {
-    reason: Reason,
-    job: Arc<JobDetails>,
-    due: Timestamp,
+    /// The reason that it is to be told next, and when.
+    news: Option<(Box<Reason>, Timestamp)>,
+    knows_it_has_no_end: bool,
 }
 
 impl Notices {
-    /// Takes in the `reasons` of the jobs that are put to a policy, and those of the jobs that are not.
-    /// Returns the notices that need not wait.
+    /// Takes in the `reasons` of the jobs that are put to a policy, by their ids, and works out those of the jobs
+    /// that are not. Returns the notices that need not wait.
     pub fn observe(
         &mut self,
         index: &Index,
         state: &State,
-        mut reasons: HashMap<JobId, Reason>,
+        reasons: Vec<Option<Reason>>,
         now: Timestamp,
     ) -> Vec<Notice> {
-        let (mut notices, were_endless) = (Vec::new(), std::mem::take(&mut self.endless));
-        self.round += 1;
-        let cycles = Cycles::of(state, index);
-        for (id, job) in state.jobs() {
-            let Some(details) = index.details(id) else { continue };
+        let (mut notices, cycles) = (Vec::new(), Cycles::of(state, index));
+        self.jobs.resize_with(reasons.len(), || None);
+        for ((listener, reason), id) in self.jobs.iter_mut().zip(reasons).zip((0..).map(JobId)) {
+            let Some((job, details)) = state.job(id).zip(index.details(id)) else {
+                *listener = None;
+                continue;
+            };
             let blocked = Reason::of_blocked(id, state, index, &cycles);
+            let listener = Listener::of(listener, details);
             // Its user has done that, and knows.
-            let reason = blocked.or(reasons.remove(&id)).filter(|reason| *reason != Reason::Suspended);
-            match (self.waits.get_mut(&details.key), reason) {
-                (Some(wait), reason) => wait.hear(details, reason, now, self.round),
-                (None, None) => {}
-                (None, reason) => {
-                    self.waits.entry(details.key.clone()).or_default().hear(details, reason, now, self.round)
-                }
+            listener.hear(blocked.or(reason).filter(|reason| !matches!(reason, Reason::Suspended)), now);
+            let outrun = walltime_far_outrun(job, now);
+            if let (Some(walltime), false) = (outrun, listener.knows_it_has_no_end) {
+                notices.extend(no_known_end(details, walltime));
             }
-            if let Some(walltime) = walltime_far_outrun(job, now) {
-                self.endless.insert(details.key.clone());
-                if !were_endless.contains(&details.key) {
-                    notices.extend(no_known_end(details, walltime));
-                }
-            }
+            listener.knows_it_has_no_end = outrun.is_some();
         }
-        self.waits.retain(|_, wait| wait.round == self.round && (wait.told.is_some() || wait.news.is_some()));
         self.next_due = self.earliest_news();
         notices
     }
@@ -92,35 +75,51 @@ impl Notices {
         if self.next_due.is_none_or(|due| now < due) {
             return Vec::new();
         }
-        let mut due: Vec<_> =
-            self.waits.values_mut().filter_map(|wait| Some((wait.news.as_ref()?.due, wait))).collect();
-        due.retain(|(at, _)| *at <= now);
-        due.sort_unstable_by_key(|(at, _)| *at);
-        let notices = due.into_iter().take(room).flat_map(|(_, wait)| wait.tell(now)).collect();
+        let with_news = self.jobs.iter_mut().flatten().filter_map(|job| Some((job.news.as_ref()?.1, job)));
+        let mut due: Vec<_> = with_news.filter(|(at, _)| *at <= now).collect();
+        if due.len() > room {
+            due.select_nth_unstable_by_key(room, |(at, _)| *at);
+            due.truncate(room);
+        }
+        let notices = due.into_iter().flat_map(|(_, job)| job.tell(now)).collect();
         self.next_due = self.earliest_news().map(|at| at.max(now + TELL_EVERY));
         notices
     }
 
     fn earliest_news(&self) -> Option<Timestamp> {
-        self.waits.values().filter_map(|wait| wait.news.as_ref()).map(|news| news.due).min()
+        self.jobs.iter().flatten().filter_map(|job| job.news.as_ref()).map(|(_, due)| *due).min()
     }
 }
 
-impl Wait {
+impl Listener {
+    /// The one in `place` if that is for `job`, or else a new one. The id of a job that has gone is used again.
+    fn of<'p>(place: &'p mut Option<Self>, job: &Arc<JobDetails>) -> &'p mut Self {
+        place.take_if(|known| !Arc::ptr_eq(&known.job, job) && known.job.key != job.key);
+        let listener = place.get_or_insert_with(|| Self {
+            job: job.clone(),
+            told: None,
+            times_told: 0,
+            quiet_until: Timestamp::default(),
+            news: None,
+            knows_it_has_no_end: false,
+        });
+        if !Arc::ptr_eq(&listener.job, job) {
+            listener.job = job.clone();
+        }
+        listener
+    }
+
     /// Only a different kind of reason is news, or one job's end would cost a write for every other.
-    fn hear(&mut self, job: &Arc<JobDetails>, reason: Option<Reason>, now: Timestamp, round: u64) {
-        self.round = round;
-        let earlier = self.news.take();
-        let Some(reason) = reason.filter(|reason| self.told != Some(reason.kind())) else { return };
-        let due = match earlier {
-            Some(earlier) if earlier.reason.kind() == reason.kind() => earlier.due,
-            _ => (now + SETTLE).max(self.quiet_until),
-        };
-        self.news = Some(News { reason, due, job: job.clone() });
+    fn hear(&mut self, reason: Option<Reason>, now: Timestamp) {
+        match (reason.filter(|reason| self.told != Some(reason.kind())), &mut self.news) {
+            (None, news) => *news = None,
+            (Some(reason), Some((earlier, _))) if earlier.kind() == reason.kind() => **earlier = reason,
+            (Some(reason), news) => *news = Some((Box::new(reason), (now + SETTLE).max(self.quiet_until))),
+        }
     }
 
     fn tell(&mut self, now: Timestamp) -> Vec<Notice> {
-        let Some(News { reason, job, .. }) = self.news.take() else { return Vec::new() };
+        let Some((reason, _)) = self.news.take() else { return Vec::new() };
         self.told = Some(reason.kind());
         // A job whose reason keeps changing is told less and less often.
         self.quiet_until = now + SignedDuration::from_secs(1 << self.times_told.min(8));
@@ -129,7 +128,7 @@ impl Wait {
         let notice = |task| {
             Notice::new(task, "Waiting", &occasion, reason.to_string()).warning_if(reason.needs_attention())
         };
-        job.tasks.iter().map(notice).collect()
+        self.job.tasks.iter().map(notice).collect()
     }
 }
 
