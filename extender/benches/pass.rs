@@ -20,6 +20,9 @@ const SHAPES: usize = 200;
 /// Jobs have these numbers of pods in turn, so half of them have one.
 const GANGS: [usize; 8] = [1, 2, 1, 10, 1, 24, 1, 40];
 const TARGET: Duration = Duration::from_millis(100);
+const TARGET_WITH_REASONS: Duration = Duration::from_millis(30);
+/// For ten times the size.
+const MOST_GROWTH: f64 = 11.0;
 
 /// Whose the jobs are.
 #[derive(Clone, Copy)]
@@ -230,33 +233,48 @@ fn median(mut times: Vec<Duration>) -> Duration {
     times[times.len() / 2]
 }
 
+/// Each cluster's median pass. They take their passes in turn, so that a noisy moment falls on all alike.
+fn medians_in_turn<const N: usize>(
+    clusters: &mut [Cluster; N],
+    passes: usize,
+    seconds_later: i64,
+) -> [Duration; N] {
+    let round = |_| clusters.each_mut().map(|cluster| cluster.after_ends(1, seconds_later));
+    let rounds: Vec<_> = (0..passes).map(round).collect();
+    std::array::from_fn(|nth| median(rounds.iter().map(|round| round[nth]).collect()))
+}
+
 fn compare_policies() {
     println!("A pass over 5,000 nodes, 50,000 running pods and 100,000 waiting, after 40 pods have ended.");
-    println!("Targets: {TARGET:?}, and 12 times the baseline, which is a cluster a tenth that size");
     println!(
-        "{:<32} {:>9} {:>9} {:>6} {:>7} {:>13} {:>10} {:>9}",
-        "POLICY", "PASS", "A TENTH", "TIMES", "", "WITH REASONS", "ALL ANEW", "API COPY"
+        "Targets, with reasons: {TARGET_WITH_REASONS:?}, and {MOST_GROWTH} times the baseline, which is a cluster a tenth that size"
+    );
+    println!(
+        "{:<32} {:>9} {:>9} {:>6} {:>13} {:>9} {:>6} {:>7} {:>10} {:>9}",
+        "POLICY", "PASS", "A TENTH", "TIMES", "WITH REASONS", "A TENTH", "TIMES", "", "ALL ANEW", "API COPY"
     );
     for policy in Registry::default().ids() {
-        let (mut tenth, mut whole) = (Cluster::new(500, Tenants::Flat), Cluster::new(5000, Tenants::Flat));
-        let (_, anew) = (tenth.set_policy(&policy), whole.set_policy(&policy));
-        let (small, large, with_reasons) =
-            (tenth.after_ends(21, 0), whole.after_ends(21, 0), whole.after_ends(5, 1));
-        let began = Instant::now();
-        let (_state, copy, times) =
-            (whole.planner.copy_state(&[], whole.now), began.elapsed(), large.div_duration_f64(small));
+        let mut clusters = [5000, 500].map(|nodes| Cluster::new(nodes, Tenants::Flat));
+        let [anew, _] = clusters.each_mut().map(|cluster| cluster.set_policy(&policy));
+        let [bare, with_reasons] =
+            [0, 1].map(|seconds_later| medians_in_turn(&mut clusters, 21, seconds_later));
+        let [times, times_with_reasons] =
+            [bare, with_reasons].map(|[whole, tenth]| whole.div_duration_f64(tenth));
+        let (whole, began) = (&mut clusters[0], Instant::now());
+        let (_state, copy) = (whole.planner.copy_state(&[], whole.now), began.elapsed());
+        let is_met = with_reasons[0] < TARGET_WITH_REASONS && times.max(times_with_reasons) <= MOST_GROWTH;
         let verdict = match policy.as_str() {
-            "EASY_BACKFILL" | "ADAPTIVE_BACKFILL" if large < TARGET && times <= 12.0 => "met",
+            "EASY_BACKFILL" | "ADAPTIVE_BACKFILL" if is_met => "met",
             "EASY_BACKFILL" | "ADAPTIVE_BACKFILL" => "MISSED",
             _ => "",
         };
         println!(
-            "{policy:<32} {large:>9.1?} {small:>9.1?} {times:>6.1} {verdict:>7} {with_reasons:>13.0?} {anew:>10.0?} {copy:>9.0?}"
+            "{policy:<32} {:>9.1?} {:>9.1?} {times:>6.1} {:>13.1?} {:>9.1?} {times_with_reasons:>6.1} {verdict:>7} {anew:>10.0?} {copy:>9.0?}",
+            bare[0], bare[1], with_reasons[0], with_reasons[1]
         );
     }
 }
 
-/// The clusters take their passes in turn, so that a noisy moment falls on all alike.
 fn compare_tenants() {
     println!(
         "The same pass with 1,000 projects in three levels and 5,000 users. Target: 1.5 times that with 50 projects"
@@ -273,17 +291,9 @@ fn compare_tenants() {
     for policy in ["EASY_BACKFILL", "ADAPTIVE_BACKFILL"] {
         let mut clusters = tenants.map(|(_, tenants)| Cluster::new(5000, tenants));
         let anew = clusters.each_mut().map(|cluster| cluster.set_policy(policy));
-        let mut medians = |passes: usize, seconds_later| {
-            let rounds: Vec<_> = (0..passes)
-                .map(|_| clusters.each_mut().map(|cluster| cluster.after_ends(1, seconds_later)))
-                .collect();
-            assert!(
-                clusters.iter().all(|cluster| cluster.writes > 0),
-                "a pass that starts nothing is too cheap"
-            );
-            [0, 1, 2].map(|nth| median(rounds.iter().map(|round| round[nth]).collect()))
-        };
-        let (passes, with_reasons) = (medians(41, 0), medians(11, 1));
+        let (passes, with_reasons) =
+            (medians_in_turn(&mut clusters, 41, 0), medians_in_turn(&mut clusters, 11, 1));
+        assert!(clusters.iter().all(|cluster| cluster.writes > 0), "a pass that starts nothing is too cheap");
         for (nth, (name, _)) in tenants.into_iter().enumerate() {
             let [times, with_reasons_times] =
                 [passes, with_reasons].map(|each| each[nth].div_duration_f64(each[0]));
