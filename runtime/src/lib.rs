@@ -9,6 +9,7 @@ pub mod group;
 pub mod lease;
 pub mod observe;
 pub mod process;
+pub mod shared;
 pub mod suspend;
 pub mod tls;
 pub mod watch;

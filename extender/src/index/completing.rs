@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use jiff::Timestamp;
+use thorq_runtime::shared::Shared;
 use thorq_runtime::watch::Key;
 use thorq_runtime::write::Kind;
 
@@ -12,7 +13,7 @@ use super::Index;
 use super::changes::Scope;
 use super::claims::{ClaimKey, ClaimUpdate, Gang};
 use super::refusals::SimilarPods;
-use crate::records::{ClaimRef, JobKey, JobRecord, Needs, PodRecord, Shared};
+use crate::records::{ClaimRef, JobKey, JobRecord, Needs, PodRecord};
 
 /// A pod, or a job that has templates.
 #[derive(Clone, PartialEq, Eq, Hash)]

@@ -6,7 +6,6 @@ mod job;
 mod key;
 mod pod;
 mod rank;
-mod shared;
 mod volumes;
 
 pub use claim_refs::ClaimRef;
@@ -14,5 +13,4 @@ pub use devices::{Allocation, DeviceClaim, DeviceClass, DeviceRequest, Selectors
 pub use job::{DeclaredPods, JobRecord, JobStanding};
 pub use key::JobKey;
 pub use pod::{Admitted, Booking, Departure, Needs, PodReader, PodRecord};
-pub use shared::Shared;
 pub use volumes::{Volume, VolumeClaim};

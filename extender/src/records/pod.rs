@@ -16,13 +16,13 @@ use thorq_crds::requests::{self, Amounts};
 use thorq_crds::selector::Labels;
 use thorq_crds::task::Task;
 use thorq_policy::Priority;
+use thorq_runtime::shared::Shared;
 use thorq_runtime::write::{Kind, Target};
 
 use super::claim_refs::ClaimRef;
 use super::job::JobRecord;
 use super::key::JobKey;
 use super::rank::Rank;
-use super::shared::Shared;
 
 /// What a pod asks of a node. Identical pods share one.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

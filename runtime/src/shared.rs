@@ -4,6 +4,7 @@ use std::collections::HashSet;
 use std::hash::Hash;
 use std::sync::Arc;
 
+/// The values that are in use.
 pub struct Shared<T> {
     values: HashSet<Arc<T>>,
     /// When there are so many values, those that no record has any more are dropped.
@@ -17,6 +18,7 @@ impl<T> Default for Shared<T> {
 }
 
 impl<T: Eq + Hash> Shared<T> {
+    /// The one copy of `value`.
     pub fn share(&mut self, value: T) -> Arc<T> {
         if let Some(known) = self.values.get(&value) {
             return known.clone();
