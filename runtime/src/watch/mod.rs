@@ -1,21 +1,21 @@
 //! Watches, as plain streams of changes.
 
 pub(crate) mod feed;
-mod readable;
 mod retry;
+mod unread;
 
 use std::collections::HashSet;
 use std::fmt::{self, Debug};
 use std::sync::Arc;
 
 pub use feed::{Feed, Need, Outage, Source, merged};
-use futures::stream::{self, BoxStream, Stream, StreamExt};
-use kube::core::{DeserializeGuard, DynamicObject, ObjectMeta};
+use futures::stream::{self, BoxStream, StreamExt};
+use kube::core::{ApiResource, DeserializeGuard, DynamicObject, ObjectMeta};
 use kube::runtime::watcher::{Config, Event};
 use kube::{Api, Client, Resource};
 use serde::de::DeserializeOwned;
 
-use self::readable::Readable;
+use self::unread::Unread;
 use crate::write::Kind;
 
 /// Names an object of a known kind. The namespace of a cluster-scoped one is empty.
@@ -70,7 +70,10 @@ pub fn watch<K: Watched, T: Send + 'static>(
     config: Config,
     keep: impl FnMut(K) -> Option<T> + Send + 'static,
 ) -> BoxStream<'static, Change<T>> {
-    changes(K::kind(&()).into(), retry::for_ever(Readable::api(api), config), keep)
+    let (resource, namespace) =
+        (ApiResource::erase::<K>(&()), api.namespace().unwrap_or_default().to_owned());
+    let events = events(api.into_client(), &resource, &namespace, config);
+    read(resource.kind, events, keep)
 }
 
 /// Watches the objects of `kind` in `namespace`, or in all if that is empty. While the kind's CRD is not
@@ -82,11 +85,7 @@ pub fn watch_kind<T: Send + 'static>(
     config: Config,
     keep: impl FnMut(DynamicObject) -> Option<T> + Send + 'static,
 ) -> BoxStream<'static, Change<T>> {
-    let api = match namespace {
-        "" => Api::all_with(client.clone(), &kind.resource()),
-        _ => Api::namespaced_with(client.clone(), namespace, &kind.resource()),
-    };
-    changes(kind.to_string(), none_if_missing(retry::for_ever(api, config)), keep)
+    read(kind.to_string(), none_if_missing(events(client.clone(), &kind.resource(), namespace, config)), keep)
 }
 
 /// Watches all objects of a kind that only newer clusters have. On the others there are none.
@@ -94,39 +93,66 @@ pub fn watch_if_served<K: Watched, T: Send + 'static>(
     client: &Client,
     keep: impl FnMut(K) -> Option<T> + Send + 'static,
 ) -> BoxStream<'static, Change<T>> {
-    let events = retry::for_ever(Readable::api(Api::all(client.clone())), Config::default());
-    changes(K::kind(&()).into(), none_if_missing(events), keep)
+    let resource = ApiResource::erase::<K>(&());
+    let events = none_if_missing(events(client.clone(), &resource, "", Config::default()));
+    read(resource.kind, events, keep)
 }
 
-fn none_if_missing<K>(
-    events: impl Stream<Item = Result<Event<K>, String>>,
-) -> impl Stream<Item = Result<Event<K>, String>> {
+/// What kube's watcher reports, or why it has failed.
+type Events = BoxStream<'static, Result<Event<Unread>, String>>;
+
+/// Those of the objects in `namespace`, or in all if that is empty.
+fn events(client: Client, resource: &ApiResource, namespace: &str, config: Config) -> Events {
+    let api = match namespace {
+        "" => Api::all_with(client, resource),
+        _ => Api::namespaced_with(client, namespace, resource),
+    };
+    retry::for_ever(api, config).boxed()
+}
+
+fn none_if_missing(events: Events) -> Events {
     let empty_list = |event| match event {
         Err(cause) if cause == retry::NO_SUCH_KIND => vec![Ok(Event::Init), Ok(Event::InitDone)],
         event => vec![event],
     };
-    events.map(empty_list).flat_map(stream::iter)
+    events.map(empty_list).flat_map(stream::iter).boxed()
 }
 
-fn changes<K: Resource, T: Send + 'static>(
+fn read<K: DeserializeOwned, T: Send + 'static>(
     kind: String,
-    events: impl Stream<Item = Result<Event<Readable<K>>, String>> + Send + 'static,
+    events: Events,
     mut keep: impl FnMut(K) -> Option<T> + Send + 'static,
 ) -> BoxStream<'static, Change<T>> {
+    let changes = changes(kind.clone(), events);
+    let read = move |change: Change<String>| match change {
+        Change::Set(key, Some(json)) => match serde_json::from_str(&json) {
+            Ok(object) => Some(Change::Set(key, keep(object))),
+            Err(error) => {
+                warn_of_unreadable(&kind, &key, &error);
+                None
+            }
+        },
+        Change::Set(key, None) => Some(Change::Set(key, None)),
+        Change::Synced => Some(Change::Synced),
+        Change::Broke(cause) => Some(Change::Broke(cause)),
+    };
+    changes.map(read).filter_map(std::future::ready).boxed()
+}
+
+fn warn_of_unreadable(kind: &str, name: &Key, error: &serde_json::Error) {
+    tracing::warn!(kind, %name, %error, "cannot read an object, so it is passed over");
+}
+
+/// Each object comes as JSON.
+fn changes(kind: String, events: Events) -> BoxStream<'static, Change<String>> {
     // After a break the watcher lists afresh, and does not say what was deleted meanwhile.
-    let (mut known, mut unconfirmed) = (HashSet::new(), HashSet::new());
-    let changes = move |event: Result<Event<Readable<K>>, String>| match event {
+    let (mut known, mut unconfirmed) = (HashSet::<Key>::new(), HashSet::new());
+    let changes = move |event: Result<Event<Unread>, String>| match event {
         Ok(Event::Apply(object) | Event::InitApply(object)) => {
             let key = Key::of(object.meta());
-            unconfirmed.remove(&key);
+            let key = unconfirmed.take(&key).or_else(|| known.get(&key).cloned()).unwrap_or(key);
             known.insert(key.clone());
-            match object {
-                Readable::Sound(object) => vec![Change::Set(key, keep(object))],
-                Readable::Malformed(_, error) => {
-                    tracing::warn!(kind, name = %key, error, "cannot read an object, so it is passed over");
-                    Vec::new()
-                }
-            }
+            vec![Change::Set(key, Some(object.json))]
         }
         Ok(Event::Delete(object)) => {
             let key = Key::of(object.meta());

@@ -1,14 +1,14 @@
 //! Starts a watcher anew whenever it fails, or hangs.
 
-use std::fmt::Debug;
 use std::time::Duration;
 
 use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
 use futures::stream::{self, BoxStream, Stream, StreamExt};
+use kube::Api;
 use kube::runtime::watcher::{self, Config, Event, watcher};
-use kube::{Api, Resource};
-use serde::de::DeserializeOwned;
 use tokio::time::{Instant, sleep, timeout};
+
+use super::unread::Unread;
 
 /// The cause of a failure to watch a kind that the cluster lacks.
 pub const NO_SUCH_KIND: &str = "the cluster has no such kind; is its CRD installed?";
@@ -23,10 +23,7 @@ const SOUND_AFTER: Duration = Duration::from_secs(30);
 
 /// The events of one watcher after another, with the cause of each failure in between. A watcher that
 /// resumes where it broke does not say when it has caught up, so each begins with a list.
-pub fn for_ever<K>(api: Api<K>, config: Config) -> impl Stream<Item = Result<Event<K>, String>>
-where
-    K: Resource + Clone + DeserializeOwned + Debug + Send + 'static,
-{
+pub fn for_ever(api: Api<Unread>, config: Config) -> impl Stream<Item = Result<Event<Unread>, String>> {
     let (config, watcher) = (config.timeout(WATCH_SECONDS), None);
     let retrying =
         Retrying { api, config, watcher, synced_at: None, pauses: pauses(), pause: Duration::ZERO };
@@ -43,10 +40,10 @@ fn pauses() -> ExponentialBackoff {
         .build()
 }
 
-struct Retrying<K> {
-    api: Api<K>,
+struct Retrying {
+    api: Api<Unread>,
     config: Config,
-    watcher: Option<BoxStream<'static, watcher::Result<Event<K>>>>,
+    watcher: Option<BoxStream<'static, watcher::Result<Event<Unread>>>>,
     /// None while it lists.
     synced_at: Option<Instant>,
     pauses: ExponentialBackoff,
@@ -54,8 +51,8 @@ struct Retrying<K> {
     pause: Duration,
 }
 
-impl<K: Resource + Clone + DeserializeOwned + Debug + Send + 'static> Retrying<K> {
-    async fn next(&mut self) -> Result<Event<K>, String> {
+impl Retrying {
+    async fn next(&mut self) -> Result<Event<Unread>, String> {
         if self.watcher.is_none() {
             sleep(self.pause).await;
         }
