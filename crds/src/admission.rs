@@ -96,6 +96,15 @@ pub struct Admission {
     pub part: Option<Part>,
 }
 
+// JSON has no NaN, so every stamp equals itself.
+impl Eq for Admission {}
+
+impl std::hash::Hash for Admission {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        (self.submitted, &self.job_uid).hash(state);
+    }
+}
+
 fn is_zero(count: &u32) -> bool {
     *count == 0
 }

@@ -16,6 +16,7 @@ mod record;
 mod recorded;
 mod run;
 mod sampling;
+mod sharing;
 mod waiting;
 mod watches;
 mod webhook;

@@ -1,5 +1,6 @@
 //! What the operator keeps of a Job, a workload of another kind, or a pod.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -26,18 +27,17 @@ use thorq_workloads::WorkloadKind;
 pub struct Record {
     pub target: Target,
     pub resource_version: String,
-    pub admission: Admission,
+    pub admission: Arc<Admission>,
     pub task: Task,
     /// Only a task has these two.
     pub controls: Option<Box<Controls>>,
     pub switches: Switches,
-    /// Those of thorq's labels that users write. A map of one entry would take half a kilobyte.
-    pub labels: Box<[(&'static str, String)]>,
+    pub labels: Arc<UserLabels>,
     /// The value of the label `part-of`, which a workload shares with its parts.
     pub part_of: Option<String>,
     /// The stamp with its pod sets, unless it is a Job. A Job's are of use only to the planner.
     pub pod_sets: Option<String>,
-    pub finalizers: Vec<String>,
+    pub finalizers: Arc<Vec<String>>,
     pub deleted_at: Option<Timestamp>,
     /// When it was last preempted.
     pub preempted_at: Option<Timestamp>,
@@ -49,6 +49,9 @@ pub struct Record {
     /// The operator has written to the object since this was read; a newer record is on its way.
     pub superseded: AtomicBool,
 }
+
+/// Those of thorq's labels that users write. A map of one entry would take half a kilobyte.
+pub type UserLabels = Vec<(&'static str, String)>;
 
 #[derive(Debug)]
 pub enum Detail {
@@ -81,13 +84,24 @@ pub struct PodDetail {
     /// Once it has a node.
     pub run: Option<Arc<PodRun>>,
     /// Until it has a node.
-    pub tolerations: Option<Vec<Toleration>>,
+    pub tolerations: Option<Arc<Tolerations>>,
     /// When its run was planned, and for which walltime that was admitted.
     pub run_terms: Option<(Timestamp, Seconds)>,
     /// If it has only the rest of its run's walltime, when that ends.
     pub ends_by: Option<Timestamp>,
     pub active_deadline_sec: Option<i64>,
     pub ended_by_deadline: bool,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct Tolerations(pub Vec<Toleration>);
+
+impl Eq for Tolerations {}
+
+impl Hash for Tolerations {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.0.iter().for_each(|toleration| (&toleration.key, &toleration.value).hash(state));
+    }
 }
 
 /// One pod's time on a node.
@@ -153,7 +167,8 @@ impl Record {
         let detail = PodDetail {
             run: bound
                 .then(|| Arc::new(PodRun::of(&pod, &admission, attempt.as_ref(), task.ending.is_some()))),
-            tolerations: (!bound).then(|| spec.tolerations.clone().unwrap_or_default()),
+            tolerations: (!bound)
+                .then(|| Arc::new(Tolerations(spec.tolerations.clone().unwrap_or_default()))),
             run_terms: attempt.and_then(|attempt| attempt.run).map(|run| (run.planned, run.admitted_for())),
             ends_by,
             active_deadline_sec: spec.active_deadline_seconds,
@@ -170,10 +185,12 @@ impl Record {
         Self {
             target: Target::new(kind, meta),
             resource_version: meta.resource_version.clone().unwrap_or_default(),
-            labels: label::OF_USERS.iter().filter_map(|&key| Some((key, meta.label(key)?.into()))).collect(),
+            labels: Arc::new(
+                label::OF_USERS.iter().filter_map(|&key| Some((key, meta.label(key)?.into()))).collect(),
+            ),
             part_of: meta.label(label::PART_OF).map(str::to_owned),
             pod_sets: if kind == Kind::Job { None } else { text(annotation::POD_SETS) },
-            finalizers: meta.finalizers.clone().unwrap_or_default(),
+            finalizers: Arc::new(meta.finalizers.clone().unwrap_or_default()),
             deleted_at: meta.deletion_timestamp.as_ref().map(|time| time.0),
             preempted_at: meta.stamp(annotation::PREEMPTED).map(|stamp: PreemptedStamp| stamp.at),
             usage: if admission.job_uid.is_none() { text(annotation::USAGE) } else { None },
@@ -183,7 +200,7 @@ impl Record {
             cost: meta.annotation(annotation::COST).and_then(|cost| cost.parse().ok()),
             counted: meta.stamp(annotation::COUNTED),
             superseded: AtomicBool::new(false),
-            admission,
+            admission: Arc::new(admission),
             task,
             detail,
         }

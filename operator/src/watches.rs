@@ -19,6 +19,7 @@ use crate::cache::Subject;
 use crate::limit_range::Range;
 use crate::outbox::WaitingBatch;
 use crate::record::Record;
+use crate::sharing::SharedParts;
 
 /// An object is now this, or is gone.
 pub enum Update {
@@ -33,10 +34,11 @@ pub enum Update {
 
 pub fn updates(client: &Client, kinds: Kinds, has_accounting: bool) -> BoxStream<'static, Feed<Update>> {
     let jobs = watch(Api::all(client.clone()), managed(), |job| Record::of_job(job).map(Arc::new));
+    let mut shared = SharedParts::default();
     let pods = watch(Api::all(client.clone()), managed(), move |pod| {
         let recorded =
             if has_accounting { RecordedPod::of(&pod, Timestamp::now()).map(Box::new) } else { None };
-        Some((Arc::new(Record::of_pod(pod)?), recorded))
+        Some((Arc::new(shared.share(Record::of_pod(pod)?)), recorded))
     });
     let ranges = watch(Api::all(client.clone()), Default::default(), Range::of);
     // A task whose group was not known would be let go before it had been counted.

@@ -210,6 +210,8 @@ impl Index {
     fn set_pod(&mut self, key: &Key, mut pod: Option<PodRecord>, now: Timestamp) {
         let old = self.pods.get(key).cloned();
         if let Some(new) = &mut pod {
+            // The watch keeps this copy of the name anyway.
+            new.target.key = key.clone();
             carry_over(new, old.as_deref().filter(|old| old.target == new.target), now);
             new.needs = self.needs_of_pod(new);
         }

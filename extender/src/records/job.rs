@@ -205,7 +205,7 @@ impl PodReader {
         let set = set.clone();
         let placement = set.placement.unwrap_or_default();
         let needs = Needs::of(set.requests, &placement, &job.key.namespace, &set.labels);
-        let labels = with_labels_to_come(set.labels, &needs, &job.key.name);
+        let labels = self.labels.share(with_labels_to_come(set.labels, &needs, &job.key.name));
         let needs = self.needs.share(Needs { is_declared: true, ..needs });
         DeclaredPods {
             name: set.name,

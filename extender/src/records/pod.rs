@@ -67,7 +67,7 @@ pub struct PodRecord {
     pub claims: Box<[ClaimRef]>,
     /// What it states, and what the index has added from other objects.
     pub needs: Arc<Needs>,
-    pub labels: Labels,
+    pub labels: Arc<Labels>,
     /// The node that it is bound to.
     pub node: Option<Arc<str>>,
     /// If it is not thorq's, the node on which its scheduler has made room for it by preempting.
@@ -118,7 +118,12 @@ pub struct Admitted {
 
 impl PodRecord {
     /// One that is not thorq's, and has no node.
-    pub(super) fn new(target: Target, needs: Arc<Needs>, claims: Box<[ClaimRef]>, labels: Labels) -> Self {
+    pub(super) fn new(
+        target: Target,
+        needs: Arc<Needs>,
+        claims: Box<[ClaimRef]>,
+        labels: Arc<Labels>,
+    ) -> Self {
         let (node, nominated_node, booking, deleted_by, departure, admitted) = Default::default();
         let stated = needs.clone();
         Self {
@@ -180,7 +185,8 @@ impl PodRecord {
 pub struct PodReader {
     pub(super) needs: Shared<Needs>,
     pub(super) limits: Shared<Amounts>,
-    last_admission: Option<Arc<Admission>>,
+    pub(super) labels: Shared<Labels>,
+    admissions: Shared<Admission>,
 }
 
 impl PodReader {
@@ -190,13 +196,7 @@ impl PodReader {
             (pod.spec.as_ref()?, Task::of_pod(&pod), Target::new(Kind::Pod, &pod.metadata));
         let node = spec.node_name.as_deref().map(Arc::from);
         let admission = pod.metadata.label(label::MANAGED).and_then(|_| Admission::of(&pod.metadata));
-        // A Job's pods come one after another, and have the same terms.
-        let share = |own: Admission| match self.last_admission.take() {
-            Some(last) if *last == own => last,
-            _ => Arc::new(own),
-        };
-        let admission = admission.map(share);
-        self.last_admission.clone_from(&admission);
+        let admission = admission.map(|admission| self.admissions.share(admission));
         let mut nominated_node = None;
         if admission.is_none() && pod.metadata.deletion_timestamp.is_none() {
             nominated_node =
@@ -214,12 +214,13 @@ impl PodReader {
         let claims = ClaimRef::all_of_pod(&pod, spec);
         let admitted =
             admission.map(|admission| Admitted::new(&pod, admission, task, self.read_driver(&pod)));
+        let labels = self.labels.share(pod.metadata.labels.unwrap_or_default());
         Some(PodRecord {
             admitted: admitted.map(Arc::new),
             deleted_by: pod.metadata.deletion_timestamp.map(|time| time.0),
             node,
             nominated_node,
-            ..PodRecord::new(target, self.needs.share(needs), claims, pod.metadata.labels.unwrap_or_default())
+            ..PodRecord::new(target, self.needs.share(needs), claims, labels)
         })
     }
 }

@@ -8,7 +8,7 @@ use crate::record::Record;
 use crate::webhook::tolerate;
 
 pub fn reconcile(cache: &Cache, record: &Record, actions: &mut Actions) {
-    let Some(present) = record.pod().and_then(|pod| pod.tolerations.as_ref()) else { return };
+    let Some(present) = record.pod().and_then(|pod| Some(&pod.tolerations.as_ref()?.0)) else { return };
     let Some(pool) = cache.declared.catalog.pool(&record.admission.pool) else { return };
     let mut wanted = present.clone();
     tolerate(&mut wanted, &pool.spec.tolerations);

@@ -26,7 +26,7 @@ pub fn reconcile(cache: &Cache, record: &Record, now: Timestamp, actions: &mut A
         return;
     }
     let task = admission.job_uid.as_ref().map_or(Some(record), |uid| cache.job(uid).map(|job| &**job));
-    let (walltime, limit) = walltime_and_limit(admission, task.map(|task| &task.admission), pod, run);
+    let (walltime, limit) = walltime_and_limit(admission, task.map(|task| &*task.admission), pod, run);
     let Ok(due) = run.started.checked_add(SignedDuration::from_secs(limit.0)) else { return };
     // A deadline can only fall, so one that may have to rise is set when it is due.
     let may_be_set = !admission.extendable || due <= now;
@@ -35,7 +35,7 @@ pub fn reconcile(cache: &Cache, record: &Record, now: Timestamp, actions: &mut A
         patch["spec"]["activeDeadlineSeconds"] = json!(limit.0.min(i32::MAX.into()));
         if walltime != admission.walltime_sec && !record.is_task() {
             // That is how its end is told from one at a deadline of its own.
-            let stamp = to_stamp(&Admission { walltime_sec: walltime, ..admission.clone() });
+            let stamp = to_stamp(&Admission { walltime_sec: walltime, ..Admission::clone(admission) });
             patch["metadata"]["annotations"][annotation::ADMISSION] = json!(stamp);
         }
     }

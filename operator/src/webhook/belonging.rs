@@ -32,7 +32,13 @@ impl Belonging {
     pub fn admission(&self) -> Admission {
         let (job_uid, part) = (Some(self.task.target.uid.to_string()), self.part.clone());
         let queued_since = Some(self.task.rank_time()).filter(|&time| time != self.task.admission.submitted);
-        Admission { job_uid, part, queued_since, waits_suspended: false, ..self.task.admission.clone() }
+        Admission {
+            job_uid,
+            part,
+            queued_since,
+            waits_suspended: false,
+            ..Admission::clone(&self.task.admission)
+        }
     }
 
     /// Stamps a Job or a workload that is part of another, so that what it makes is known to be so too.

@@ -43,7 +43,7 @@ impl Webhook {
             mate = members
                 .into_iter()
                 .find(|(_, task, _)| task.ending.is_none())
-                .map(|(.., admission)| admission);
+                .map(|(.., admission)| admission.into());
         }
         if let Some(mate) = mate.filter(|mate| mate.pool != admission.pool) {
             review.warnings.push(format!(
