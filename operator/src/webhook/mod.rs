@@ -31,7 +31,8 @@ mod workload;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use k8s_openapi::api::core::v1::Namespace;
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{Namespace, Pod};
 use kube::core::admission::{AdmissionRequest, AdmissionResponse, Operation};
 use kube::core::{DeserializeGuard, DynamicObject};
 use kube::{Api, Client};
@@ -205,8 +206,14 @@ impl Webhook {
                 })?;
                 Ok(json_patch::Patch::default())
             }
-            ("Job", Operation::Create) => diff(new, self.create_job(typed(new)?, review).await?),
-            ("Pod", Operation::Create) => diff(new, self.create_pod(typed(new)?, review).await?),
+            ("Job", Operation::Create) => {
+                let sent: Job = typed(new)?;
+                patch_between(&sent, &self.create_job(sent.clone(), review).await?)
+            }
+            ("Pod", Operation::Create) => {
+                let sent: Pod = typed(new)?;
+                patch_between(&sent, &self.create_pod(sent.clone(), review).await?)
+            }
             ("CronJob", _) => diff(new, self.check_cron_job(typed(new)?, review).await?),
             ("Job", _) => diff(new, self.update_job(typed(new)?, &typed(old)?, review).await?),
             ("Pod", _) => diff(new, self.update_pod(typed(new)?, &typed(old)?, review).await?),
@@ -249,8 +256,9 @@ impl Webhook {
     }
 }
 
+/// It goes through text, as a watch's objects do, so that each kind's reader is compiled once.
 fn typed<K: DeserializeOwned>(object: &Option<DynamicObject>) -> Result<K, Refusal> {
-    Ok(serde_json::from_value(serde_json::to_value(object)?)?)
+    Ok(serde_json::from_str(&serde_json::to_string(object)?)?)
 }
 
 /// Both sides go through the type, so that fields that it does not know are left alone.
@@ -258,5 +266,9 @@ fn diff<K: Serialize + DeserializeOwned>(
     sent: &Option<DynamicObject>,
     wanted: K,
 ) -> Result<json_patch::Patch, Refusal> {
-    Ok(json_patch::diff(&serde_json::to_value(typed::<K>(sent)?)?, &serde_json::to_value(wanted)?))
+    patch_between(&typed(sent)?, &wanted)
+}
+
+fn patch_between<K: Serialize>(sent: &K, wanted: &K) -> Result<json_patch::Patch, Refusal> {
+    Ok(json_patch::diff(&serde_json::to_value(sent)?, &serde_json::to_value(wanted)?))
 }
