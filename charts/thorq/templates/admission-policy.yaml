@@ -125,9 +125,13 @@ spec:
         - {key: kubernetes.io/metadata.name, operator: NotIn, values: [kube-system, {{ .Release.Namespace | quote }}]}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+  # As a condition, the test takes a third of the API server's time that it would as a validation.
+  matchConditions:
+    - name: only-one-knows-it
+      expression: >-
+        (object.spec.schedulerName == 'thorq') != object.metadata.?labels[?'thorq.dev/managed'].hasValue()
   validations:
-    - expression: >-
-        (object.spec.schedulerName == 'thorq') == object.metadata.?labels[?'thorq.dev/managed'].hasValue()
+    - expression: "false"
       messageExpression: >-
         "a webhook that runs after thorq's has set schedulerName to " + object.spec.schedulerName
         + ", so the pod would never start. Exempt the pod from that webhook, or give its configuration a name that sorts before thorq"

@@ -39,7 +39,14 @@ spec:
 {{ include "thorq.admissionPolicy" (list . "thorq-extend-walltime") }}
 spec:
   failurePolicy: Fail
-  matchConstraints: {{- include "thorq.editsOfAdmitted" . | nindent 4 }}
+  # The policy thorq-admitted lets no walltime change through a status.
+  matchConstraints:
+    objectSelector:
+      matchExpressions: [{key: thorq.dev/managed, operator: Exists}]
+    resourceRules:
+      - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [UPDATE]}
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
+      {{- include "thorq.kindRules" (list . "UPDATE") | indent 6 }}
   matchConditions:
     - name: by-others
       expression: {{ include "thorq.byOthers" . | quote }}

@@ -8,8 +8,9 @@
   {{- if .podSetsFromChild }}{{ $describedByChild = append $describedByChild (printf "%s/%s" .group .kind) }}{{ end }}
   {{- with .suspend }}{{ $suspendFields = append $suspendFields (index (splitList "." .) 1) | uniq }}{{ end }}
 {{- end }}
-{{- $unadmitted := "!object.metadata.?labels[?'thorq.dev/managed'].hasValue()" }}
 # The operator or cert-manager fills in each caBundle.
+# The API server converts the whole object for each hook whose matchConditions it evaluates. A selector costs next
+# to nothing, so each hook has the narrowest that it can.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 {{ include "thorq.clusterMetadata" (list . "thorq") }}
@@ -30,11 +31,20 @@ webhooks:
       - name: opts-in
         expression: >-
           {{ include "thorq.labelled" "object" }} || {{ include "thorq.optsIn" "object.spec.template" }}
+  - name: marked-pods.thorq.dev
+    {{- include "thorq.webhook" . | nindent 4 }}
+    failurePolicy: Fail
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    objectSelector: &managed
+      matchExpressions: [{key: thorq.dev/managed, operator: Exists}]
   - name: pods.thorq.dev
     {{- include "thorq.webhook" . | nindent 4 }}
     failurePolicy: Fail
     rules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
+    objectSelector: &unmanaged
+      matchExpressions: [{key: thorq.dev/managed, operator: DoesNotExist}]
     matchConditions:
       - name: opts-in
         expression: >-
@@ -68,9 +78,8 @@ webhooks:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
       {{- include "thorq.kindRules" (list . "CREATE") | indent 6 }}
+    objectSelector: *unmanaged
     matchConditions:
-      - name: not-admitted-yet
-        expression: {{ quote $unadmitted }}
       - name: ends
         expression: >-
           !{{ include "thorq.controlledBy" (list "apps/ReplicaSet" "apps/StatefulSet" "apps/DaemonSet" "v1/ReplicationController" "v1/Node") }}
@@ -106,8 +115,7 @@ webhooks:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [UPDATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [UPDATE]}
       {{- include "thorq.kindRules" (list . "UPDATE") | indent 6 }}
-    objectSelector: &managed
-      matchExpressions: [{key: thorq.dev/managed, operator: Exists}]
+    objectSelector: *managed
     matchConditions:
       - *by-others
       - name: terms-or-their-stamp
@@ -146,11 +154,12 @@ webhooks:
       - {apiGroups: [batch], apiVersions: [v1], resources: [jobs], operations: [CREATE]}
       - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE]}
       {{- include "thorq.kindRules" (list . "CREATE") | indent 6 }}
+    objectSelector: *unmanaged
     matchConditions:
       - name: is-a-workload-or-may-belong-to-one
         expression: >-
-          {{ $unadmitted }} && (!(request.kind.group in ['', 'batch']) || {{ include "thorq.controlledBy" $workloads }}
-          || object.metadata.?labels[?'spark-role'].orValue('') == 'executor')
+          !(request.kind.group in ['', 'batch']) || {{ include "thorq.controlledBy" $workloads }}
+          || object.metadata.?labels[?'spark-role'].orValue('') == 'executor'
   - name: workload-edits.thorq.dev
     {{- include "thorq.webhook" . | nindent 4 }}
     failurePolicy: Ignore
