@@ -56,8 +56,15 @@ impl Planner {
     }
 
     pub async fn plan_with_names(&self, cluster: &Cluster, scope: &Scope) -> Result<(Plan, Names)> {
-        let plan = self.plan().await?;
-        Names::of(cluster, scope, plan.jobs.iter()).await.map(|names| (plan, names))
+        let (plan, names) = tokio::join!(self.plan(), Names::of_jobs(cluster, scope));
+        let (mut plan, mut names) = (plan?, names?);
+        names.add_other_kinds(cluster, scope, plan.jobs.iter()).await?;
+        if let Scope::All = scope {
+            // One that came while the Jobs were being listed would look like one that the user may not see.
+            let is_too_new = |job: &api::Job| job.submitted + Duration::from_secs(1) > plan.now;
+            plan.jobs.retain(|job| !is_too_new(job) || names.tasks(job).next().is_some());
+        }
+        Ok((plan, names))
     }
 
     pub async fn why(&self, uid: &str) -> Result<Why> {

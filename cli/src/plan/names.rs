@@ -24,22 +24,40 @@ impl Names {
         scope: &Scope,
         jobs: impl Iterator<Item = &'j api::Job>,
     ) -> Result<Self> {
-        let (mut names, jobs): (_, Vec<_>) = (Self::default(), jobs.collect());
+        let mut names = Self::of_jobs(cluster, scope).await?;
+        names.add_other_kinds(cluster, scope, jobs).await?;
+        Ok(names)
+    }
+
+    /// Those of the Jobs in `scope`.
+    pub async fn of_jobs(cluster: &Cluster, scope: &Scope) -> Result<Self> {
+        let mut names = Self::default();
         names.add::<Job>(Kind::Job, cluster, scope).await?;
+        Ok(names)
+    }
+
+    /// Adds those of the lone pods and of the kinds of workload that are among `jobs`.
+    pub async fn add_other_kinds<'j>(
+        &mut self,
+        cluster: &Cluster,
+        scope: &Scope,
+        jobs: impl Iterator<Item = &'j api::Job>,
+    ) -> Result<()> {
+        let jobs: Vec<_> = jobs.collect();
         if jobs.iter().any(|job| job.has_lone_pods) {
-            match names.add::<Pod>(Kind::Pod, cluster, scope).await {
+            match self.add::<Pod>(Kind::Pod, cluster, scope).await {
                 Err(error) if !is_forbidden(&error) => return Err(error.into()),
                 _ => {}
             }
         }
         for resource in jobs.iter().filter_map(|job| job.resource.as_ref()).collect::<BTreeSet<_>>() {
             let Some(kind) = cluster.kinds().await?.named(resource).map(Kind::Workload) else { continue };
-            names.insert(
+            self.insert(
                 kind,
                 cluster.list_workloads(kind, scope).await?.iter().map(|object| &object.metadata),
             );
         }
-        Ok(names)
+        Ok(())
     }
 
     async fn add<K: Watched<Scope = NamespaceResourceScope>>(

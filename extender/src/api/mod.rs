@@ -24,6 +24,8 @@ use crate::state_copy::StateCopy;
 
 /// The longest that the simulation runs, and that one round's hints are searched for.
 const BUDGET: Duration = Duration::from_secs(2);
+/// The same for the simulation behind a list of all jobs, which takes time of its own to send and to show.
+const BUDGET_FOR_A_LIST: Duration = Duration::from_secs(1);
 /// Between two copies, the planner is left alone so many times as long as the first took it.
 const REST: u32 = 20;
 const LEAST_REST: Duration = Duration::from_millis(50);
@@ -117,8 +119,8 @@ fn answer(requests: &blocking::Receiver<Request>, planner: &mpsc::Sender<Message
 }
 
 fn answer_round(copy: StateCopy, round: Vec<Request>) {
-    let within_budget = || {
-        let deadline = Instant::now() + BUDGET;
+    let within = |budget| {
+        let deadline = Instant::now() + budget;
         move || Instant::now() < deadline
     };
     let (estimates, others): (Vec<_>, Vec<_>) =
@@ -126,13 +128,14 @@ fn answer_round(copy: StateCopy, round: Vec<Request>) {
     for (place, request) in
         estimates.into_iter().enumerate().filter(|(_, request)| !request.reply.is_closed())
     {
-        let _ = request.reply.send(Ok(to_json(&estimate(&copy, place, &within_budget()))));
+        let _ = request.reply.send(Ok(to_json(&estimate(&copy, place, &within(BUDGET)))));
     }
     if others.is_empty() {
         return;
     }
-    let answers = Answers::of(copy, &within_budget());
-    let (mut whole, go_on) = (None, within_budget());
+    let is_only_listed = others.iter().all(|request| matches!(request.question, Question::Plan));
+    let answers = Answers::of(copy, &within(if is_only_listed { BUDGET_FOR_A_LIST } else { BUDGET }));
+    let (mut whole, go_on) = (None, within(BUDGET));
     for Request { question, reply } in others.into_iter().filter(|request| !request.reply.is_closed()) {
         let json = match question {
             Question::Why(uid) => to_json(&answers.why(&uid, &go_on)),
