@@ -2,7 +2,6 @@
 //! whole command, reading included.
 
 use std::fmt::Write;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Instant;
@@ -12,6 +11,7 @@ use thorq_engine::registry::Registry;
 
 const HPC2N: &str = "HPC2N-2002-2.2-cln.swf.gz";
 const KTH: &str = "KTH-SP2-1996-2.1-cln.swf.gz";
+const RICC: &str = "RICC-2010-2.swf.gz";
 const FOUR: [(&str, &str); 4] = [
     ("SDSC-SP2-1998-4.2-cln.swf.gz", "128"),
     ("CTC-SP2-1996-3.1-cln.swf.gz", "512"),
@@ -40,10 +40,17 @@ fn row(what: &str, figure: f64, unit: &str, target: f64, baseline: &str) {
     println!("{what}: {figure:.2} {unit} (target {target}: {verdict}). Baseline: {baseline}");
 }
 
+fn unpacked(trace: &Path) -> String {
+    std::io::read_to_string(flate2::read::GzDecoder::new(std::fs::File::open(trace).unwrap())).unwrap()
+}
+
+fn jobs_in(trace: &Path) -> usize {
+    unpacked(trace).lines().filter(|line| !line.starts_with(';')).count()
+}
+
 /// The jobs of an SWF trace, over and over, one span after another.
 fn repeated(trace: &Path, times: i64) -> tempfile::NamedTempFile {
-    let (mut text, mut long) = (String::new(), String::new());
-    flate2::read::GzDecoder::new(std::fs::File::open(trace).unwrap()).read_to_string(&mut text).unwrap();
+    let (text, mut long) = (unpacked(trace), String::new());
     let rows: Vec<Vec<_>> = text
         .lines()
         .filter(|line| !line.starts_with(';'))
@@ -71,7 +78,7 @@ fn main() {
         let seconds = replay(1, &folder.join(trace), &[]);
         (getrusage(UsageWho::RUSAGE_CHILDREN).unwrap().max_rss() as f64 * 1024.0 / 1e6, seconds)
     };
-    let ((small, _), (large, seconds)) = (peak_mb(KTH), peak_mb("RICC-2010-2.swf.gz"));
+    let ((small, _), (large, seconds)) = (peak_mb(KTH), peak_mb(RICC));
     row(
         &format!("RICC under EASY_BACKFILL, in {seconds:.1} s, peak memory"),
         large,
@@ -81,13 +88,12 @@ fn main() {
     );
 
     let unpack = time(5, Command::new("gzip").arg("-dc").arg(folder.join(HPC2N)));
-    row(
-        "HPC2N under EASY_BACKFILL",
-        replay(9, &folder.join(HPC2N), &[]),
-        "s",
-        0.5,
-        &format!("gzip -dc alone takes {unpack:.2} s"),
-    );
+    let of_hpc2n = replay(9, &folder.join(HPC2N), &[]);
+    row("HPC2N under EASY_BACKFILL", of_hpc2n, "s", 0.5, &format!("gzip -dc alone takes {unpack:.2} s"));
+    let [ricc, hpc2n] = [(RICC, seconds), (HPC2N, of_hpc2n)]
+        .map(|(trace, time)| 1e6 * time / jobs_in(&folder.join(trace)) as f64);
+    let baseline = format!("a job takes {ricc:.1} µs, and one of HPC2N {hpc2n:.1} µs");
+    row("RICC against HPC2N, for each job", ricc / hpc2n, "times as long", 5.0, &baseline);
 
     for (trace, cpus) in FOUR {
         let (trace, name) = (folder.join(trace), trace.split('-').next().unwrap());

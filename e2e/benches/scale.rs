@@ -55,34 +55,96 @@ fn submit(site: &Site, jobs: &[Value], pods: usize, wanted: Config) -> Duration 
     began.elapsed()
 }
 
-fn burst(jobs: usize, pods: u32, is_queued: bool) -> Duration {
-    let (site, labels) = (site(200), if is_queued { "" } else { "labels: null" });
-    let job = |nth| site.job(&format!("job-{nth}"), pods, 1).metadata(labels).manifest().clone();
-    let manifests: Vec<_> = (0..jobs).map(job).collect();
-    submit(&site, &manifests, jobs * pods as usize, Config::default().fields("spec.nodeName!="))
+/// How a burst's Jobs are scheduled.
+#[derive(Clone, Copy, PartialEq)]
+enum Way {
+    DefaultScheduler,
+    WaitingAsPods,
+    WaitingSuspended,
 }
 
-/// One pair of runs is too noisy to judge by, so it reports the middle one of three.
-fn compare_bursts(jobs: usize, pods: u32) {
-    let times = |[alone, queued]: &[Duration; 2]| queued.div_duration_f64(*alone);
-    let mut pairs = [(); 3].map(|()| [false, true].map(|is_queued| burst(jobs, pods, is_queued)));
-    pairs.sort_by(|one, other| times(one).total_cmp(&times(other)));
-    let ([alone, queued], [least, middle, most]) = (pairs[1], pairs.each_ref().map(times));
-    println!(
-        "{jobs} Jobs of {pods} on 200 nodes: bound in {queued:.1?}, {middle:.2} times ({least:.2} to {most:.2}; target 1.5: {}). \
-         Baseline: the default kube-scheduler takes {alone:.1?}",
-        verdict(middle <= 1.5)
-    );
-}
-
-/// The megabytes and the CPU-seconds so far of both servers.
-fn usage(site: &Site) -> (f64, f64) {
-    let of = |server| {
-        let stat = std::fs::read_to_string(format!("/proc/{}/stat", site.cluster.pid(server))).unwrap();
-        let field = |nth: usize| stat.split(' ').nth(nth - 1).unwrap().parse::<f64>().unwrap();
-        (field(24) * 4096.0 / 1e6, (field(14) + field(15)) / 100.0)
+/// What the API server has done so far, and the CPU-milliseconds of it and of thorq's servers.
+fn work_so_far(site: &Site) -> [f64; 6] {
+    let metrics = site.kubectl("get --raw /metrics").unwrap();
+    let total = |name: &str, is_counted: &dyn Fn(&str) -> bool| {
+        let samples = metrics.lines().filter(|line| line.starts_with(name) && is_counted(line));
+        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
     };
-    SERVERS.map(of).into_iter().fold((0.0, 0.0), |sum, each| (sum.0 + each.0, sum.1 + each.1))
+    let is_write = |line: &str| {
+        ["POST", "PUT", "PATCH", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
+    };
+    [
+        total("apiserver_request_total{", &is_write),
+        total("apiserver_request_total{", &|line| {
+            line.contains("resource=\"pods\"") && line.contains("PATCH")
+        }),
+        total("apiserver_admission_webhook_request_total{", &|_| true),
+        total("apiserver_admission_match_condition_evaluation_seconds_count{", &|_| true),
+        1000.0 * usage_of(site, "apiserver").1,
+        1000.0 * usage(site).1,
+    ]
+}
+
+/// Its time, and its [work](work_so_far) for each pod.
+fn burst(jobs: usize, pods: u32, way: Way) -> (Duration, [f64; 6]) {
+    let site = site(200);
+    if way == Way::WaitingSuspended {
+        site.edit("thorqueues", "waitAs: Suspended");
+    }
+    let labels = if way == Way::DefaultScheduler { "labels: null" } else { "" };
+    let job = |nth| site.job(&format!("job-{nth}"), pods, 1).metadata(labels).manifest().clone();
+    let (manifests, all_pods): (Vec<_>, _) = ((0..jobs).map(job).collect(), jobs * pods as usize);
+    let before = work_so_far(&site);
+    let time = submit(&site, &manifests, all_pods, Config::default().fields("spec.nodeName!="));
+    let after = work_so_far(&site);
+    (time, std::array::from_fn(|nth| (after[nth] - before[nth]) / all_pods as f64))
+}
+
+/// One round of runs is too noisy to judge by, so for each of `ways` it reports the middle one of three.
+fn compare_bursts(jobs: usize, pods: u32, ways: &[(&str, Way, f64)]) {
+    let rounds = [(); 3].map(|()| {
+        let baseline = burst(jobs, pods, Way::DefaultScheduler);
+        (baseline, ways.iter().map(|&(_, way, _)| burst(jobs, pods, way)).collect::<Vec<_>>())
+    });
+    for (nth, (name, _, target)) in ways.iter().enumerate() {
+        let mut pairs = rounds
+            .each_ref()
+            .map(|(baseline, ours)| (ours[nth].0.div_duration_f64(baseline.0), ours[nth], *baseline));
+        pairs.sort_by(|one, other| one.0.total_cmp(&other.0));
+        let [(least, ..), (middle, (time, work), (alone, work_alone)), (most, ..)] = pairs;
+        println!(
+            "{jobs} Jobs of {pods} on 200 nodes, {name}: bound in {time:.1?}, {middle:.2} times ({least:.2} to {most:.2}; \
+             target {target}: {}). Baseline: the default kube-scheduler takes {alone:.1?}",
+            verdict(middle <= *target)
+        );
+        let what = [
+            "writes",
+            "of them patches of pods",
+            "webhook calls",
+            "match conditions",
+            "ms of the API server's CPU",
+            "ms of thorq's",
+        ];
+        let figures = what
+            .iter()
+            .zip(work)
+            .zip(work_alone)
+            .map(|((what, ours), alone)| format!("{ours:.2} {what} ({alone:.2})"));
+        println!("  for each pod: {}", figures.collect::<Vec<_>>().join(", "));
+    }
+}
+
+/// The megabytes and the CPU-seconds so far of one component.
+fn usage_of(site: &Site, component: &str) -> (f64, f64) {
+    let stat = std::fs::read_to_string(format!("/proc/{}/stat", site.cluster.pid(component))).unwrap();
+    let field = |nth: usize| stat.split(' ').nth(nth - 1).unwrap().parse::<f64>().unwrap();
+    (field(24) * 4096.0 / 1e6, (field(14) + field(15)) / 100.0)
+}
+
+/// The same of both servers.
+fn usage(site: &Site) -> (f64, f64) {
+    let each = SERVERS.map(|server| usage_of(site, server));
+    each.into_iter().fold((0.0, 0.0), |sum, each| (sum.0 + each.0, sum.1 + each.1))
 }
 
 /// The megabytes of both servers, and the part of a CPU that they use over 20 seconds.
@@ -140,10 +202,10 @@ fn report_deep_queue() {
     let (few, many) = (deep_queue(100), deep_queue(10_000));
     println!("With 10,000 pods waiting. Baseline, in brackets: with 100");
     println!(
-        "  memory of both servers: {:.0} MB ({:.0}) (target 150: {})",
+        "  memory of both servers: {:.0} MB ({:.0}) (target 70: {})",
         many.0,
         few.0,
-        verdict(many.0 < 150.0)
+        verdict(many.0 < 70.0)
     );
     println!(
         "  CPU while idle: {:.2}% of a core ({:.2}%) (target 1%: {})",
@@ -195,18 +257,72 @@ fn report_suspended_gangs() {
     println!("  CPU while idle: {:.2}% of a core ({:.2}%)", 100.0 * many.1, 100.0 * few.1);
 }
 
-/// An argument chooses one part: `bursts`, `pods` or `suspended`.
+/// The median time of `thorq queue -A`, and of listing the Jobs with kubectl, with so many waiting suspended.
+fn listing(jobs: usize, pods: u32) -> [Duration; 2] {
+    let site = site(8);
+    site.job("running", 8, 16).run();
+    site.edit("thorqueues", "waitAs: Suspended");
+    let job = |nth| site.job(&format!("job-{nth}"), pods, 1).manifest().clone();
+    let manifests: Vec<_> = (0..jobs).map(job).collect();
+    std::thread::scope(|scope| post_all(&site, &manifests, scope));
+    wait_until("every job to be queued", || site.report("queue").as_array().unwrap().len() == jobs + 1);
+    wait_for_the_job_controller(&site);
+    let commands: [&dyn Fn() -> _; 2] = [&|| site.thorq("queue -A"), &|| site.kubectl("get jobs -A")];
+    commands.map(|command| {
+        let mut times = [(); 5].map(|()| {
+            // The planner rests between two copies of its state.
+            sleep(Duration::from_secs(3));
+            let began = Instant::now();
+            assert!(command().unwrap().lines().count() > jobs);
+            began.elapsed()
+        });
+        times.sort();
+        times[2]
+    })
+}
+
+/// It writes a status on each new Job, and can be minutes behind.
+fn wait_for_the_job_controller(site: &Site) {
+    let mut last = 0.0;
+    loop {
+        sleep(Duration::from_secs(2));
+        let (_, so_far) = usage_of(site, "controller-manager");
+        if so_far - std::mem::replace(&mut last, so_far) < 0.05 {
+            return;
+        }
+    }
+}
+
+fn report_listing(jobs: usize, pods: u32) {
+    let [ours, kubectl] = listing(jobs, pods);
+    println!(
+        "thorq queue -A with {jobs} Jobs of {pods} waiting: {ours:.2?} (target 2s: {}). Baseline: kubectl get jobs -A takes {kubectl:.2?}",
+        verdict(ours.as_secs() < 2)
+    );
+}
+
+/// An argument chooses one part: `bursts`, `pods`, `suspended`, `queue` or `deep-queue`.
 fn main() {
     let chosen = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let is_chosen = |part| chosen.as_deref().is_none_or(|chosen| chosen == part);
     if is_chosen("bursts") {
-        compare_bursts(1000, 1);
-        compare_bursts(50, 40);
+        compare_bursts(1000, 1, &[("as pods", Way::WaitingAsPods, 1.3)]);
+        compare_bursts(
+            50,
+            40,
+            &[("as pods", Way::WaitingAsPods, 1.6), ("suspended", Way::WaitingSuspended, 1.2)],
+        );
     }
     if is_chosen("pods") {
         report_deep_queue();
     }
     if is_chosen("suspended") {
         report_suspended_gangs();
+    }
+    if is_chosen("queue") {
+        report_listing(10_000, 10);
+    }
+    if is_chosen("deep-queue") {
+        report_listing(100_000, 1);
     }
 }
