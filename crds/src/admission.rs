@@ -94,6 +94,9 @@ pub struct Admission {
     /// What it is to its workload, if it is part of one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub part: Option<Part>,
+    /// On a pod: it was created with no gate, under a [waiver](crate::waiver).
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub gate_waived: bool,
 }
 
 // JSON has no NaN, so every stamp equals itself.

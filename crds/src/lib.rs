@@ -25,6 +25,7 @@ pub mod requests;
 mod resources;
 pub mod selector;
 pub mod task;
+pub mod waiver;
 pub mod walltime;
 pub mod weights;
 pub mod yaml;

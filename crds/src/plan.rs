@@ -33,6 +33,9 @@ pub struct AttemptStamp {
     /// What its pods are to that run, unless they are its gang.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub joins: Option<Joining>,
+    /// For a gang of identical pods that get this stamp only as they are bound: each node, and how many it takes.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub nodes: Vec<(Arc<str>, u32)>,
 }
 
 impl AttemptStamp {

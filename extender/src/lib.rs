@@ -6,6 +6,7 @@
 
 pub mod api;
 mod driver;
+mod early_calls;
 mod executor;
 pub mod index;
 mod leadership;

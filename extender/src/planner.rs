@@ -13,6 +13,7 @@ use thorq_engine::state::{Event, State};
 use thorq_runtime::watch::Outage;
 use thorq_runtime::write::Target;
 
+use crate::early_calls::{EarlyCalls, FilterCall};
 use crate::executor::Executor;
 use crate::index::{Index, Update, instant, time, walltime_of};
 use crate::messages::{Message, Verdict};
@@ -32,6 +33,7 @@ pub struct Planner {
     state: State,
     executor: Executor,
     reporter: Reporter,
+    early_calls: EarlyCalls,
     watches: Watches,
     /// Why the watches have not synced, if one has failed.
     outage: Option<Outage>,
@@ -92,7 +94,9 @@ impl Planner {
                 self.watches = if was_active { Watches::Stale } else { Watches::Unsynced };
             }
             Message::Leading(is_leading) => self.is_leading = is_leading,
-            Message::Filter { pod, offered, reply } => drop(reply.send(self.filter(&pod, &offered, now))),
+            Message::Filter { pod, offered, reply } => {
+                self.take_call(FilterCall { pod, offered, reply }, now)
+            }
             Message::Bind { pod, node, reply } => {
                 self.executor.arrive(&mut self.index, &pod, &node, reply, now)
             }
@@ -119,6 +123,9 @@ impl Planner {
             (true, false) => self.stand_by(now),
             _ => {}
         }
+        if !self.may_decide() {
+            self.early_calls.take_ready(|_| true).into_iter().for_each(|call| self.answer(call, now));
+        }
     }
 
     fn take_over(&mut self, now: Timestamp) {
@@ -138,6 +145,35 @@ impl Planner {
         if self.watches == Watches::Stale {
             self.watches = Watches::Unsynced;
         }
+    }
+
+    /// Answers it, unless its pod has come with no gate and may be about to get its plan.
+    fn take_call(&mut self, call: FilterCall, now: Timestamp) {
+        let is_early = self.reporter.waivers.are_in_use(now)
+            && self
+                .index
+                .pod(&call.pod)
+                .is_none_or(|pod| pod.comes_by_itself() && pod.given_node().is_none());
+        if is_early { self.early_calls.hold(call, now) } else { self.answer(call, now) }
+    }
+
+    fn answer_early_calls(&mut self, now: Timestamp) {
+        let is_settled = |pod: &Target| {
+            self.index.pod(pod).is_some_and(|pod| pod.given_node().is_some() || !pod.is_live())
+        };
+        let (settled, overdue) =
+            (self.early_calls.take_ready(is_settled), self.early_calls.take_overdue(now));
+        if !overdue.is_empty() {
+            tracing::info!(pod = %overdue[0].pod.key, "a pod with no gate has to wait, so gates are not waived for a while");
+            self.reporter.waivers.pause(now);
+            self.reporter.note_change();
+        }
+        settled.into_iter().chain(overdue).for_each(|call| self.answer(call, now));
+    }
+
+    fn answer(&mut self, call: FilterCall, now: Timestamp) {
+        // kube-scheduler may have hung up.
+        let _ = call.reply.send(self.filter(&call.pod, &call.offered, now));
     }
 
     fn filter(&mut self, pod: &Target, offered: &Arc<[Arc<str>]>, now: Timestamp) -> Verdict {
@@ -237,6 +273,7 @@ impl Planner {
             self.executor.has_news().then_some(self.now),
             self.state.next_cycle(instant(self.now)).and_then(time),
             self.next_plugin_call(),
+            self.early_calls.next_due(),
             self.index.next_review_of_refusals(),
             (!self.executor.is_idle()).then(|| self.reviewed + REVIEW_EVERY),
         ];
@@ -276,6 +313,7 @@ impl Planner {
             self.cycled = now;
             self.reporter.note_change();
         }
+        self.answer_early_calls(now);
         if is_cycle_due || self.index.ledgers.next_due().is_some_and(|due| due <= now) {
             self.update_ledgers(now);
         }

@@ -37,6 +37,8 @@ pub struct Writer {
     events: Sender<(Notice, LeaderTerm)>,
     /// Patches that can wait, and are tried until they succeed: of a status, or of a pod.
     patient: UnboundedSender<(Target, PatientWrite)>,
+    /// The same for pools' statuses. They do not give way to starts, since a gate waiver must come and go quickly.
+    of_pools: UnboundedSender<(Target, PatientWrite)>,
 }
 
 /// A write that a start or a stop waits for.
@@ -51,7 +53,9 @@ impl Writer {
         let due = Arc::new(AtomicUsize::new(0));
         let (events, event_backlog) = mpsc::channel(EVENT_BACKLOG);
         let (patient, patient_backlog) = mpsc::unbounded_channel();
+        let (of_pools, pool_backlog) = mpsc::unbounded_channel();
         let mut work = vec![
+            write_patiently(client.clone(), pool_backlog, Arc::default()).boxed(),
             write_events(client.clone(), event_backlog, due.clone()).boxed(),
             write_patiently(client.clone(), patient_backlog, due.clone()).boxed(),
         ];
@@ -61,7 +65,8 @@ impl Writer {
             lane
         };
         let lanes = (0..LANES).map(lane).collect();
-        let writer = Self { lanes, hasher: RandomState::new(), pod_writes_due: due, events, patient };
+        let writer =
+            Self { lanes, hasher: RandomState::new(), pod_writes_due: due, events, patient, of_pools };
         (writer, futures::future::join_all(work).map(drop))
     }
 
@@ -72,7 +77,8 @@ impl Writer {
             Write::Job(write) => self.send_urgently(&write.target.uid.clone(), UrgentWrite::Job(write), term),
             Write::Event(notice) => drop(self.events.try_send((notice, term))),
             Write::Status(target, status) => {
-                drop(self.patient.send((target, PatientWrite::new(json!({"status": status}), term))))
+                let line = if target.kind == Kind::WorkerPool { &self.of_pools } else { &self.patient };
+                drop(line.send((target, PatientWrite::new(json!({"status": status}), term))))
             }
             Write::Ungate(pod) => {
                 drop(self.patient.send((pod, PatientWrite::new(json!({"spec": lift_gate()}), term))))

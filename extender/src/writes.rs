@@ -121,6 +121,13 @@ pub struct PodWrite {
     pub claimed: Amounts,
 }
 
+impl PodWrite {
+    /// One that is no Binding.
+    pub fn new(pod: &Target, booking: Booking, step: Step) -> Self {
+        Self { pod: pod.clone(), booking, step, claimed: Amounts::new() }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
     /// Records the booking, and lifts the gate.

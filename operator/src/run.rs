@@ -153,6 +153,7 @@ pub async fn run(args: Args, stop: impl Future<Output = ()>) -> Result<()> {
         cron_job_controller_users: args.cron_job_controller_users,
         kinds: args.kinds,
         has_accounting: args.accounting,
+        waivers: Default::default(),
     };
     let follow = async move {
         while let Some(news) = updates.next().await {

@@ -647,6 +647,28 @@ spec:
                   - type
                   type: object
                 type: array
+              gateWaivers:
+                description: "During a burst: the kinds of pod that are created with no gate, since they can start at once."
+                items:
+                  description: Pods of one kind come in a burst, and there is room to start them all at once.
+                  properties:
+                    kind:
+                      default: ""
+                      description: A digest of their namespace, user, queue, gang size and needs.
+                      type: string
+                    pods:
+                      default: 0
+                      description: How many of them each replica of the webhook may create with no gate.
+                      format: uint32
+                      minimum: 0.0
+                      type: integer
+                    until:
+                      default: "1970-01-01T00:00:00Z"
+                      description: When the waiver lapses.
+                      format: date-time
+                      type: string
+                  type: object
+                type: array
               nodes:
                 default: 0
                 description: How many nodes belong to it.

@@ -11,6 +11,7 @@ use super::{InvalidField, Preemption, ProjectShare};
 use crate::placement::NodeRules;
 use crate::requests::{self, Amounts};
 use crate::selector::{Labels, Selector, is_label_value};
+use crate::waiver::GateWaiver;
 
 /// Which nodes the pool has, and how they are shared out.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -91,7 +92,7 @@ pub struct Autoscaling {
 
 /// What the pool holds now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct WorkerPoolStatus {
     /// How many nodes belong to it.
     pub nodes: i32,
@@ -99,6 +100,9 @@ pub struct WorkerPoolStatus {
     pub allocatable: Vec<Allocatable>,
     /// Ready is False if the pool is malformed, its policy is unknown, or it loses nodes to another.
     pub conditions: Vec<Condition>,
+    /// During a burst: the kinds of pod that are created with no gate, since they can start at once.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub gate_waivers: Vec<GateWaiver>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -7,6 +7,7 @@ mod auto;
 mod autoscaling;
 mod backfill;
 mod browser;
+mod bursts;
 mod capacity;
 mod chart;
 mod command_line;

@@ -17,6 +17,7 @@ mod preempting;
 mod repairs;
 mod retries;
 mod slots;
+mod spare_room;
 mod spending;
 mod waits;
 

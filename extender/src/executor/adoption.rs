@@ -1,16 +1,21 @@
 //! Finds the attempts that an earlier planner left on the pods.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use jiff::{SignedDuration, Timestamp};
 use thorq_runtime::write::Target;
 
 use crate::index::Index;
-use crate::records::{Booking, JobKey};
+use crate::records::{Admitted, Booking, JobKey, PodRecord};
+
+/// Pods that wait longer than this after their gang was planned are replacements, and go by the rules for those.
+const GANG_IS_BOUND_WITHIN: SignedDuration = SignedDuration::from_mins(2);
 
 /// An attempt with pods that are still to be bound.
 pub struct Unfinished {
     pub job: JobKey,
-    /// Those pods, each with the plan that is written on it. Never empty.
+    /// Those pods, each with its plan. Never empty.
     pub pods: Vec<(Target, Booking)>,
     /// One of its other pods was bound, and has not been lost since.
     pub is_part_bound: bool,
@@ -26,23 +31,57 @@ impl Unfinished {
 }
 
 /// In the order in which they were planned.
-pub fn unfinished_attempts(index: &Index) -> Vec<Unfinished> {
+pub fn unfinished_attempts(index: &Index, now: Timestamp) -> Vec<Unfinished> {
     let mut attempts = BTreeMap::new();
     for pod in index.pods() {
         let Some(admitted) = &pod.admitted else { continue };
         let Some(booking) = &admitted.recorded else { continue };
         let stamp = &booking.attempt;
-        let attempt =
-            attempts.entry((stamp.planned, stamp.joins.is_some(), &stamp.id)).or_insert_with(|| Unfinished {
-                job: admitted.job.clone(),
-                pods: Vec::new(),
-                is_part_bound: false,
+        let (attempt, stamped) =
+            attempts.entry((stamp.planned, stamp.joins.is_some(), &stamp.id)).or_insert_with(|| {
+                (Unfinished { job: admitted.job.clone(), pods: Vec::new(), is_part_bound: false }, Vec::new())
             });
+        stamped.push((&**pod, booking));
         if pod.node.is_some() {
             attempt.is_part_bound |= pod.is_live() || pod.departure.is_some_and(|left| left.has_succeeded);
         } else if pod.is_live() {
             attempt.pods.push((pod.target.clone(), booking.clone()));
         }
     }
-    attempts.into_values().filter(|attempt| !attempt.pods.is_empty()).collect()
+    for ((planned, ..), (attempt, stamped)) in &mut attempts {
+        if attempt.is_part_bound
+            && !stamped[0].1.attempt.nodes.is_empty()
+            && now < *planned + GANG_IS_BOUND_WITHIN
+        {
+            attempt.pods.extend(unstamped_members(&attempt.job, stamped, index));
+        }
+    }
+    attempts.into_values().map(|(attempt, _)| attempt).filter(|attempt| !attempt.pods.is_empty()).collect()
+}
+
+/// The pods of a gang that had no gate, and so no plan on them. They get those of the nodes that the stamp
+/// lists which its `stamped` pods have not.
+fn unstamped_members(
+    job: &JobKey,
+    stamped: &[(&PodRecord, &Booking)],
+    index: &Index,
+) -> Vec<(Target, Booking)> {
+    let (example, Booking { attempt, .. }) = stamped[0];
+    let left_on = |(node, count): &(Arc<str>, u32)| {
+        let taken = stamped.iter().filter(|(_, booking)| booking.node == *node).count();
+        std::iter::repeat_n(node.clone(), (*count as usize).saturating_sub(taken))
+    };
+    let is_member = |pod: &&Arc<PodRecord>| {
+        let is_unstamped = |own: &Admitted| own.admission.gate_waived && own.recorded.is_none();
+        pod.is_live()
+            && pod.node.is_none()
+            && pod.stated == example.stated
+            && pod.admitted.as_deref().is_some_and(is_unstamped)
+    };
+    let mut pods: Vec<_> = index.pods_of(job).filter(is_member).collect();
+    pods.sort_unstable_by_key(|pod| (pod.admitted.as_ref().map(|admitted| admitted.rank), &pod.target));
+    pods.truncate((attempt.pods as usize).saturating_sub(stamped.len()));
+    let bookings =
+        attempt.nodes.iter().flat_map(left_on).map(|node| Booking { node, attempt: attempt.clone() });
+    pods.into_iter().map(|pod| pod.target.clone()).zip(bookings).collect()
 }

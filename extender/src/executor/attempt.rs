@@ -11,7 +11,8 @@ use thorq_runtime::write::Target;
 use tokio::sync::oneshot;
 
 use crate::index::{Answer, Index};
-use crate::records::{JobKey, PodRecord};
+use crate::records::{Booking, JobKey, PodRecord};
+use crate::writes::{PodWrite, Step, Write};
 
 /// The longest that a `bind` call is held. It must stay under the chart's `httpTimeout`.
 const LONGEST_HOLD: SignedDuration = SignedDuration::from_secs(240);
@@ -21,6 +22,9 @@ const LONGEST_PREPARATION: SignedDuration = SignedDuration::from_mins(10);
 
 /// Longer than a new kube-scheduler takes to get the lease.
 const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(45);
+
+/// A pod with no gate has been put aside, if kube-scheduler has brought no pod at all for so long.
+const PATIENCE_WITH_NO_PLAN: SignedDuration = SignedDuration::from_secs(2);
 
 /// Answers one of kube-scheduler's `bind` calls.
 pub type BindReply = oneshot::Sender<Result<(), String>>;
@@ -36,7 +40,7 @@ pub struct Attempt {
     pub stage: Stage,
     /// The barrier opens for those that have come: it cannot hold all the pods, or the rest wait for these.
     pub opens_early: bool,
-    /// How many pods do not have the plan written on them yet.
+    /// On how many pods the plan is being written.
     pub unwritten: usize,
     /// When the last of them got it, or a pod last reached the barrier.
     pub progressed: Timestamp,
@@ -61,6 +65,8 @@ pub enum Stage {
 #[derive(Default)]
 pub struct PodProgress {
     pub at: BindStage,
+    /// The plan is written on it, or is being.
+    pub has_plan: bool,
     /// A Binding for it got no clear answer, so it must keep its node.
     pub may_be_bound: bool,
 }
@@ -102,7 +108,6 @@ impl PodProgress {
 }
 
 impl Attempt {
-    /// `pods` do not have the plan written on them yet.
     pub fn new(
         stamp: Arc<AttemptStamp>,
         job: JobKey,
@@ -117,7 +122,7 @@ impl Attempt {
             job,
             tasks,
             submitted,
-            unwritten: pods.len(),
+            unwritten: 0,
             pods,
             stage: Stage::Gathering,
             opens_early: false,
@@ -125,6 +130,32 @@ impl Attempt {
             first_arrival: None,
             bind_failure: None,
         }
+    }
+
+    /// The write that records the plan on one of its pods, lifts the gate, and has kube-scheduler try the pod.
+    pub fn write_plan(&mut self, pod: &Target, booking: Booking) -> Write {
+        self.pods.get_mut(pod).into_iter().for_each(|progress| progress.has_plan = true);
+        self.unwritten += 1;
+        Write::Pod(PodWrite::new(pod, booking, Step::Plan))
+    }
+
+    /// Writes the plan on the pods that were to come by themselves, and that kube-scheduler has put aside. It last
+    /// took up a planned pod at `scheduler_active`.
+    pub fn call_missing_pods(
+        &mut self,
+        index: &Index,
+        scheduler_active: Timestamp,
+        now: Timestamp,
+    ) -> Vec<Write> {
+        let is_scheduler_idle = now > scheduler_active.max(self.progressed) + PATIENCE_WITH_NO_PLAN;
+        let unseen =
+            self.pods.iter().filter(|(_, each)| !each.has_plan && matches!(each.at, BindStage::Unseen));
+        let put_aside = unseen
+            .filter_map(|(pod, _)| index.pod(pod))
+            .filter(|pod| is_scheduler_idle || !pod.comes_by_itself());
+        let bookings: Vec<_> =
+            put_aside.filter_map(|pod| Some((&pod.target, pod.booking.clone()?))).collect();
+        bookings.into_iter().map(|(pod, booking)| self.write_plan(pod, booking)).collect()
     }
 
     /// Whether its pods are a run's gang, and not pods that join a run.

@@ -2,7 +2,8 @@
 //! tells the engine how they went. What then becomes of the job is for the engine to say.
 //!
 //! An attempt books its nodes in the index at once, has the plan written on its pods, collects
-//! kube-scheduler's `bind` calls at a barrier, and binds only when it has them all.
+//! kube-scheduler's `bind` calls at a barrier, and binds only when it has them all. A pod that has no gate
+//! gets the plan only with its Binding.
 
 mod adoption;
 mod attempt;
@@ -24,7 +25,7 @@ use thorq_engine::state::{Event, State};
 use thorq_runtime::write::Target;
 
 use self::attempt::{Attempt, Stage};
-use self::stamping::Stamper;
+use self::stamping::{Stamper, nodes_to_list};
 use crate::index::{Index, JobDetails, instant, submission_time};
 use crate::metrics::METRICS;
 use crate::records::{Booking, JobKey};
@@ -127,15 +128,28 @@ impl Executor {
     fn begin(&mut self, start: &Start, stamper: &mut Stamper, index: &mut Index, now: Timestamp) {
         let details = details_of(start.job, index);
         let pods = stamper.pods(start, &details);
-        let stamp = Arc::new(stamper.stamp(start, &details, &pods, now));
-        for (pod, node) in &pods {
-            let booking = Booking { node: index.ids.node_name(*node).clone(), attempt: stamp.clone() };
-            index.book(&pod.target, Some(booking.clone()));
-            self.write(&pod.target, booking, Step::Plan);
-        }
-        let (pods, submitted) =
+        let mut stamp = stamper.stamp(start, &details, &pods, now);
+        stamp.nodes = nodes_to_list(&stamp, &pods, index);
+        let is_recorded_by_bindings = pods.len() == 1 || !stamp.nodes.is_empty();
+        let (targets, submitted) =
             (pods.iter().map(|(pod, _)| pod.target.clone()), submission_time(start.submitted));
-        self.insert(Attempt::new(stamp, details.key.clone(), details.tasks.clone(), submitted, pods, now));
+        let mut attempt = Attempt::new(
+            Arc::new(stamp),
+            details.key.clone(),
+            details.tasks.clone(),
+            submitted,
+            targets,
+            now,
+        );
+        for (pod, node) in &pods {
+            let booking =
+                Booking { node: index.ids.node_name(*node).clone(), attempt: attempt.stamp.clone() };
+            index.book(&pod.target, Some(booking.clone()));
+            if !(is_recorded_by_bindings && pod.comes_by_itself()) {
+                self.writes.push(attempt.write_plan(&pod.target, booking));
+            }
+        }
+        self.insert(attempt);
     }
 
     fn insert(&mut self, attempt: Attempt) {
@@ -149,7 +163,7 @@ impl Executor {
     /// before any cycle.
     pub fn adopt(&mut self, index: &mut Index, now: Timestamp) {
         let mut dropped_gangs = Vec::new();
-        for unfinished in adoption::unfinished_attempts(index) {
+        for unfinished in adoption::unfinished_attempts(index, now) {
             let stamp = unfinished.pods[0].1.attempt.clone();
             let run = (unfinished.job.clone(), stamp.run.as_ref().map(|run| run.planned));
             if !unfinished.can_be_finished(index) || stamp.joins.is_some() && dropped_gangs.contains(&run) {
@@ -171,11 +185,13 @@ impl Executor {
             tasks.dedup();
             let pods = unfinished.pods.into_iter().map(|(pod, _)| pod);
             let stage = if unfinished.is_part_bound { Stage::Inherited } else { Stage::Gathering };
-            self.insert(Attempt {
-                unwritten: 0,
-                stage,
-                ..Attempt::new(stamp, unfinished.job, tasks, submitted, pods, now)
-            });
+            let mut attempt =
+                Attempt { stage, ..Attempt::new(stamp, unfinished.job, tasks, submitted, pods, now) };
+            for (pod, progress) in &mut attempt.pods {
+                let admitted = index.pod(pod).and_then(|pod| pod.admitted.as_ref());
+                progress.has_plan = admitted.is_some_and(|admitted| admitted.recorded.is_some());
+            }
+            self.insert(attempt);
         }
     }
 
@@ -244,7 +260,7 @@ impl Executor {
             index.book(pod, None);
         }
         // If it is bound after all, its stamp is what says which run it is of.
-        if !progress.may_be_bound {
+        if progress.has_plan && !progress.may_be_bound {
             self.write(pod, booking, Step::Unplan);
         }
     }
@@ -265,11 +281,6 @@ impl Executor {
     }
 
     fn write(&mut self, pod: &Target, booking: Booking, step: Step) {
-        self.writes.push(Write::Pod(PodWrite {
-            pod: pod.clone(),
-            booking,
-            step,
-            claimed: Default::default(),
-        }));
+        self.writes.push(Write::Pod(PodWrite::new(pod, booking, step)));
     }
 }

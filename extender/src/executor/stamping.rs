@@ -10,11 +10,13 @@ use thorq_crds::requests::Amounts;
 use thorq_engine::cycle::{Role, Start};
 use thorq_engine::job::{JobId, NodeKey};
 
-use crate::index::{JobDetails, time};
+use crate::index::{Index, JobDetails, time};
 use crate::records::PodRecord;
 
 /// A gang of more kinds of pod than this does not have them listed, as each pod carries the list.
 const MOST_LISTED_SETS: usize = 8;
+/// A gang on more nodes than this has its plan written on each pod, for the same reason.
+const MOST_LISTED_NODES: usize = 64;
 
 /// Reads the starts of one cycle, in their order.
 #[derive(Default)]
@@ -67,8 +69,27 @@ impl Stamper {
             predicted: start.predicted,
             run: self.begun.get(&start.job).or(details.run.as_ref()).cloned(),
             joins,
+            nodes: Vec::new(),
         }
     }
+}
+
+/// The [nodes](AttemptStamp::nodes) of `pods`, if they are a gang that can be adopted by those alone.
+pub fn nodes_to_list(
+    stamp: &AttemptStamp,
+    pods: &[(&Arc<PodRecord>, NodeKey)],
+    index: &Index,
+) -> Vec<(Arc<str>, u32)> {
+    let is_gang_of_identical_pods =
+        pods.len() > 1 && stamp.joins.is_none() && pods.iter().all(|(pod, _)| pod.needs == pods[0].0.needs);
+    if !is_gang_of_identical_pods || !pods.iter().any(|(pod, _)| pod.comes_by_itself()) {
+        return Vec::new();
+    }
+    let on_nodes: Vec<_> = pods.chunk_by(|one, other| one.1 == other.1).collect();
+    if on_nodes.len() > MOST_LISTED_NODES {
+        return Vec::new();
+    }
+    on_nodes.into_iter().map(|pods| (index.ids.node_name(pods[0].1).clone(), pods.len() as u32)).collect()
 }
 
 /// That of the run which `start` begins.

@@ -50,6 +50,12 @@ impl Ids {
         self.shape_with(&pod.needs, pod)
     }
 
+    /// That of a pod whose job has been observed, and that has no exclusions.
+    pub fn known_shape(&self, pod: &PodRecord) -> Option<ShapeId> {
+        let known = self.shapes.get_index_of(&(pod.needs.clone(), Vec::new()));
+        known.map(|place| ShapeId(place as u32))
+    }
+
     /// The shape that `pod` would have if these were its needs.
     pub fn shape_with(&mut self, needs: &Arc<Needs>, pod: &PodRecord) -> ShapeId {
         let exclusions = self.exclusions.of(pod);

@@ -2,6 +2,7 @@
 //!
 //! The executor's bookings are laid over what the watches report, since those may be behind.
 
+mod arrivals;
 mod catching_up;
 mod changes;
 mod claims;
@@ -73,6 +74,7 @@ pub struct Index {
     pub layout: layout::ClusterLayout,
     pub ledgers: ledgers::Ledgers,
     pub ids: ids::Ids,
+    pub arrivals: arrivals::Arrivals,
     accounting: Accounting,
     nodes: BTreeMap<Arc<str>, NodeFacts>,
     pods: HashMap<Key, Arc<PodRecord>>,
@@ -227,6 +229,9 @@ impl Index {
             self.remember_departed(old, now);
         }
         if let Some(pod) = pod {
+            if !is_same_pod && pod.node.is_none() && self.changes.are_listed() {
+                self.arrivals.note(&pod, now);
+            }
             let was_finished = is_same_pod && old.as_ref().is_some_and(|old| old.is_finished());
             if pod.is_finished()
                 && !was_finished

@@ -170,6 +170,14 @@ impl PodRecord {
         self.admitted.as_ref()?.unschedulable.as_deref()
     }
 
+    /// Whether kube-scheduler will bring it to `filter` with no write of ours: it was created with no gate, and has
+    /// not been turned down.
+    pub fn comes_by_itself(&self) -> bool {
+        self.admitted.as_ref().is_some_and(|admitted| {
+            admitted.admission.gate_waived && admitted.unschedulable.is_none() && admitted.recorded.is_none()
+        })
+    }
+
     pub fn is_finished(&self) -> bool {
         self.admitted.as_ref().is_some_and(|admitted| admitted.task.ending.is_some())
     }

@@ -1,5 +1,5 @@
 //! Tells users how things stand: events on jobs, statuses and gauges. It also resumes and ungates the
-//! jobs that an autoscaler is to see, since that follows from their reasons.
+//! jobs that an autoscaler is to see, and waives gates, since both follow from the reasons.
 
 mod gauges;
 mod held;
@@ -8,6 +8,7 @@ mod notices;
 mod project_status;
 mod reason;
 mod status;
+mod waivers;
 mod window_status;
 
 use foldhash::{HashMap, HashSet};
@@ -22,6 +23,7 @@ use thorq_runtime::write::Target;
 use self::gauges::JobCounts;
 use self::notices::Notices;
 use self::status::Statuses;
+use self::waivers::Waivers;
 use crate::index::{Index, instant, time};
 use crate::writes::Write;
 
@@ -31,6 +33,7 @@ const LOOK_EVERY: SignedDuration = SignedDuration::from_millis(500);
 #[derive(Default)]
 pub struct Reporter {
     pub writes: Vec<Write>,
+    pub waivers: Waivers,
     looked: Timestamp,
     /// When there is next something to look at.
     look_at: Option<Timestamp>,
@@ -58,13 +61,10 @@ impl Reporter {
 
     /// Works out what users should be told. The state's plans must be up to date.
     pub fn look(&mut self, index: &Index, state: &State, now: Timestamp) {
-        let counts = JobCounts::of(index, state);
-        gauges::show(index, &counts);
-        self.writes.extend(self.statuses.changes(index, state, &counts, now));
-
         let (mut reasons, mut exposure) = (vec![None; index.job_id_bound()], Exposure::default());
         for (pool, id) in state.pools().iter().zip(0..) {
             let waits = state.waits(PoolId(id));
+            self.waivers.review(&pool.name, &waits, index, state, now);
             let scaling =
                 index.declared.catalog.pool(&pool.name).and_then(|pool| pool.spec.autoscaling.as_ref());
             let most = scaling.map_or(0, |scaling| scaling.exposed_jobs.max(0) as usize);
@@ -77,6 +77,9 @@ impl Reporter {
                 }
             }
         }
+        let counts = JobCounts::of(index, state);
+        gauges::show(index, &counts);
+        self.writes.extend(self.statuses.changes(index, state, &counts, &self.waivers, now));
         self.writes.extend(self.notices.observe(index, state, reasons, now).into_iter().map(Write::Event));
         self.looked = now;
         self.look_at = exposure
@@ -84,6 +87,7 @@ impl Reporter {
             .and_then(time)
             .into_iter()
             .chain(window_status::next_change(state, now))
+            .chain(self.waivers.next_due(now))
             .min();
         self.expose(exposure, index);
     }

@@ -13,6 +13,7 @@ use thorq_engine::state::State;
 use thorq_runtime::write::{Kind, Target};
 
 use super::gauges::JobCounts;
+use super::waivers::Waivers;
 use super::{project_status, window_status};
 use crate::index::Index;
 use crate::writes::Write;
@@ -32,7 +33,14 @@ struct Wanted {
 }
 
 impl Statuses {
-    pub fn changes(&mut self, index: &Index, state: &State, jobs: &JobCounts, now: Timestamp) -> Vec<Write> {
+    pub fn changes(
+        &mut self,
+        index: &Index,
+        state: &State,
+        jobs: &JobCounts,
+        waivers: &Waivers,
+        now: Timestamp,
+    ) -> Vec<Write> {
         let (pools, projects) = (&index.layout.pools, &index.layout.projects);
         let catalog = &index.declared.catalog;
         let mut round =
@@ -49,12 +57,14 @@ impl Statuses {
                 counts,
             );
         }
-        for (entry, nodes) in catalog.pools.values().zip(pools.values()) {
+        for ((name, entry), nodes) in catalog.pools.iter().zip(pools.values()) {
             let readiness = entry.readiness(|pool| pool_readiness(index, state, pool, nodes));
             let offer =
                 |(resource, amount)| json!({"resource": resource, "quantity": quantity(resource, amount)});
             let allocatable: Vec<_> = nodes.allocatable().map(offer).collect();
-            let counts = json!({"nodes": nodes.names.len(), "allocatable": allocatable});
+            let waivers = Some(waivers.of_pool(name)).filter(|given| !given.is_empty());
+            let counts =
+                json!({"nodes": nodes.names.len(), "allocatable": allocatable, "gateWaivers": waivers});
             round.settle(
                 Kind::WorkerPool,
                 entry,

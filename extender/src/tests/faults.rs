@@ -202,6 +202,7 @@ impl Trial {
             if !self.submitted.is_multiple_of(4) {
                 wish = wish.preemptible();
             }
+            wish.is_waived = wish.owner == Owner::Job && self.submitted.is_multiple_of(3);
             self.world.submit(wish.at(self.rng.choice(["lowest", "medium", "highest"]).unwrap()));
         }
         if self.rng.u32(..3) == 0 {

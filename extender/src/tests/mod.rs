@@ -20,6 +20,7 @@ mod stand_ins;
 mod start_timeouts;
 mod starts;
 mod topology;
+mod waivers;
 mod workloads;
 
 use std::sync::Arc;

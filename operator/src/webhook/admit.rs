@@ -103,6 +103,7 @@ pub fn admit_to(
         within: within(job, &queue.spec.pool, catalog)?,
         job_uid: None,
         part: None,
+        gate_waived: false,
     };
     if job.templates.is_none() {
         return admit_pods(job, admission, terms.wait_as, catalog, review);

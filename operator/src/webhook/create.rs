@@ -8,8 +8,8 @@ use thorq_crds::names::{AUTO, GATE, Meta, SCHEDULER, annotation, label, to_stamp
 use thorq_runtime::write::Kind;
 use thorq_workloads::{SPARK_ROLE, with_executors};
 
-use super::mutate::{mutate_pod, protect_gang};
-use super::stamps::{add_finalizer, clean};
+use super::mutate::{add_gate, mutate_pod, protect_gang};
+use super::stamps::{add_finalizer, clean, mark};
 use super::submission::{Submission, controller, endless_owner};
 use super::suspension::{is_held_by_user, suspend_new};
 use super::{Refusal, Review, Webhook};
@@ -64,8 +64,9 @@ impl Webhook {
     }
 
     pub(super) async fn create_pod(&self, mut pod: Pod, review: &mut Review) -> Result<Pod, Refusal> {
-        let admission = match self.belonging(Kind::Pod, &pod.metadata, None, review).await? {
-            Some(belonging) => self.inherit(&belonging, &mut pod, review)?,
+        let belonging = self.belonging(Kind::Pod, &pod.metadata, None, review).await?;
+        let admission = match &belonging {
+            Some(belonging) => self.inherit(belonging, &mut pod, review)?,
             None => match self.admit_lone_pod(&mut pod, review).await? {
                 Some(admission) => admission,
                 None => return Ok(hand_over(pod)),
@@ -73,8 +74,16 @@ impl Webhook {
         };
         let pool =
             review.pool.clone().or_else(|| self.cache.read().declared.catalog.pool(&admission.pool).cloned());
-        mutate_pod(pod.spec.get_or_insert_default(), &admission, pool.as_ref());
         protect_gang(&mut pod.metadata, &admission);
+        let spec = pod.spec.get_or_insert_default();
+        mutate_pod(spec, &admission, pool.as_ref());
+        if let (Some(belonging), Some(pool)) = (&belonging, &pool)
+            && self.waivers.take(spec, &admission, &belonging.task, pool, review)
+        {
+            mark(&mut pod.metadata, &Admission { gate_waived: true, ..admission });
+        } else {
+            add_gate(spec);
+        }
         Ok(pod)
     }
 

@@ -24,6 +24,7 @@ mod tests;
 mod tickets;
 mod update;
 mod users;
+mod waivers;
 mod walltime_edit;
 mod warnings;
 mod workload;
@@ -49,6 +50,7 @@ use thorq_runtime::watch::Key;
 use thorq_runtime::write::Kind;
 use thorq_workloads::{Kinds, Unqueueable};
 
+use self::waivers::UsedWaivers;
 use crate::cache::Cache;
 use crate::limit_range::Range;
 use crate::metrics::METRICS;
@@ -63,6 +65,7 @@ pub struct Webhook {
     pub kinds: Kinds,
     /// Every task then gets the finalizer, so that it cannot go unrecorded while no operator runs.
     pub has_accounting: bool,
+    pub waivers: UsedWaivers,
 }
 
 /// Why a request is refused, and what would work.

@@ -16,10 +16,6 @@ const WORKERS_VARIABLE: &str = "THORQ_WORKERS";
 
 pub fn mutate_pod(pod: &mut PodSpec, admission: &Admission, pool: Option<&WorkerPool>) {
     pod.scheduler_name = Some(SCHEDULER.into());
-    let gates = pod.scheduling_gates.get_or_insert_default();
-    if gates.iter().all(|gate| gate.name != GATE) {
-        gates.push(PodSchedulingGate { name: GATE.into() });
-    }
     if admission.sized {
         size_pod(pod, &admission.container, &admission.queue);
     }
@@ -30,6 +26,13 @@ pub fn mutate_pod(pod: &mut PodSpec, admission: &Admission, pool: Option<&Worker
     }
     if let Some(pool) = pool {
         keep_to_pool(pod, &pool.spec);
+    }
+}
+
+pub fn add_gate(pod: &mut PodSpec) {
+    let gates = pod.scheduling_gates.get_or_insert_default();
+    if gates.iter().all(|gate| gate.name != GATE) {
+        gates.push(PodSchedulingGate { name: GATE.into() });
     }
 }
 

@@ -56,6 +56,8 @@ pub struct World {
     pub complaint: &'static str,
     /// kube-scheduler's open `bind` calls, by pod.
     calls: BTreeMap<String, oneshot::Receiver<Result<(), String>>>,
+    /// The `filter` call that it waits for. It takes up no other pod meanwhile.
+    filtering: Option<(Target, oneshot::Receiver<Verdict>)>,
     /// When it will next try each pod that it has failed to schedule.
     retries: BTreeMap<String, Timestamp>,
 }
@@ -78,6 +80,7 @@ impl World {
             preparing: BTreeSet::new(),
             offers: Box::new(|_, _, _| true),
             calls: BTreeMap::new(),
+            filtering: None,
             retries: BTreeMap::new(),
         }
     }
@@ -150,43 +153,60 @@ impl World {
             self.retries.insert(pod, now + SCHEDULER_BACKOFF);
         }
         self.retries.retain(|pod, _| self.api.pods.get(pod).is_some_and(|pod| node_of(pod).is_none()));
-        let (mut is_busy, mut unschedulable) = (false, Vec::new());
-        for (name, pod) in &self.api.pods {
+        let mut is_busy = self.take_verdict();
+        let is_due = |(name, pod): &(&String, &Pod)| {
             let is_gated = pod.spec.as_ref().unwrap().scheduling_gates.is_some();
-            let is_due = !self.calls.contains_key(name) && self.retries.get(name).is_none_or(|&at| at <= now);
-            if is_gated || node_of(pod).is_some() || !is_live(pod) || !is_due {
-                continue;
+            let is_free =
+                !self.calls.contains_key(*name) && self.retries.get(*name).is_none_or(|&at| at <= now);
+            !is_gated && node_of(pod).is_none() && is_live(pod) && is_free
+        };
+        for name in self.api.pods.iter().filter(is_due).map(|(name, _)| name.clone()).collect::<Vec<_>>() {
+            if self.filtering.is_some() {
+                break;
             }
+            self.filter(name);
             is_busy = true;
-            let offered: Arc<[_]> =
-                self.api.schedulable_nodes().filter(|node| (self.offers)(pod, node, &self.api)).collect();
-            if offered.is_empty() {
-                unschedulable.push(name.clone());
-                continue;
-            }
-            let (planner, pod) = (&mut self.replicas[0].planner, Target::new(Kind::Pod, &pod.metadata));
-            let (reply, mut verdict) = oneshot::channel();
-            planner.handle(Message::Filter { pod: pod.clone(), offered, reply }, now);
-            if let (Ok(Verdict::Use(node)), false) = (verdict.try_recv(), self.preparing.contains(name)) {
-                let (reply, call) = oneshot::channel();
-                planner.handle(Message::Bind { pod, node, reply }, now);
-                self.calls.insert(name.clone(), call);
-                self.retries.remove(name);
-            } else {
-                self.retries.insert(name.clone(), now + SCHEDULER_BACKOFF);
-            }
-        }
-        let status = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": self.complaint}]});
-        for name in unschedulable {
-            self.api.edit_pod(&name, |pod| pod.status = serde_json::from_value(status.clone()).unwrap());
-            self.retries.insert(name, now + SCHEDULER_BACKOFF);
         }
         is_busy
+    }
+
+    fn filter(&mut self, name: String) {
+        let pod = &self.api.pods[&name];
+        let offered: Arc<[_]> =
+            self.api.schedulable_nodes().filter(|node| (self.offers)(pod, node, &self.api)).collect();
+        if offered.is_empty() {
+            let status = json!({"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": self.complaint}]});
+            self.api.edit_pod(&name, |pod| pod.status = serde_json::from_value(status).unwrap());
+            self.retries.insert(name, self.now + SCHEDULER_BACKOFF);
+            return;
+        }
+        let (pod, (reply, verdict)) = (Target::new(Kind::Pod, &pod.metadata), oneshot::channel());
+        self.replicas[0].planner.handle(Message::Filter { pod: pod.clone(), offered, reply }, self.now);
+        self.filtering = Some((pod, verdict));
+        self.take_verdict();
+    }
+
+    /// Goes on with the pod that is being filtered if the planner has answered, and says whether it had.
+    fn take_verdict(&mut self) -> bool {
+        let Some((pod, mut answer)) = self.filtering.take() else { return false };
+        let name = pod.key.name.to_string();
+        match answer.try_recv() {
+            Err(oneshot::error::TryRecvError::Empty) => self.filtering = Some((pod, answer)),
+            Ok(Verdict::Use(node)) if !self.preparing.contains(&name) => {
+                let (reply, call) = oneshot::channel();
+                self.replicas[0].planner.handle(Message::Bind { pod, node, reply }, self.now);
+                self.retries.remove(&name);
+                self.calls.insert(name, call);
+            }
+            _ => drop(self.retries.insert(name, self.now + SCHEDULER_BACKOFF)),
+        }
+        self.filtering.is_none()
     }
 
     /// kube-scheduler forgets its open calls.
     pub fn restart_scheduler(&mut self) {
         self.calls.clear();
+        self.filtering = None;
     }
 
     /// Kills the planner, and lets a new one take over at once.

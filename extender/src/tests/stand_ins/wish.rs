@@ -44,6 +44,8 @@ pub struct Wish {
     pub workload: Option<String>,
     /// A workload always does.
     pub waits_suspended: bool,
+    /// Its pods are created with no gate, whether or not the planner has waived that.
+    pub is_waived: bool,
     pub start_timeout: Option<i64>,
     pub volunteer: Option<Volunteer>,
     pub within: Option<WithinLabel>,
@@ -74,6 +76,7 @@ impl Wish {
             pool: "p",
             workload: None,
             waits_suspended: false,
+            is_waived: false,
             start_timeout: None,
             volunteer: None,
             within: None,
@@ -85,6 +88,10 @@ impl Wish {
 
     pub fn suspended(self) -> Self {
         Self { waits_suspended: true, ..self }
+    }
+
+    pub fn waived(self) -> Self {
+        Self { is_waived: true, ..self }
     }
 
     pub fn preemptible(self) -> Self {
@@ -134,7 +141,8 @@ impl Wish {
             "walltimeSec": self.walltime.unwrap_or(3600), "walltimeStated": self.walltime.is_some(), "enforce": self.enforce,
             "gangSize": gang_size, "gangIsWholeJob": gang.is_none() && !self.is_sweep(), "container": "a", "gang": gang,
             "workload": self.workload, "jobUid": job_uid, "waitsSuspended": self.waits_suspended,
-            "startTimeoutSec": self.start_timeout, "volunteer": self.volunteer, "within": self.within});
+            "startTimeoutSec": self.start_timeout, "volunteer": self.volunteer, "within": self.within,
+            "gateWaived": self.is_waived && job_uid.is_some()});
         json!({
             "name": name, "uid": name, "namespace": self.namespace,
             "labels": {"thorq.dev/managed": "true", "thorq.dev/priority": self.priority, "job": self.name},
@@ -182,7 +190,9 @@ impl Wish {
         pod["metadata"]["labels"]["set"] = json!(set);
         let cpus = (self.cpus + self.sidecar_cpus).to_string();
         pod["spec"]["containers"] = json!([{"name": "a", "resources": {"requests": {"cpu": cpus}}}]);
-        pod["spec"]["schedulingGates"] = json!([{"name": GATE}]);
+        if !self.is_waived {
+            pod["spec"]["schedulingGates"] = json!([{"name": GATE}]);
+        }
         if let Some(job) = job {
             pod["metadata"]["ownerReferences"] =
                 json!([{"apiVersion": "batch/v1", "kind": "Job", "name": job, "uid": job}]);

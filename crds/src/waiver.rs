@@ -1,0 +1,42 @@
+//! Gate waivers: the planner's word to the webhook that some new pods need no gate.
+//!
+//! Lifting a gate is the dearest write of a pod's start. A waiver decides nothing: a pod that has no gate
+//! is still bound only where, and when, the planner says.
+
+use std::hash::{DefaultHasher, Hash, Hasher};
+
+use jiff::Timestamp;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::admission::Admission;
+use crate::placement::NodeRules;
+use crate::requests::Amounts;
+
+/// Pods of one kind come in a burst, and there is room to start them all at once.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct GateWaiver {
+    /// A digest of their namespace, user, queue, gang size and needs.
+    pub kind: String,
+    /// How many of them each replica of the webhook may create with no gate.
+    pub pods: u32,
+    /// When the waiver lapses.
+    pub until: Timestamp,
+}
+
+/// The [kind](GateWaiver::kind) of a pod. Another release of thorq may give another, and the pod then gets its gate.
+pub fn kind_of(namespace: &str, admission: &Admission, requests: &Amounts, rules: &NodeRules) -> String {
+    let mut digest = DefaultHasher::new();
+    (namespace, admission.user(), &admission.queue.name, admission.gang_size, requests, rules)
+        .hash(&mut digest);
+    format!("{:016x}", digest.finish())
+}
+
+/// Whether a pod's job is one that starts as soon as there is room for its own pods, wherever that is.
+pub fn is_plain(admission: &Admission) -> bool {
+    admission.job_uid.is_some()
+        && admission.part.is_none()
+        && admission.gang.is_none()
+        && admission.within.is_none()
+}

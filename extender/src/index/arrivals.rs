@@ -1,0 +1,53 @@
+//! How fast new pods of each kind are coming.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use jiff::{SignedDuration, Timestamp};
+use thorq_crds::waiver;
+use thorq_runtime::write::Target;
+
+use crate::records::PodRecord;
+
+/// A pod counts for so long.
+const RECENT: SignedDuration = SignedDuration::from_secs(2);
+
+/// By their [kind](waiver::kind_of), the pods that a waiver could cover.
+#[derive(Default)]
+pub struct Arrivals {
+    kinds: BTreeMap<String, Stream>,
+    swept: Timestamp,
+}
+
+struct Stream {
+    times: VecDeque<Timestamp>,
+    latest: Target,
+}
+
+impl Arrivals {
+    pub fn note(&mut self, pod: &PodRecord, now: Timestamp) {
+        let Some(admitted) = pod.admitted.as_ref().filter(|admitted| waiver::is_plain(&admitted.admission))
+        else {
+            return;
+        };
+        if now > self.swept + RECENT {
+            self.swept = now;
+            self.kinds.retain(|_, stream| {
+                stream.times.retain(|&at| now < at + RECENT);
+                !stream.times.is_empty()
+            });
+        }
+        let namespace = &pod.target.key.namespace;
+        let kind = waiver::kind_of(namespace, &admitted.admission, &pod.stated.requests, &pod.stated.rules);
+        let new = || Stream { times: VecDeque::new(), latest: pod.target.clone() };
+        let stream = self.kinds.entry(kind).or_insert_with(new);
+        stream.times.push_back(now);
+        stream.latest = pod.target.clone();
+    }
+
+    /// Each kind, with how many pods of it have come in the last two seconds, and the latest of those.
+    pub fn recent(&self, now: Timestamp) -> impl Iterator<Item = (&str, usize, &Target)> {
+        self.kinds.iter().map(move |(kind, stream)| {
+            (kind.as_str(), stream.times.iter().filter(|&&at| now < at + RECENT).count(), &stream.latest)
+        })
+    }
+}
