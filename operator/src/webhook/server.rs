@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
+use k8s_openapi::ByteString;
 use kube::core::DynamicObject;
 use kube::core::admission::{AdmissionResponse, AdmissionReview};
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use warp::Filter;
 
@@ -30,8 +32,18 @@ pub async fn serve(
                     Ok(request) => webhook.answer(&request, occasion).await,
                     Err(error) => AdmissionResponse::invalid(error),
                 };
-                warp::reply::json(&response.into_review())
+                warp::reply::json(&as_review(response))
             }
         });
     thorq_runtime::tls::serve(listener, certificate, route.boxed(), stop).await;
+}
+
+/// kube would write the patch as a list of numbers, which both sides take far longer over than base64.
+fn as_review(mut response: AdmissionResponse) -> Value {
+    let patch = response.patch.take();
+    let mut review = json!(response.into_review());
+    if let Some(patch) = patch {
+        review["response"]["patch"] = json!(ByteString(patch));
+    }
+    review
 }
