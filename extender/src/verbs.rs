@@ -6,7 +6,6 @@ use std::sync::Arc;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use hyper_util::service::TowerToHyperService;
-use kube::core::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 use thorq_runtime::process;
@@ -32,7 +31,15 @@ struct FilterArgs {
 
 #[derive(Deserialize)]
 struct PodHeader {
-    metadata: ObjectMeta,
+    metadata: PodName,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct PodName {
+    namespace: Arc<str>,
+    name: Arc<str>,
+    uid: Arc<str>,
 }
 
 #[derive(Default, Serialize)]
@@ -79,7 +86,8 @@ pub async fn serve(listener: TcpListener, planner: mpsc::Sender<Message>, open_f
 async fn filter(planner: mpsc::Sender<Message>, args: FilterArgs) -> warp::reply::Json {
     let (reply, verdict) = oneshot::channel();
     let offered: Arc<[_]> = args.node_names.into();
-    let pod = Target::new(Kind::Pod, &args.pod.metadata);
+    let PodName { namespace, name, uid } = args.pod.metadata;
+    let pod = Target { kind: Kind::Pod, key: Key { namespace, name }, uid };
     let _ = planner.send(Message::Filter { pod, offered: offered.clone(), reply }).await;
     let mut result = FilterResult::default();
     match verdict.await.unwrap_or(Verdict::Inactive) {
