@@ -6,7 +6,7 @@ use std::sync::Arc;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
 use jiff::{SignedDuration, Timestamp};
-use thorq_engine::job::{JobId, NodeKey, Submission};
+use thorq_engine::job::{JobId, NodeKey, QueueId, Submission};
 use thorq_policy::{self as policy, Exclusion, ShapeId, UserId};
 
 use super::exclusions::Exclusions;
@@ -80,6 +80,10 @@ impl Ids {
 /// The same in every replica.
 pub fn stable_hash(value: impl Hash) -> u64 {
     foldhash::quality::FixedState::default().hash_one(value)
+}
+
+pub fn queue_id(name: &str) -> QueueId {
+    QueueId(stable_hash(name))
 }
 
 /// A time as the engine has it, in whole seconds.

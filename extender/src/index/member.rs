@@ -7,11 +7,11 @@ use thorq_crds::admission::Admission;
 use thorq_crds::controls::Controls;
 use thorq_crds::plan::{AttemptStamp, Joining, RunStamp};
 use thorq_crds::task::Task;
-use thorq_engine::job::{JobId, Membership, PodTerms, QueueId, SeatId, Submission, Walltime};
+use thorq_engine::job::{JobId, Membership, PodTerms, SeatId, Submission, Walltime};
 use thorq_policy::{EstimateSource, Seconds, ShapeId};
 use thorq_runtime::write::Target;
 
-use super::ids::{instant, order_among_the_released, stable_hash, submission};
+use super::ids::{instant, order_among_the_released, queue_id, stable_hash, submission};
 use super::rosters::Roster;
 use crate::records::{Admitted, JobRecord, PodRecord};
 
@@ -59,7 +59,7 @@ impl<'a> TaskRef<'a> {
             // The job is predicted from its earliest task's workload.
             is_learned: own.workload.is_some() && own.workload == earliest.workload,
         };
-        let queue = QueueId(stable_hash(&own.queue.name));
+        let queue = queue_id(&own.queue.name);
         PodTerms { shape, queue, walltime, submitted: self.place(own.submitted, id) }
     }
 }

@@ -20,7 +20,7 @@ use thorq_runtime::catalog::Declared;
 use super::controls::{controls_of, hold_on, is_on_a_group, names};
 use super::declaration::DeclaredJob;
 use super::histories::user_of;
-use super::ids::{Ids, instant};
+use super::ids::{Ids, instant, queue_id};
 use super::layout::ClusterLayout;
 use super::member::{Member, TaskRef, booking_time, start_of};
 use super::preemption::{as_observed, last_preemption, preemptible};
@@ -354,9 +354,13 @@ impl Observer<'_> {
                 targets.push(job.target.clone());
             }
         }
+        let admission = tasks[0].admission;
+        let ranked = controls_of(tasks).map(|controls| controls.rank_time(admission.submitted)).max();
         JobDetails {
             key: roster.key.clone(),
-            admission: tasks[0].admission.clone(),
+            admission: admission.clone(),
+            queue: queue_id(&admission.queue.name),
+            waiting_since: ranked.unwrap_or(admission.submitted),
             tasks: targets,
             jobs: roster.jobs.clone(),
             templates: Vec::new(),

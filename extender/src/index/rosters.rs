@@ -10,7 +10,7 @@ use thorq_crds::admission::Admission;
 use thorq_crds::controls::Controls;
 use thorq_crds::plan::{RunStamp, SlotsStamp};
 use thorq_crds::preemption::PreemptedStamp;
-use thorq_engine::job::{JobId, SeatId};
+use thorq_engine::job::{JobId, QueueId, SeatId};
 use thorq_runtime::watch::Key;
 use thorq_runtime::write::Target;
 
@@ -49,6 +49,10 @@ pub struct JobDetails {
     pub key: JobKey,
     /// The terms of its earliest task.
     pub admission: Arc<Admission>,
+    /// The queue of that task.
+    pub queue: QueueId,
+    /// Its submission, less the time for which it has been held.
+    pub waiting_since: Timestamp,
     /// Its Jobs and lone pods: where its events go. Never empty.
     pub tasks: Vec<Target>,
     /// Those of its tasks that are not lone pods.

@@ -9,7 +9,7 @@ use thorq_engine::job::Phase;
 use thorq_engine::state::{Standing, State};
 use thorq_policy::ProjectId;
 
-use crate::index::Index;
+use crate::index::{Index, JobDetails};
 use crate::metrics::METRICS;
 
 /// By the queue's name, and then by project. Jobs that are held count as neither waiting nor running.
@@ -25,30 +25,34 @@ pub struct Count {
 
 impl<'a> JobCounts<'a> {
     pub fn of(index: &'a Index, state: &State) -> Self {
-        let mut counts = HashMap::<_, HashMap<_, Count>>::default();
+        // A queue's name is looked up only for the first job of each project in it.
+        let mut counts = HashMap::<_, (&JobDetails, Count)>::default();
         for (id, details) in index.all_details() {
             let Some(job) = state.job(id) else { continue };
-            let (admission, phase) = (&details.admission, job.phase());
+            let phase = job.phase();
             if phase == Phase::Finished {
                 continue;
             }
-            let count = counts
-                .entry(&*admission.queue.name)
-                .or_default()
-                .entry(job.observed.terms.project)
-                .or_default();
+            let (_, count) = counts
+                .entry((details.queue.0, job.observed.terms.project))
+                .or_insert((details, Count::default()));
             if phase == Phase::Running || job.is_on_nodes() {
                 count.running += 1;
             } else if phase == Phase::Held {
                 count.held += 1;
             } else {
-                let ranked =
-                    details.controls.iter().map(|controls| controls.rank_time(admission.submitted)).max();
-                let since = ranked.unwrap_or(admission.submitted);
-                count.add(Count { waiting: 1, oldest_waiting: Some(since), ..Count::default() });
+                count.add(Count {
+                    waiting: 1,
+                    oldest_waiting: Some(details.waiting_since),
+                    ..Count::default()
+                });
             }
         }
-        Self(counts)
+        let mut by_name = HashMap::<_, HashMap<_, _>>::default();
+        for ((_, project), (first, count)) in counts {
+            by_name.entry(&*first.admission.queue.name).or_default().insert(project, count);
+        }
+        Self(by_name)
     }
 
     pub fn of_queue(&self, queue: &str) -> Count {
