@@ -99,6 +99,12 @@ impl Cache {
             Update::Work(subject, record) => self.set(subject, record),
             Update::Pod(key, pod) => {
                 let (record, recorded) = pod.unzip();
+                // The watch keeps this copy of the name anyway.
+                let with_name = |mut record: Box<Record>| {
+                    record.target.key = key.clone();
+                    Arc::from(record)
+                };
+                let record = record.map(with_name);
                 if let Some(outbox) = &mut self.outbox {
                     outbox.witness.see_pod(&key, recorded.flatten().map(|pod| *pod), Timestamp::now());
                 }

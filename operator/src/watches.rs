@@ -27,7 +27,7 @@ pub enum Update {
     Range(Key, Option<Range>),
     Work(Subject, Option<Arc<Record>>),
     /// With accounting on, a pod that has a node also comes as that records it.
-    Pod(Key, Option<(Arc<Record>, Option<Box<RecordedPod>>)>),
+    Pod(Key, Option<(Box<Record>, Option<Box<RecordedPod>>)>),
     Namespace(Key, Option<Identity>),
     Batch(Key, Option<WaitingBatch>),
 }
@@ -38,7 +38,7 @@ pub fn updates(client: &Client, kinds: Kinds, has_accounting: bool) -> BoxStream
     let pods = watch(Api::all(client.clone()), managed(), move |pod| {
         let recorded =
             if has_accounting { RecordedPod::of(&pod, Timestamp::now()).map(Box::new) } else { None };
-        Some((Arc::new(shared.share(Record::of_pod(pod)?)), recorded))
+        Some((Box::new(shared.share(Record::of_pod(pod)?)), recorded))
     });
     let ranges = watch(Api::all(client.clone()), Default::default(), Range::of);
     // A task whose group was not known would be let go before it had been counted.

@@ -1,5 +1,6 @@
 //! What the planner keeps of a pod.
 
+use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -195,6 +196,7 @@ pub struct PodReader {
     pub(super) limits: Shared<Amounts>,
     pub(super) labels: Shared<Labels>,
     admissions: Shared<Admission>,
+    waiting: Shared<Admitted>,
 }
 
 impl PodReader {
@@ -224,12 +226,25 @@ impl PodReader {
             admission.map(|admission| Admitted::new(&pod, admission, task, self.read_driver(&pod)));
         let labels = self.labels.share(pod.metadata.labels.unwrap_or_default());
         Some(PodRecord {
-            admitted: admitted.map(Arc::new),
+            admitted: admitted.map(|admitted| self.share_if_waiting(admitted)),
             deleted_by: pod.metadata.deletion_timestamp.map(|time| time.0),
             node,
             nominated_node,
             ..PodRecord::new(target, self.needs.share(needs), claims, labels)
         })
+    }
+
+    /// The waiting pods of a Job mostly differ only in their names.
+    fn share_if_waiting(&mut self, admitted: Admitted) -> Arc<Admitted> {
+        if admitted.is_gated { self.waiting.share(admitted) } else { Arc::new(admitted) }
+    }
+}
+
+impl Eq for Admitted {}
+
+impl Hash for Admitted {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        (&self.admission, &self.job, self.rank).hash(state);
     }
 }
 

@@ -13,7 +13,7 @@ const IN_GROUP: [&str; 3] = [
 ];
 
 /// A pod with none of those labels has the first rank.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Rank {
     group: u32,
     in_group: u32,
