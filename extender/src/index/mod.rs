@@ -418,9 +418,8 @@ impl Index {
 
     /// How much of `resource` the pods on `node` leave. It is below zero if they have too little.
     fn left_on(&self, node: &NodeFacts, resource: &str) -> i64 {
-        let taken = self.tenancy.on(&node.name).iter().filter_map(|each| each.needs.requests.get(resource));
         let offered = layout::offered_by(node, resource, &self.claims.inventory);
-        taken.fold(offered, |left, more| left.saturating_sub(*more))
+        (i128::from(offered) - self.tenancy.requested_on(&node.name, resource)).try_into().unwrap_or(i64::MIN)
     }
 
     /// Since when a volume or a device is being prepared for `pod`, if one is.
