@@ -5,8 +5,8 @@ use jiff::Timestamp;
 use thorq_crds::projects::Project;
 use thorq_crds::requests::CPU;
 use thorq_crds::{COMPUTE_UNITS, names};
-use thorq_engine::job::Phase;
-use thorq_engine::state::{Standing, State};
+use thorq_engine::job::{Job, Phase};
+use thorq_engine::state::Standing;
 use thorq_policy::ProjectId;
 
 use crate::index::{Index, JobDetails};
@@ -23,38 +23,39 @@ pub struct Count {
     oldest_waiting: Option<Timestamp>,
 }
 
-impl<'a> JobCounts<'a> {
-    pub fn of(index: &'a Index, state: &State) -> Self {
-        // A queue's name is looked up only for the first job of each project in it.
-        let mut counts = HashMap::<_, (&JobDetails, Count)>::default();
-        for (id, details) in index.all_details() {
-            let Some(job) = state.job(id) else { continue };
-            let phase = job.phase();
-            if phase == Phase::Finished {
-                continue;
-            }
-            let (_, count) = counts
-                .entry((details.queue.0, job.observed.terms.project))
-                .or_insert((details, Count::default()));
-            if phase == Phase::Running || job.is_on_nodes() {
-                count.running += 1;
-            } else if phase == Phase::Held {
-                count.held += 1;
-            } else {
-                count.add(Count {
-                    waiting: 1,
-                    oldest_waiting: Some(details.waiting_since),
-                    ..Count::default()
-                });
-            }
+/// Counts jobs one by one. A queue's name is looked up only for the first job of each project in it.
+#[derive(Default)]
+pub struct Tally<'a>(HashMap<(u64, ProjectId), (&'a JobDetails, Count)>);
+
+impl<'a> Tally<'a> {
+    pub fn add(&mut self, job: &Job, details: &'a JobDetails) {
+        let phase = job.phase();
+        if phase == Phase::Finished {
+            return;
         }
-        let mut by_name = HashMap::<_, HashMap<_, _>>::default();
-        for ((_, project), (first, count)) in counts {
-            by_name.entry(&*first.admission.queue.name).or_default().insert(project, count);
+        let (_, count) = self
+            .0
+            .entry((details.queue.0, job.observed.terms.project))
+            .or_insert((details, Count::default()));
+        if phase == Phase::Running || job.is_on_nodes() {
+            count.running += 1;
+        } else if phase == Phase::Held {
+            count.held += 1;
+        } else {
+            count.add(Count { waiting: 1, oldest_waiting: Some(details.waiting_since), ..Count::default() });
         }
-        Self(by_name)
     }
 
+    pub fn finish(self) -> JobCounts<'a> {
+        let mut by_name = HashMap::<_, HashMap<_, _>>::default();
+        for ((_, project), (first, count)) in self.0 {
+            by_name.entry(&*first.admission.queue.name).or_default().insert(project, count);
+        }
+        JobCounts(by_name)
+    }
+}
+
+impl JobCounts<'_> {
     pub fn of_queue(&self, queue: &str) -> Count {
         let mut total = Count::default();
         self.0

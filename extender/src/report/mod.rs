@@ -20,7 +20,7 @@ use thorq_engine::job::{JobId, PoolId};
 use thorq_engine::state::State;
 use thorq_runtime::write::Target;
 
-use self::gauges::JobCounts;
+use self::gauges::{JobCounts, Tally};
 use self::notices::Notices;
 use self::status::Statuses;
 use self::waivers::Waivers;
@@ -77,10 +77,9 @@ impl Reporter {
                 }
             }
         }
-        let counts = JobCounts::of(index, state);
+        let counts = self.visit_jobs(reasons, index, state, now);
         gauges::show(index, &counts);
         self.writes.extend(self.statuses.changes(index, state, &counts, &self.waivers, now));
-        self.writes.extend(self.notices.observe(index, state, reasons, now).into_iter().map(Write::Event));
         self.looked = now;
         self.look_at = exposure
             .next_due(instant(now))
@@ -90,6 +89,27 @@ impl Reporter {
             .chain(self.waivers.next_due(now))
             .min();
         self.expose(exposure, index);
+    }
+
+    /// Counts every job, and notes why it waits. `reasons` has, by their ids, those of the jobs that are put to
+    /// a policy. Most of the time goes to fetching each job from memory, so this is the only visit.
+    fn visit_jobs<'a>(
+        &mut self,
+        mut reasons: Vec<Option<Reason>>,
+        index: &'a Index,
+        state: &State,
+        now: Timestamp,
+    ) -> JobCounts<'a> {
+        let (mut tally, cycles) = (Tally::default(), Cycles::of(state, index));
+        for (id, details) in index.all_details() {
+            let Some(job) = state.job(id) else { continue };
+            tally.add(job, details);
+            let reason = Reason::of_blocked(id, state, index, &cycles).or(reasons[id.0 as usize].take());
+            self.writes
+                .extend(self.notices.observe(id, job, details, reason, now).into_iter().map(Write::Event));
+        }
+        self.notices.forget_the_rest(index);
+        tally.finish()
     }
 
     fn expose(&mut self, exposure: Exposure, index: &Index) {

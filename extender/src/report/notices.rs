@@ -5,11 +5,9 @@ use std::sync::Arc;
 use jiff::{SignedDuration, Timestamp};
 use thorq_crds::walltime;
 use thorq_engine::job::{Job, JobId};
-use thorq_engine::state::State;
 use thorq_policy::{NEVER_TS, Seconds};
 use thorq_runtime::event::Notice;
 
-use super::held::Cycles;
 use super::reason::{Reason, ReasonKind};
 use crate::index::{Index, JobDetails, instant};
 
@@ -36,34 +34,34 @@ struct Listener {
 }
 
 impl Notices {
-    /// Takes in the `reasons` of the jobs that are put to a policy, by their ids, and works out those of the jobs
-    /// that are not. Returns the notices that need not wait.
+    /// Takes in why a job waits, if it does. Returns the notices that need not wait.
     pub fn observe(
         &mut self,
-        index: &Index,
-        state: &State,
-        reasons: Vec<Option<Reason>>,
+        id: JobId,
+        job: &Job,
+        details: &Arc<JobDetails>,
+        reason: Option<Reason>,
         now: Timestamp,
     ) -> Vec<Notice> {
-        let (mut notices, cycles) = (Vec::new(), Cycles::of(state, index));
-        self.jobs.resize_with(reasons.len(), || None);
-        for ((listener, reason), id) in self.jobs.iter_mut().zip(reasons).zip((0..).map(JobId)) {
-            let Some((job, details)) = state.job(id).zip(index.details(id)) else {
+        self.jobs.resize_with(self.jobs.len().max(id.0 as usize + 1), || None);
+        let listener = Listener::of(&mut self.jobs[id.0 as usize], details);
+        // Its user has done that, and knows.
+        listener.hear(reason.filter(|reason| !matches!(reason, Reason::Suspended)), now);
+        let outrun = walltime_far_outrun(job, now);
+        match (outrun, std::mem::replace(&mut listener.knows_it_has_no_end, outrun.is_some())) {
+            (Some(walltime), false) => no_known_end(details, walltime).collect(),
+            _ => Vec::new(),
+        }
+    }
+
+    /// Follows the observation of every job that `index` has.
+    pub fn forget_the_rest(&mut self, index: &Index) {
+        for (listener, id) in self.jobs.iter_mut().zip(0..) {
+            if index.details(JobId(id)).is_none() {
                 *listener = None;
-                continue;
-            };
-            let blocked = Reason::of_blocked(id, state, index, &cycles);
-            let listener = Listener::of(listener, details);
-            // Its user has done that, and knows.
-            listener.hear(blocked.or(reason).filter(|reason| !matches!(reason, Reason::Suspended)), now);
-            let outrun = walltime_far_outrun(job, now);
-            if let (Some(walltime), false) = (outrun, listener.knows_it_has_no_end) {
-                notices.extend(no_known_end(details, walltime));
             }
-            listener.knows_it_has_no_end = outrun.is_some();
         }
         self.next_due = self.earliest_news();
-        notices
     }
 
     pub fn next_due(&self) -> Option<Timestamp> {
