@@ -177,9 +177,9 @@ impl<'a> Calendar<'a> {
             let mut ends: Vec<_> =
                 snapshot.running_jobs.iter().map(|job| (job.predicted_end_ts(now), job)).collect();
             ends.sort_unstable_by_key(|(end, _)| *end);
-            ends.into_iter().for_each(|(end, job)| self.release(job, end));
+            self.release_all(ends.into_iter());
         } else {
-            snapshot.running_jobs.iter().for_each(|job| self.release(job, job.end_ts));
+            self.release_all(snapshot.running_jobs.iter().map(|job| (job.end_ts, job)));
         }
         for (placement, window) in std::mem::take(&mut self.early_starts) {
             self.hold_in_future(placement, window);
@@ -196,6 +196,34 @@ impl<'a> Calendar<'a> {
             for node in closure.nodes.iter() {
                 to_come.clone().for_each(|time| _ = self.profiles[node.0 as usize].split_at(time));
             }
+        }
+    }
+
+    /// `jobs` come by their ends.
+    fn release_all(&mut self, jobs: impl Iterator<Item = (Timestamp, &'a RunningJob)>) {
+        let Snapshot { nodes, resources, shapes, clock_ts, .. } = self.snapshot;
+        let is_only_cpus = nodes.len() == 1
+            && resources.len() == 1
+            && shapes.iter().all(|shape| shape.exclusions.is_empty());
+        if !is_only_cpus {
+            return jobs.for_each(|(end, job)| self.release(job, end));
+        }
+        // As in most replays, where this is done for each of thousands of jobs at every event.
+        let Profile { times, free, .. } = &mut self.profiles[0];
+        let (mut at, mut cpus) = (*clock_ts + Seconds(1), free[0]);
+        for (end, job) in jobs.take_while(|&(end, _)| end != NEVER_TS) {
+            if end > at {
+                if cpus != free[free.len() - 1] {
+                    times.push(at);
+                    free.push(cpus);
+                }
+                at = end;
+            }
+            cpus = cpus.saturating_add(job.allocated_cpus.0);
+        }
+        if cpus != free[free.len() - 1] {
+            times.push(at);
+            free.push(cpus);
         }
     }
 
@@ -242,6 +270,13 @@ impl<'a> Calendar<'a> {
                 .closures
                 .iter()
                 .any(|closure| closure.bars(node, self.pass, window.from, window.to))
+    }
+
+    /// Whether a pod of `shape` that has room on `node` at one time has it at all later times too. Only after
+    /// [`Calendar::lay_out_future`].
+    #[inline]
+    pub fn only_gains_room(&self, node: NodeId, shape: &Shape) -> bool {
+        self.profile(node).dips.is_empty() && shape.exclusions.is_empty() && self.snapshot.closures.is_empty()
     }
 
     /// How many pods of `shape`, up to `most`, `node` has room for throughout `window`. For a window

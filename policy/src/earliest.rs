@@ -135,6 +135,9 @@ impl<'c> Search<'c, '_> {
 
     /// The first start with all pods on `node`, or `best` if that is no later.
     fn on_one_node(&mut self, node: NodeId, best: Timestamp) -> Timestamp {
+        if self.calendar.only_gains_room(node, self.shape) {
+            return self.first_room_on(node, best);
+        }
         let mut since = NEVER_TS;
         for (time, room) in self.steps(node) {
             self.work += 1;
@@ -144,6 +147,25 @@ impl<'c> Search<'c, '_> {
             since = if room < self.pods { NEVER_TS } else { since.min(time) };
         }
         since.min(best)
+    }
+
+    /// The same by bisection, for a node that keeps whatever room it has gained.
+    fn first_room_on(&mut self, node: NodeId, best: Timestamp) -> Timestamp {
+        let profile = self.calendar.profile(node);
+        let first = profile.step_at(self.from);
+        let (mut lacking, mut enough) =
+            (first, profile.times.partition_point(|&time| time < best).max(first));
+        let end = enough;
+        while lacking < enough {
+            let middle = lacking.midpoint(enough);
+            if self.shape.pods_in(profile.row(middle), self.pods) < self.pods {
+                lacking = middle + 1;
+            } else {
+                enough = middle;
+            }
+            self.work += 1;
+        }
+        if enough == end { best } else { profile.times[enough].max(self.from).min(best) }
     }
 
     fn across_nodes(&mut self, nodes: impl Iterator<Item = NodeId>) -> Timestamp {
