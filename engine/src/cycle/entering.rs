@@ -31,6 +31,11 @@ impl State {
         while let Some(id) = self.always_stale.pop_first() {
             self.job_mut(id);
         }
+        if std::mem::replace(&mut self.entered_at, now) != now {
+            while let Some(id) = self.overrunning.pop_first() {
+                self.job_mut(id);
+            }
+        }
         // The jobs are out of the state while they are entered in it.
         let (mut jobs, mut stale) = (std::mem::take(&mut self.jobs), std::mem::take(&mut self.stale));
         // A job that was removed may have left its id there, and the id may be in use again.
@@ -278,7 +283,10 @@ impl State {
         let pods = &job.observed.pods;
         let slots = if job.observed.has_slots() { job.current_run().map(|run| run.timing) } else { None };
         let timings = || pods.placed.iter().map(|placed| placed.timing).chain(slots);
-        if timings().any(|timing| timing.due() <= now) || job.has_lost_its_gang_during_a_start() {
+        if timings().any(|timing| timing.due() <= now) {
+            self.overrunning.insert(id);
+        }
+        if job.has_lost_its_gang_during_a_start() {
             self.always_stale.insert(id);
         }
         timings().for_each(|timing| entries.expire_by(timing.next_change(now), now));

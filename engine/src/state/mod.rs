@@ -64,9 +64,14 @@ pub struct State {
     pub(crate) stale: Vec<JobId>,
     /// When each job's entries expire.
     pub(crate) expiries: BTreeSet<(Timestamp, JobId)>,
-    /// The jobs whose entries depend on the very time or on other jobs: those that are past their
-    /// walltime, or that have vacancies. They are entered anew whenever anything changes.
+    /// The jobs whose entries depend on other jobs, such as those that have vacancies. They are entered anew
+    /// whenever anything changes.
     pub(crate) always_stale: BTreeSet<JobId>,
+    /// The jobs that are past their walltime. Their entries depend on the very time, so they are entered anew
+    /// with the first change in each second.
+    pub(crate) overrunning: BTreeSet<JobId>,
+    /// When jobs were last entered.
+    pub(crate) entered_at: Timestamp,
     /// What the next cycle must do about each job before it asks any policy.
     pub(crate) orders: BTreeMap<JobId, Order>,
     /// The jobs whose last start failed.
@@ -260,6 +265,7 @@ impl State {
         entries.taken.drain(..).for_each(|taken| self.limits.give_back(taken));
         entries.meters.drain(..).for_each(|key| self.budgets.remove(key));
         self.always_stale.remove(&id);
+        self.overrunning.remove(&id);
         self.orders.remove(&id);
         self.awaiting.remove(&id);
         self.owed_room.remove(&id);
@@ -309,6 +315,7 @@ impl State {
         self.holdings.clear();
         self.expiries.clear();
         self.always_stale.clear();
+        self.overrunning.clear();
         self.orders.clear();
         let has_nodes_to_carry_over =
             !self.retrying.is_empty() || self.jobs.values().any(|known| !known.0.awaited.is_empty());

@@ -215,7 +215,11 @@ impl Pool {
             }
         } else {
             self.leaving_nodes.sort_unstable();
-            for job in running.extract_if(.., |job| self.leaving_nodes.binary_search(&key(job)).is_ok()) {
+            let [first, last] = [0, self.leaving_nodes.len() - 1].map(|nth| {
+                running.binary_search_by_key(&self.leaving_nodes[nth], key).expect("it was running")
+            });
+            let mut leaving = self.leaving_nodes.iter().peekable();
+            for job in running.extract_if(first..=last, |job| leaving.next_if_eq(&&key(job)).is_some()) {
                 change_room(&job.placements, 1);
             }
         }
