@@ -29,7 +29,7 @@ pub use waits::Wait;
 
 use self::narrowed::NarrowedShapes;
 use crate::check::{Plan, check};
-use crate::job::PoolId;
+use crate::job::{JobId, PoolId};
 use crate::registry::Scheduler;
 use crate::shares::interleave;
 use crate::state::{Freshness, State};
@@ -69,7 +69,7 @@ impl State {
             // Limits and shares hold across pools, so this one must see the starts of the last.
             self.enter_changed_jobs(now);
             if self.is_worth_deciding(pool) || self.may_preempt(pool) {
-                let plan = self.decide(pool, now, &mut actions);
+                let plan = self.take_plan(pool, now).unwrap_or_else(|| self.decide(pool, now, &mut actions));
                 // 7. Preempt: if room is booked for a job, the policy is asked again in the next cycle.
                 if self.preempt(pool, &plan, now, &mut actions) {
                     continue;
@@ -94,6 +94,12 @@ impl State {
             Scheduler::BuiltIn(..) => pool.may_start_any(),
             Scheduler::Plugin(_) => !pool.snapshot.queued_jobs.is_empty(),
         }
+    }
+
+    /// The plan that has been made in this second since the pool last changed, if one has.
+    fn take_plan(&mut self, pool: PoolId, now: Timestamp) -> Option<Plan> {
+        let pool = &mut self.pools[pool.0 as usize];
+        if pool.snapshot.clock_ts == now { pool.plan.take() } else { None }
     }
 
     fn decide(&mut self, id: PoolId, now: Timestamp, actions: &mut Vec<Action>) -> Plan {
@@ -167,5 +173,19 @@ impl State {
             }
         }
         reports
+    }
+
+    /// The jobs that the policies would start now. Nothing is booked.
+    pub(crate) fn jobs_that_would_start(&mut self, now: Timestamp, reports: &mut Vec<Action>) -> Vec<JobId> {
+        self.enter_changed_jobs(now);
+        let mut jobs = Vec::new();
+        for id in (0..self.pools.len() as u32).map(PoolId) {
+            if self.is_worth_deciding(id) {
+                let plan = self.take_plan(id, now).unwrap_or_else(|| self.decide(id, now, reports));
+                jobs.extend(plan.starts.iter().filter_map(|start| self.job_of_candidate(start.job_id)));
+                self.pools[id.0 as usize].plan = Some(plan);
+            }
+        }
+        jobs
     }
 }
