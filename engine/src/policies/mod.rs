@@ -14,6 +14,8 @@ pub use fifo::Fifo;
 pub use skeleton::Skeleton;
 use thorq_policy::{NEVER_TS, Policy, PolicyInfo, QueuedJob, StartReason, Timeline};
 
+use crate::registry::Scheduler;
+
 /// What a policy is told of each user's past. Working it out takes time, so each gets only what it
 /// reads.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,6 +45,14 @@ pub const ALL: &[(&dyn Policy, Inputs)] = &[
     (&Skeleton::Tsafrir, Inputs::LastTwoRuns),
     (&thorq_uarp::Uarp, Inputs::PredictionsIfLive),
 ];
+
+/// Whether a policy that leaves a job waiting also leaves every identical job behind it waiting, and decides about
+/// the others as if those were not there.
+pub(crate) fn tries_identical_jobs_in_order(policy: &Scheduler) -> bool {
+    let in_order: [&dyn Policy; 5] =
+        [&Easy, &Fifo, &Skeleton::InOrder, &Skeleton::ShortestFirst, &Skeleton::LongestFirst];
+    matches!(policy, Scheduler::BuiltIn(own, _) if in_order.iter().any(|each| each.info().id == own.info().id))
+}
 
 fn built_in(id: &str, description: &str) -> PolicyInfo {
     PolicyInfo::new(id, env!("CARGO_PKG_VERSION"), "thorq", description)

@@ -2,6 +2,7 @@
 
 mod backlog;
 mod hopeless;
+mod identical;
 mod metrics;
 mod runs;
 mod setup;

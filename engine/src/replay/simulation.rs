@@ -3,6 +3,7 @@
 use thorq_policy::{EstimateSource, Seconds, Timestamp};
 
 use super::backlog::Backlog;
+use super::identical::IdenticalJobs;
 use super::runs::Runs;
 use super::setup::Setup;
 use super::{Scenario, Schedule, Violation};
@@ -34,6 +35,7 @@ pub fn replay(scenario: &Scenario, policies: &[Scheduler], oracle: bool, progres
         learns: reads_the_past || scenario.preempts() || !scenario.walltimes_as_recorded,
         cluster: SimulatedCluster::new(state),
         backlog: Backlog::new(scenario),
+        identical: IdenticalJobs::of(scenario, policies),
         arrived: 0,
         last_dropped: None,
         runs: Runs::default(),
@@ -57,6 +59,7 @@ struct Simulation<'a> {
     learns: bool,
     cluster: SimulatedCluster,
     backlog: Backlog,
+    identical: Option<IdenticalJobs>,
     /// How many of the scenario's jobs have.
     arrived: usize,
     /// When and where a start was last dropped.
@@ -129,7 +132,11 @@ impl Simulation<'_> {
         {
             let id = JobId(self.arrived as u64);
             self.arrived += 1;
-            if !job.is_running && self.backlog.admits(job, id) {
+            let is_shown = self.identical.as_mut().is_none_or(|identical| identical.admits(job, id));
+            if !is_shown {
+                // The cycle runs all the same, since jobs that are past their walltime are now expected to end later.
+                self.cluster.state.apply(Event::Reconsider, now);
+            } else if !job.is_running && self.backlog.admits(job, id) {
                 self.submit(id, now);
             }
         }
@@ -139,10 +146,23 @@ impl Simulation<'_> {
         self.cluster.state.apply(Event::Observed(id, self.setup.observation(id)), now);
     }
 
+    /// Shows the policies more identical jobs, until they would leave one of each row waiting.
+    fn show_enough_identical_jobs(&mut self, now: Timestamp, reports: &mut Vec<Action>) {
+        while let Some(identical) = self.identical.as_mut().filter(|identical| identical.hides_any()) {
+            let starting = self.cluster.state.jobs_that_would_start(now, reports);
+            let more = identical.more_to_show(starting.iter().map(|id| &self.scenario.jobs[id.0 as usize]));
+            if more.is_empty() {
+                return;
+            }
+            more.into_iter().for_each(|id| self.submit(id, now));
+        }
+    }
+
     /// Runs one cycle and carries out its actions. Says when the next is due.
     fn cycle(&mut self, now: Timestamp) -> Result<Option<Timestamp>, (Timestamp, PluginError)> {
-        let mut is_cut_short = false;
-        for action in self.cluster.state.cycle(now) {
+        let (mut is_cut_short, mut reports) = (false, Vec::new());
+        self.show_enough_identical_jobs(now, &mut reports);
+        for action in reports.into_iter().chain(self.cluster.state.cycle(now)) {
             match action {
                 Action::Start(start) => {
                     is_cut_short |= start.is_cut_short;
@@ -183,10 +203,12 @@ impl Simulation<'_> {
         let timing = if self.oracle { Timing::new(now, true_length) } else { start.timing };
         self.cluster.bind(start.job, self.oracle.then_some(timing), now);
         self.cluster.will_end(start.job, timing, end);
-        if start.role == Role::Gang
-            && let Some(successor) = self.backlog.successor(job)
-        {
-            self.submit(successor, now);
+        if start.role == Role::Gang {
+            let identical = self.identical.as_mut().and_then(|identical| identical.successor(job));
+            identical
+                .or(self.backlog.successor(job))
+                .into_iter()
+                .for_each(|successor| self.submit(successor, now));
         }
     }
 
