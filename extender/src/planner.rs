@@ -317,7 +317,7 @@ impl Planner {
         if is_cycle_due || self.index.ledgers.next_due().is_some_and(|due| due <= now) {
             self.update_ledgers(now);
         }
-        if self.reporter.wants_to_look(now) {
+        if std::mem::take(&mut self.index.arrivals.has_news) || self.reporter.wants_to_look(now) {
             self.update_plans(now);
             self.reporter.look(&self.index, &self.state, now);
         }

@@ -10,12 +10,17 @@ use crate::records::PodRecord;
 
 /// A pod counts for so long.
 const RECENT: SignedDuration = SignedDuration::from_secs(2);
+/// So many pods in half a second show the pace of a burst that has just begun. With its default rate limit, the Job
+/// controller makes no more than 40 in that time.
+const SUDDEN: usize = 48;
 
 /// By their [kind](waiver::kind_of), the pods that a waiver could cover.
 #[derive(Default)]
 pub struct Arrivals {
     kinds: BTreeMap<String, Stream>,
     swept: Timestamp,
+    /// A burst may just have begun.
+    pub has_news: bool,
 }
 
 struct Stream {
@@ -42,12 +47,21 @@ impl Arrivals {
         let stream = self.kinds.entry(kind).or_insert_with(new);
         stream.times.push_back(now);
         stream.latest = pod.target.clone();
+        self.has_news |= stream.times.len() == SUDDEN;
     }
 
-    /// Each kind, with how many pods of it have come in the last two seconds, and the latest of those.
-    pub fn recent(&self, now: Timestamp) -> impl Iterator<Item = (&str, usize, &Target)> {
-        self.kinds.iter().map(move |(kind, stream)| {
-            (kind.as_str(), stream.times.iter().filter(|&&at| now < at + RECENT).count(), &stream.latest)
-        })
+    /// Each kind, with how many pods of it come in a second, and the latest of those.
+    pub fn paces(&self, now: Timestamp) -> impl Iterator<Item = (&str, usize, &Target)> {
+        self.kinds.iter().map(move |(kind, stream)| (kind.as_str(), stream.pace(now), &stream.latest))
+    }
+}
+
+impl Stream {
+    fn pace(&self, now: Timestamp) -> usize {
+        let within = |time: SignedDuration| self.times.iter().filter(|&&at| now < at + time).count();
+        match within(SignedDuration::from_millis(500)) {
+            sudden @ SUDDEN.. => 2 * sudden,
+            _ => within(RECENT) / RECENT.as_secs() as usize,
+        }
     }
 }

@@ -10,11 +10,11 @@ use thorq_runtime::write::Target;
 
 use crate::index::Index;
 
-/// So many recent pods of one kind are a burst.
-const BURST: usize = 32;
+/// So many pods of one kind in a second are a burst.
+const LEAST_PACE: usize = 16;
 /// The Job controller makes several gangs at a time, and kube-scheduler stands still until the first is whole. So a
-/// burst must be fast enough to bring this many gangs.
-const GANGS_IN_A_BURST: usize = 4;
+/// burst must bring this many gangs in a second.
+const LEAST_GANGS: usize = 2;
 /// A pool's waivers together cover one part in so many of its spare room, since each replica of the webhook
 /// uses them in full, and hears of a change late.
 const PARTS_OF_THE_ROOM: u32 = 4;
@@ -46,8 +46,8 @@ impl Waivers {
         if now < self.paused_until {
             return;
         }
-        let bursts = index.arrivals.recent(now).filter_map(|(kind, recent, latest)| {
-            Some((kind, spare_room_for_burst(pool, recent, latest, waits, index, state)?))
+        let bursts = index.arrivals.paces(now).filter_map(|(kind, pace, latest)| {
+            Some((kind, spare_room_for_burst(pool, pace, latest, waits, index, state)?))
         });
         let bursts: Vec<_> = bursts.take(MOST_KINDS).collect();
         for &(kind, (room, gang_size)) in &bursts {
@@ -83,7 +83,7 @@ impl Waivers {
 /// If `latest` is of a burst in `pool`: the room for more pods like it, and the size of its gang.
 fn spare_room_for_burst(
     pool: &str,
-    recent: usize,
+    pace: usize,
     latest: &Target,
     waits: &[Wait],
     index: &Index,
@@ -92,7 +92,7 @@ fn spare_room_for_burst(
     let pod = index.pod(latest)?;
     let admitted = pod.admitted.as_ref()?;
     let gang_size = admitted.admission.gang_size;
-    if admitted.admission.pool != pool || recent < BURST.max(GANGS_IN_A_BURST * gang_size as usize) {
+    if admitted.admission.pool != pool || pace < LEAST_PACE.max(LEAST_GANGS * gang_size as usize) {
         return None;
     }
     Some((state.spare_room(index.job_id(&admitted.job)?, index.ids.known_shape(pod)?, waits), gang_size))

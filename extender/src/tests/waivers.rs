@@ -56,6 +56,16 @@ fn a_burst_gets_a_waiver_for_a_quarter_of_the_spare_room_until_it_is_over() {
 }
 
 #[test]
+fn a_gang_gets_a_waiver_at_once_if_its_pods_come_faster_than_the_default_rate_limit_allows() {
+    for (size, gets_one) in [(40, false), (50, true)] {
+        let mut world = roomy_pool("");
+        world.submit(Wish::job("gang", size, 1, 600));
+        world.settle();
+        assert_eq!(waivers(&world).is_array(), gets_one, "{size}");
+    }
+}
+
+#[test]
 fn there_is_no_waiver_where_anything_but_room_could_make_a_pod_wait() {
     for limit in [
         resource(
