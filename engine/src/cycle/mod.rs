@@ -96,10 +96,10 @@ impl State {
         }
     }
 
-    /// The plan that has been made in this second since the pool last changed, if one has.
+    /// The plan that was made in this second and not booked, unless the pool has changed since.
     fn take_plan(&mut self, pool: PoolId, now: Timestamp) -> Option<Plan> {
         let pool = &mut self.pools[pool.0 as usize];
-        if pool.snapshot.clock_ts == now { pool.plan.take() } else { None }
+        if pool.unbooked_plan_at.take() == Some(now) { pool.plan.take() } else { None }
     }
 
     fn decide(&mut self, id: PoolId, now: Timestamp, actions: &mut Vec<Action>) -> Plan {
@@ -169,7 +169,7 @@ impl State {
             let pool = &self.pools[id.0 as usize];
             if pool.plan.is_none() && !pool.snapshot.queued_jobs.is_empty() {
                 let plan = self.decide(id, now, &mut reports);
-                self.pools[id.0 as usize].plan = Some(plan);
+                self.pools[id.0 as usize].keep_unbooked(plan, now);
             }
         }
         reports
@@ -183,7 +183,7 @@ impl State {
             if self.is_worth_deciding(id) {
                 let plan = self.take_plan(id, now).unwrap_or_else(|| self.decide(id, now, reports));
                 jobs.extend(plan.starts.iter().filter_map(|start| self.job_of_candidate(start.job_id)));
-                self.pools[id.0 as usize].plan = Some(plan);
+                self.pools[id.0 as usize].keep_unbooked(plan, now);
             }
         }
         jobs

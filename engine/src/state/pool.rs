@@ -46,6 +46,8 @@ pub struct Pool {
     pub(crate) inputs: Inputs,
     /// What the policy made of the snapshot, unless that has changed since.
     pub(crate) plan: Option<Plan>,
+    /// When that was, if none of it has been booked.
+    pub(crate) unbooked_plan_at: Option<Timestamp>,
     /// How many candidates there are of each size.
     sizes: BTreeMap<MilliCpus, u32>,
     /// What the pods that are not thorq's ask of each node.
@@ -73,6 +75,7 @@ impl Pool {
             terms: layout.terms,
             inputs,
             plan: None,
+            unbooked_plan_at: None,
             sizes: BTreeMap::new(),
             foreign: vec![Vec::new(); snapshot.nodes.len()],
             leaving_queue: Vec::new(),
@@ -81,6 +84,10 @@ impl Pool {
             joining_nodes: Vec::new(),
             snapshot,
         }
+    }
+
+    pub(crate) fn keep_unbooked(&mut self, plan: Plan, now: Timestamp) {
+        (self.plan, self.unbooked_plan_at) = (Some(plan), Some(now));
     }
 
     /// The job that the current plan reserves for before any other.
