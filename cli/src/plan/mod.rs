@@ -3,7 +3,7 @@
 mod names;
 
 use std::iter::{repeat, repeat_n};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow, bail};
 use backon::Retryable;
@@ -56,14 +56,17 @@ impl Planner {
     }
 
     pub async fn plan_with_names(&self, cluster: &Cluster, scope: &Scope) -> Result<(Plan, Names)> {
+        let Scope::All = scope else {
+            let plan = self.plan().await?;
+            return Names::of(cluster, scope, plan.jobs.iter()).await.map(|names| (plan, names));
+        };
+        let began = Instant::now();
         let (plan, names) = tokio::join!(self.plan(), Names::of_jobs(cluster, scope));
         let (mut plan, mut names) = (plan?, names?);
         names.add_other_kinds(cluster, scope, plan.jobs.iter()).await?;
-        if let Scope::All = scope {
-            // One that came while the Jobs were being listed would look like one that the user may not see.
-            let is_too_new = |job: &api::Job| job.submitted + Duration::from_secs(1) > plan.now;
-            plan.jobs.retain(|job| !is_too_new(job) || names.tasks(job).next().is_some());
-        }
+        // A Job that came after the list was begun would look like one that the user may not see.
+        let listed_by = plan.now - began.elapsed() - Duration::from_secs(1);
+        plan.jobs.retain(|job| job.submitted < listed_by || names.tasks(job).next().is_some());
         Ok((plan, names))
     }
 
