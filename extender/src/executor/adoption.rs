@@ -9,8 +9,8 @@ use thorq_runtime::write::Target;
 use crate::index::Index;
 use crate::records::{Admitted, Booking, JobKey, PodRecord};
 
-/// Pods that wait longer than this after their gang was planned are replacements, and go by the rules for those.
-const GANG_IS_BOUND_WITHIN: SignedDuration = SignedDuration::from_mins(2);
+/// Longer than the barrier holds a gang. Pods that still wait after that are started as repairs.
+const GANG_IS_BOUND_WITHIN: SignedDuration = SignedDuration::from_mins(5);
 
 /// An attempt with pods that are still to be bound.
 pub struct Unfinished {
@@ -59,14 +59,17 @@ pub fn unfinished_attempts(index: &Index, now: Timestamp) -> Vec<Unfinished> {
     attempts.into_values().map(|(attempt, _)| attempt).filter(|attempt| !attempt.pods.is_empty()).collect()
 }
 
-/// The pods of a gang that had no gate, and so no plan on them. They get those of the nodes that the stamp
-/// lists which its `stamped` pods have not.
+/// Gives a gang's pods that had no gate, and so have no plan on them, the listed nodes that its `stamped` pods
+/// do not use.
 fn unstamped_members(
     job: &JobKey,
     stamped: &[(&PodRecord, &Booking)],
     index: &Index,
 ) -> Vec<(Target, Booking)> {
-    let (example, Booking { attempt, .. }) = stamped[0];
+    // Only a Binding has the list as it was when the barrier opened.
+    let Some(&(example, Booking { attempt, .. })) = stamped.iter().find(|(pod, _)| pod.node.is_some()) else {
+        return Vec::new();
+    };
     let left_on = |(node, count): &(Arc<str>, u32)| {
         let taken = stamped.iter().filter(|(_, booking)| booking.node == *node).count();
         std::iter::repeat_n(node.clone(), (*count as usize).saturating_sub(taken))

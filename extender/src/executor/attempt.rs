@@ -10,6 +10,7 @@ use thorq_runtime::event::Notice;
 use thorq_runtime::write::Target;
 use tokio::sync::oneshot;
 
+use super::stamping::counted;
 use crate::index::{Answer, Index};
 use crate::records::{Booking, JobKey, PodRecord};
 use crate::writes::{PodWrite, Step, Write};
@@ -156,6 +157,23 @@ impl Attempt {
         let bookings: Vec<_> =
             put_aside.filter_map(|pod| Some((&pod.target, pod.booking.clone()?))).collect();
         bookings.into_iter().map(|(pod, booking)| self.write_plan(pod, booking)).collect()
+    }
+
+    /// Brings the nodes that its stamp lists up to date, since `filter` may have moved a pod. No pod is bound yet.
+    pub fn list_present_nodes(&mut self, index: &mut Index) {
+        if self.stamp.nodes.is_empty() {
+            return;
+        }
+        let booked = |pod: &Target| Some((pod.clone(), index.pod(pod)?.booking.as_ref()?.node.clone()));
+        let booked: Vec<_> = self.pods.keys().filter_map(booked).collect();
+        let nodes = counted(booked.iter().map(|(_, node)| node));
+        if nodes.iter().all(|pods| self.stamp.nodes.contains(pods)) {
+            return;
+        }
+        self.stamp = Arc::new(AttemptStamp { nodes, ..AttemptStamp::clone(&self.stamp) });
+        for (pod, node) in booked {
+            index.book(&pod, Some(Booking { node, attempt: self.stamp.clone() }));
+        }
     }
 
     /// Whether its pods are a run's gang, and not pods that join a run.

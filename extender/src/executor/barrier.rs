@@ -126,6 +126,7 @@ impl Executor {
                 return self.give_up(index, id, None, now);
             }
             attempt.stage = Stage::Opening;
+            attempt.list_present_nodes(index);
         } else if !attempt.is_part_bound() {
             return;
         }

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use foldhash::HashMap;
+use indexmap::IndexMap;
 use jiff::Timestamp;
 use thorq_crds::plan::{AttemptStamp, Joining, RunStamp};
 use thorq_crds::requests::Amounts;
@@ -85,11 +86,15 @@ pub fn nodes_to_list(
     if !is_gang_of_identical_pods || !pods.iter().any(|(pod, _)| pod.comes_by_itself()) {
         return Vec::new();
     }
-    let on_nodes: Vec<_> = pods.chunk_by(|one, other| one.1 == other.1).collect();
-    if on_nodes.len() > MOST_LISTED_NODES {
-        return Vec::new();
-    }
-    on_nodes.into_iter().map(|pods| (index.ids.node_name(pods[0].1).clone(), pods.len() as u32)).collect()
+    let nodes = counted(pods.iter().map(|&(_, node)| index.ids.node_name(node)));
+    if nodes.len() > MOST_LISTED_NODES { Vec::new() } else { nodes }
+}
+
+/// Each of `nodes` once, with how often it comes.
+pub fn counted<'n>(nodes: impl Iterator<Item = &'n Arc<str>>) -> Vec<(Arc<str>, u32)> {
+    let mut counts = IndexMap::<_, u32>::new();
+    nodes.for_each(|node| *counts.entry(node.clone()).or_default() += 1);
+    counts.into_iter().collect()
 }
 
 /// That of the run which `start` begins.

@@ -118,6 +118,21 @@ fn a_new_planner_finishes_a_gang_of_which_only_the_bound_pods_have_the_plan() {
 }
 
 #[test]
+fn a_new_planner_knows_the_nodes_of_a_gang_that_was_moved() {
+    let mut world = roomy_pool("");
+    world.offers = Box::new(|_, node, _| node != "n1");
+    world.submit(Wish::job("gang", 3, 100, 600).waived());
+    while world.api.bindings.is_empty() {
+        world.turn(1);
+    }
+    let stamp: AttemptStamp = world.api.bindings[0].1.metadata.stamp(annotation::ATTEMPT).unwrap();
+    assert!(stamp.nodes.iter().all(|(node, _)| &**node != "n1"), "{stamp:?}");
+    world.restart_planner();
+    pass_a_second(&mut world);
+    assert_eq!(world.nodes_of("gang"), ["n2", "n3", "n4"]);
+}
+
+#[test]
 fn the_call_for_a_pod_that_the_watch_has_yet_to_show_is_held_until_it_has_a_plan() {
     let mut world = roomy_pool("");
     burst(&mut world);
