@@ -10,8 +10,9 @@ use tokio::sync::oneshot;
 
 use crate::messages::Verdict;
 
-/// kube-scheduler looks at no other pod meanwhile.
-const LONGEST_HOLD: SignedDuration = SignedDuration::from_secs(2);
+/// A call is held until its pod is this old. kube-scheduler looks at no other pod meanwhile, but it takes pods in the
+/// order in which they came. So all holds together delay no pod by more than this.
+const LONGEST_HOLD: SignedDuration = SignedDuration::from_secs(3);
 
 pub struct FilterCall {
     pub pod: Target,
@@ -24,8 +25,8 @@ pub struct FilterCall {
 pub struct EarlyCalls(Vec<(FilterCall, Timestamp)>);
 
 impl EarlyCalls {
-    pub fn hold(&mut self, call: FilterCall, now: Timestamp) {
-        self.0.push((call, now + LONGEST_HOLD));
+    pub fn hold(&mut self, call: FilterCall, pod_came: Timestamp) {
+        self.0.push((call, pod_came + LONGEST_HOLD));
     }
 
     pub fn next_due(&self) -> Option<Timestamp> {

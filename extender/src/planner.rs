@@ -154,7 +154,8 @@ impl Planner {
                 .index
                 .pod(&call.pod)
                 .is_none_or(|pod| pod.comes_by_itself() && pod.given_node().is_none());
-        if is_early { self.early_calls.hold(call, now) } else { self.answer(call, now) }
+        let came = self.index.arrivals.of_waived(&call.pod.key).unwrap_or(now);
+        if is_early { self.early_calls.hold(call, came) } else { self.answer(call, now) }
     }
 
     fn answer_early_calls(&mut self, now: Timestamp) {

@@ -1,11 +1,14 @@
-//! How fast new pods of each kind are coming.
+//! How fast similar pods are coming, and which have come with no gate.
 
 use std::collections::{BTreeMap, VecDeque};
 
+use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use thorq_crds::waiver;
+use thorq_runtime::watch::Key;
 use thorq_runtime::write::Target;
 
+use super::Index;
 use crate::records::PodRecord;
 
 /// A pod counts for so long.
@@ -19,6 +22,8 @@ const SUDDEN: usize = 48;
 pub struct Arrivals {
     kinds: BTreeMap<String, Stream>,
     swept: Timestamp,
+    /// When each pod came that was created with no gate, until it is bound or gone.
+    waived: HashMap<Key, Timestamp>,
     /// A burst may just have begun.
     pub has_news: bool,
 }
@@ -29,6 +34,21 @@ struct Stream {
 }
 
 impl Arrivals {
+    /// Takes in what a pod has become.
+    pub fn follow_waived(&mut self, key: &Key, pod: Option<&PodRecord>, now: Timestamp) {
+        let is_waived = |pod: &PodRecord| pod.admitted.as_ref().is_some_and(|own| own.admission.gate_waived);
+        if pod.is_some_and(|pod| is_waived(pod) && pod.node.is_none() && pod.is_live()) {
+            self.waived.entry(key.clone()).or_insert(now);
+        } else {
+            self.waived.remove(key);
+        }
+    }
+
+    /// When a pod came, if it had no gate and is not bound.
+    pub fn of_waived(&self, pod: &Key) -> Option<Timestamp> {
+        self.waived.get(pod).copied()
+    }
+
     pub fn note(&mut self, pod: &PodRecord, now: Timestamp) {
         let Some(admitted) = pod.admitted.as_ref().filter(|admitted| waiver::is_plain(&admitted.admission))
         else {
@@ -53,6 +73,14 @@ impl Arrivals {
     /// Each kind, with how many pods of it come in a second, and the latest of those.
     pub fn paces(&self, now: Timestamp) -> impl Iterator<Item = (&str, usize, &Target)> {
         self.kinds.iter().map(move |(kind, stream)| (kind.as_str(), stream.pace(now), &stream.latest))
+    }
+}
+
+impl Index {
+    /// How many pods that were created with no gate have no node, not even a booked one.
+    pub fn waived_pods_that_wait(&self) -> usize {
+        let pods = self.arrivals.waived.keys().filter_map(|key| self.pods.get(key));
+        pods.filter(|pod| pod.given_node().is_none()).count()
     }
 }
 

@@ -221,6 +221,7 @@ impl Index {
             return;
         }
         self.take_pod(key);
+        self.arrivals.follow_waived(key, pod.as_ref(), now);
         let dependent = Dependent::Pod(key.clone());
         self.dependents.remove(&dependent, old.as_deref());
         self.dependents.add(&dependent, &pod);

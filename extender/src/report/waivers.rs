@@ -18,7 +18,7 @@ const LEAST_GANGS: usize = 2;
 /// A pool's waivers together cover one part in so many of its spare room, since each replica of the webhook
 /// uses them in full, and hears of a change late.
 const PARTS_OF_THE_ROOM: u32 = 4;
-/// Should the room go to others after all, about so many pods wait with no gate.
+/// The most pods that a waiver covers, less those that have come with no gate and still wait.
 const MOST_PODS: u32 = 500;
 const MOST_KINDS: usize = 8;
 const VALID_FOR: SignedDuration = SignedDuration::from_secs(4);
@@ -51,7 +51,9 @@ impl Waivers {
         });
         let bursts: Vec<_> = bursts.take(MOST_KINDS).collect();
         for &(kind, (room, gang_size)) in &bursts {
-            let pods = MOST_PODS.min(room / PARTS_OF_THE_ROOM) / bursts.len() as u32;
+            let pods =
+                MOST_PODS.saturating_sub(index.waived_pods_that_wait() as u32).min(room / PARTS_OF_THE_ROOM)
+                    / bursts.len() as u32;
             if pods < gang_size {
                 continue;
             }

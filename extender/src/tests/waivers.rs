@@ -151,13 +151,38 @@ fn a_pod_with_no_gate_that_must_wait_is_not_bound_and_ends_the_waivers() {
     assert_ne!(*waivers(&world), Value::Null);
     world.submit(Wish::job("large", 4, 100, 60).waived());
     world.submit(Wish::job("urgent", 1, 1, 60).at("highest"));
-    world.run_for(3);
+    world.run_for(4);
     assert_eq!((world.nodes_of("large").len(), world.nodes_of("urgent").len()), (0, 1));
 
     world.api.remove_job("large");
     (40..80).for_each(|nth| world.submit(Wish::job(&format!("burst{nth}"), 1, 1, 600)));
     pass_a_second(&mut world);
     assert_eq!((world.api.bindings.len(), waivers(&world)), (81, &Value::Null));
+}
+
+#[test]
+fn pods_that_go_just_before_their_hold_would_end_do_not_add_to_anothers_wait() {
+    let mut world = roomy_pool("");
+    burst(&mut world);
+    (0..4).for_each(|nth| world.submit(Wish::job(&format!("a{nth}"), 1, 200, 60).waived()));
+    world.submit(Wish::job("other", 1, 1, 60));
+    let submitted = world.now;
+    for nth in 0..4 {
+        world.run_for(2);
+        world.api.evict_pod(&format!("a{nth}-000"), 0, world.now);
+        world.api.remove_job(&format!("a{nth}"));
+    }
+    world.settle();
+    assert_eq!(world.api.bindings[40].0.duration_since(submitted).as_secs(), 3);
+}
+
+#[test]
+fn pods_that_wait_with_no_gate_are_taken_off_the_next_waiver() {
+    let mut world = roomy_pool("");
+    world.submit(Wish { completions: 500, ..Wish::job("unfit", 450, 200, 60).waived() });
+    world.run_for(70);
+    burst(&mut world);
+    assert_eq!(waivers(&world)[0]["pods"], 500 - 450);
 }
 
 #[test]
