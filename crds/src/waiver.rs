@@ -13,20 +13,20 @@ use crate::admission::Admission;
 use crate::placement::NodeRules;
 use crate::requests::Amounts;
 
-/// Pods of one kind come in a burst, and there is room to start them all at once.
+/// Similar pods come in a burst, and there is room to start them all at once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(default)]
+#[serde(default, rename_all = "camelCase")]
 pub struct GateWaiver {
     /// A digest of their namespace, user, queue, gang size and needs.
-    pub kind: String,
+    pub pod_digest: String,
     /// How many of them each replica of the webhook may create with no gate.
     pub pods: u32,
     /// When the waiver lapses.
     pub until: Timestamp,
 }
 
-/// The [kind](GateWaiver::kind) of a pod. Another release of thorq may give another, and the pod then gets its gate.
-pub fn kind_of(namespace: &str, admission: &Admission, requests: &Amounts, rules: &NodeRules) -> String {
+/// The [digest](GateWaiver::pod_digest) of a pod. Another release of thorq may give another, and the pod then gets its gate.
+pub fn digest_of(namespace: &str, admission: &Admission, requests: &Amounts, rules: &NodeRules) -> String {
     let mut digest = DefaultHasher::new();
     (namespace, admission.user(), &admission.queue.name, admission.gang_size, requests, rules)
         .hash(&mut digest);
@@ -34,7 +34,7 @@ pub fn kind_of(namespace: &str, admission: &Admission, requests: &Amounts, rules
 }
 
 /// Whether a pod's job is one that starts as soon as there is room for its own pods, wherever that is.
-pub fn is_plain(admission: &Admission) -> bool {
+pub fn may_be_waived(admission: &Admission) -> bool {
     admission.job_uid.is_some()
         && admission.part.is_none()
         && admission.gang.is_none()

@@ -57,56 +57,61 @@ fn submit(site: &Site, jobs: &[Value], pods: usize, wanted: Config) -> Duration 
 
 /// How a burst's Jobs are scheduled.
 #[derive(Clone, Copy, PartialEq)]
-enum Way {
+enum Mode {
     DefaultScheduler,
     WaitingAsPods,
     WaitingSuspended,
 }
 
-/// What the API server has done so far, and the CPU-milliseconds of it and of thorq's servers.
-fn work_so_far(site: &Site) -> [f64; 6] {
+/// Amounts of work, each with its name.
+type Work = [(&'static str, f64); 7];
+
+/// What the API server and thorq's servers have done so far.
+fn work_so_far(site: &Site) -> Work {
     let metrics = site.kubectl("get --raw /metrics").unwrap();
-    let total = |name: &str, is_counted: &dyn Fn(&str) -> bool| {
-        let samples = metrics.lines().filter(|line| line.starts_with(name) && is_counted(line));
-        samples.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+    let total = |name: &str, labels: &[&str]| -> f64 {
+        let is_counted =
+            |line: &&str| line.starts_with(name) && labels.iter().all(|label| line.contains(label));
+        metrics
+            .lines()
+            .filter(is_counted)
+            .map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap())
+            .sum()
     };
-    let is_write = |line: &str| {
-        ["POST", "PUT", "PATCH", "DELETE"].iter().any(|verb| line.contains(&format!("verb=\"{verb}\"")))
-    };
+    let requests = |verb, labels| total("apiserver_request_total{", &[&format!("verb=\"{verb}\""), labels]);
     [
-        total("apiserver_request_total{", &is_write),
-        total("apiserver_request_total{", &|line| {
-            line.contains("resource=\"pods\"") && line.contains("PATCH")
-        }),
-        total("apiserver_admission_webhook_request_total{", &|_| true),
-        total("apiserver_admission_match_condition_evaluation_seconds_count{", &|_| true),
-        1000.0 * usage_of(site, "apiserver").1,
-        1000.0 * usage(site).1,
+        ("writes", ["POST", "PUT", "PATCH", "DELETE"].map(|verb| requests(verb, "")).iter().sum()),
+        ("of them patches of pods", requests("PATCH", "resource=\"pods\"")),
+        ("webhook calls", total("apiserver_admission_webhook_request_total{", &[])),
+        ("match conditions", total("apiserver_admission_match_condition_evaluation_seconds_count{", &[])),
+        ("policy checks", total("apiserver_validating_admission_policy_check_total{", &[])),
+        ("ms of the API server's CPU", 1000.0 * usage_of(site, "apiserver").1),
+        ("ms of thorq's", 1000.0 * usage(site).1),
     ]
 }
 
 /// Its time, and its [work](work_so_far) for each pod.
-fn burst(jobs: usize, pods: u32, way: Way) -> (Duration, [f64; 6]) {
+fn burst(jobs: usize, pods: u32, mode: Mode) -> (Duration, Work) {
     let site = site(200);
-    if way == Way::WaitingSuspended {
+    if mode == Mode::WaitingSuspended {
         site.edit("thorqueues", "waitAs: Suspended");
     }
-    let labels = if way == Way::DefaultScheduler { "labels: null" } else { "" };
+    let labels = if mode == Mode::DefaultScheduler { "labels: null" } else { "" };
     let job = |nth| site.job(&format!("job-{nth}"), pods, 1).metadata(labels).manifest().clone();
     let (manifests, all_pods): (Vec<_>, _) = ((0..jobs).map(job).collect(), jobs * pods as usize);
     let before = work_so_far(&site);
     let time = submit(&site, &manifests, all_pods, Config::default().fields("spec.nodeName!="));
     let after = work_so_far(&site);
-    (time, std::array::from_fn(|nth| (after[nth] - before[nth]) / all_pods as f64))
+    (time, std::array::from_fn(|nth| (after[nth].0, (after[nth].1 - before[nth].1) / all_pods as f64)))
 }
 
-/// One round of runs is too noisy to judge by, so for each of `ways` it reports the middle one of three.
-fn compare_bursts(jobs: usize, pods: u32, ways: &[(&str, Way, f64)]) {
+/// One round of runs is too noisy to judge by, so for each of `modes` it reports the middle one of three.
+fn compare_bursts(jobs: usize, pods: u32, modes: &[(&str, Mode, f64)]) {
     let rounds = [(); 3].map(|()| {
-        let baseline = burst(jobs, pods, Way::DefaultScheduler);
-        (baseline, ways.iter().map(|&(_, way, _)| burst(jobs, pods, way)).collect::<Vec<_>>())
+        let baseline = burst(jobs, pods, Mode::DefaultScheduler);
+        (baseline, modes.iter().map(|&(_, mode, _)| burst(jobs, pods, mode)).collect::<Vec<_>>())
     });
-    for (nth, (name, _, target)) in ways.iter().enumerate() {
+    for (nth, (name, _, target)) in modes.iter().enumerate() {
         let mut pairs = rounds
             .each_ref()
             .map(|(baseline, ours)| (ours[nth].0.div_duration_f64(baseline.0), ours[nth], *baseline));
@@ -117,19 +122,10 @@ fn compare_bursts(jobs: usize, pods: u32, ways: &[(&str, Way, f64)]) {
              target {target}: {}). Baseline: the default kube-scheduler takes {alone:.1?}",
             verdict(middle <= *target)
         );
-        let what = [
-            "writes",
-            "of them patches of pods",
-            "webhook calls",
-            "match conditions",
-            "ms of the API server's CPU",
-            "ms of thorq's",
-        ];
-        let figures = what
+        let figures = work
             .iter()
-            .zip(work)
             .zip(work_alone)
-            .map(|((what, ours), alone)| format!("{ours:.2} {what} ({alone:.2})"));
+            .map(|((what, ours), (_, alone))| format!("{ours:.2} {what} ({alone:.2})"));
         println!("  for each pod: {}", figures.collect::<Vec<_>>().join(", "));
     }
 }
@@ -306,11 +302,11 @@ fn main() {
     let chosen = std::env::args().skip(1).find(|argument| !argument.starts_with('-'));
     let is_chosen = |part| chosen.as_deref().is_none_or(|chosen| chosen == part);
     if is_chosen("bursts") {
-        compare_bursts(1000, 1, &[("as pods", Way::WaitingAsPods, 1.3)]);
+        compare_bursts(1000, 1, &[("as pods", Mode::WaitingAsPods, 1.3)]);
         compare_bursts(
             50,
             40,
-            &[("as pods", Way::WaitingAsPods, 1.6), ("suspended", Way::WaitingSuspended, 1.2)],
+            &[("as pods", Mode::WaitingAsPods, 1.6), ("suspended", Mode::WaitingSuspended, 1.2)],
         );
     }
     if is_chosen("pods") {

@@ -153,7 +153,7 @@ impl Planner {
             && self
                 .index
                 .pod(&call.pod)
-                .is_none_or(|pod| pod.comes_by_itself() && pod.given_node().is_none());
+                .is_none_or(|pod| pod.reaches_filter_unpatched() && pod.given_node().is_none());
         let came = self.index.arrivals.of_waived(&call.pod.key).unwrap_or(now);
         if is_early { self.early_calls.hold(call, came) } else { self.answer(call, now) }
     }

@@ -38,7 +38,7 @@ pub struct Writer {
     /// Patches that can wait, and are tried until they succeed: of a status, or of a pod.
     patient: UnboundedSender<(Target, PatientWrite)>,
     /// The same for pools' statuses. They do not give way to starts, since a gate waiver must come and go quickly.
-    of_pools: UnboundedSender<(Target, PatientWrite)>,
+    pool_statuses: UnboundedSender<(Target, PatientWrite)>,
 }
 
 /// A write that a start or a stop waits for.
@@ -53,7 +53,7 @@ impl Writer {
         let due = Arc::new(AtomicUsize::new(0));
         let (events, event_backlog) = mpsc::channel(EVENT_BACKLOG);
         let (patient, patient_backlog) = mpsc::unbounded_channel();
-        let (of_pools, pool_backlog) = mpsc::unbounded_channel();
+        let (pool_statuses, pool_backlog) = mpsc::unbounded_channel();
         let mut work = vec![
             write_patiently(client.clone(), pool_backlog, Arc::default()).boxed(),
             write_events(client.clone(), event_backlog, due.clone()).boxed(),
@@ -66,7 +66,7 @@ impl Writer {
         };
         let lanes = (0..LANES).map(lane).collect();
         let writer =
-            Self { lanes, hasher: RandomState::new(), pod_writes_due: due, events, patient, of_pools };
+            Self { lanes, hasher: RandomState::new(), pod_writes_due: due, events, patient, pool_statuses };
         (writer, futures::future::join_all(work).map(drop))
     }
 
@@ -77,7 +77,7 @@ impl Writer {
             Write::Job(write) => self.send_urgently(&write.target.uid.clone(), UrgentWrite::Job(write), term),
             Write::Event(notice) => drop(self.events.try_send((notice, term))),
             Write::Status(target, status) => {
-                let line = if target.kind == Kind::WorkerPool { &self.of_pools } else { &self.patient };
+                let line = if target.kind == Kind::WorkerPool { &self.pool_statuses } else { &self.patient };
                 drop(line.send((target, PatientWrite::new(json!({"status": status}), term))))
             }
             Write::Ungate(pod) => {

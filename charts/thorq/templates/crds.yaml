@@ -648,11 +648,11 @@ spec:
                   type: object
                 type: array
               gateWaivers:
-                description: "During a burst: the kinds of pod that are created with no gate, since they can start at once."
+                description: "During a burst: the pods that are created with no gate, since they can start at once."
                 items:
-                  description: Pods of one kind come in a burst, and there is room to start them all at once.
+                  description: Similar pods come in a burst, and there is room to start them all at once.
                   properties:
-                    kind:
+                    podDigest:
                       default: ""
                       description: A digest of their namespace, user, queue, gang size and needs.
                       type: string

@@ -100,7 +100,7 @@ pub struct WorkerPoolStatus {
     pub allocatable: Vec<Allocatable>,
     /// Ready is False if the pool is malformed, its policy is unknown, or it loses nodes to another.
     pub conditions: Vec<Condition>,
-    /// During a burst: the kinds of pod that are created with no gate, since they can start at once.
+    /// During a burst: the pods that are created with no gate, since they can start at once.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gate_waivers: Vec<GateWaiver>,
 }

@@ -29,7 +29,7 @@ impl Amounts {
     }
 
     /// Whether the pods can be counted onto the nodes that they may use.
-    pub fn hold(&self, snapshot: &Snapshot, set: PodSet) -> bool {
+    pub fn have_room_for(&self, snapshot: &Snapshot, set: PodSet) -> bool {
         let (shape, mut left) = (snapshot.shape(set.shape), set.count);
         shape.eligible.iter().any(|node| {
             left -= shape.pods_in(self.on(node), left);

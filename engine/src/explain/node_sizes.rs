@@ -38,7 +38,7 @@ impl NodesOfSize<'_> {
         self.split(column, amount).0.iter().map(|&(_, node)| node)
     }
 
-    /// Those that have enough for one pod of `shape` of the resource that fewest have enough of.
+    /// The nodes that have enough of the scarcest requested resource for one pod of `shape`.
     pub fn may_hold(&self, shape: &Shape) -> impl Iterator<Item = NodeId> {
         let asked = shape.requests.iter().enumerate().filter(|&(_, &request)| request > 0);
         let fewest =

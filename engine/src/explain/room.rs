@@ -56,9 +56,9 @@ impl<'a> Room<'a> {
             return known;
         }
         let fits = match countable_pods(self.present, job) {
-            Some(set) => self.free.hold(self.present, set),
+            Some(set) => self.free.have_room_for(self.present, set),
             None => {
-                job.pods.iter().all(|&set| self.free.hold(self.present, set))
+                job.pods.iter().all(|&set| self.free.have_room_for(self.present, set))
                     && self.placements(job).is_some()
             }
         };

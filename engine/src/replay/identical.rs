@@ -1,8 +1,8 @@
-//! Keeps most of each row of identical waiting jobs out of the queue, where that cannot change the schedule.
+//! Keeps most of each group of identical waiting jobs out of the queue, where that cannot change the schedule.
 //!
-//! A deep queue is mostly such rows, and every call of the policy would walk through them. But a policy that tries
+//! A deep queue is mostly such groups, and every call of the policy would walk through them. But a policy that tries
 //! identical jobs in order, and leaves one waiting, leaves all those behind it waiting too. So it need see only
-//! as many of a row as it would start, and one more.
+//! as many of a group as it would start, and one more.
 
 use std::collections::VecDeque;
 
@@ -15,24 +15,24 @@ use crate::policies::tries_identical_jobs_in_order;
 use crate::registry::Scheduler;
 
 /// A job's pool, level, pods and walltime.
-type Kind = (u32, Priority, ShapeId, u32, Seconds);
+type Signature = (u32, Priority, ShapeId, u32, Seconds);
 
 #[derive(Default)]
 pub struct IdenticalJobs {
-    rows: HashMap<Kind, Row>,
+    groups: HashMap<Signature, Group>,
     hidden: usize,
 }
 
-/// The waiting jobs of one kind.
+/// The waiting jobs of one signature.
 #[derive(Default)]
-struct Row {
+struct Group {
     shown: usize,
     /// In order of submission. All come after those that are shown.
     hidden: VecDeque<JobId>,
 }
 
 /// None if the job may be treated unlike others that have the same pods.
-fn kind_of(job: &Job) -> Option<Kind> {
+fn signature_of(job: &Job) -> Option<Signature> {
     let ([pods], None, None, false) = (&job.pods[..], job.sweep, job.within, job.is_running) else {
         return None;
     };
@@ -44,11 +44,12 @@ impl IdenticalJobs {
     pub fn of(scenario: &Scenario, policies: &[Scheduler]) -> Option<Self> {
         let is_one_line =
             scenario.projects.len() <= 1 && scenario.projects.iter().all(|project| !project.users_take_turns);
-        let is_plain = scenario.walltimes_as_recorded
+        let has_no_other_rules = scenario.walltimes_as_recorded
             && scenario.limits.is_empty()
             && scenario.depth.is_none()
             && !scenario.preempts();
-        (is_one_line && is_plain && policies.iter().all(tries_identical_jobs_in_order)).then(Self::default)
+        (is_one_line && has_no_other_rules && policies.iter().all(tries_identical_jobs_in_order))
+            .then(Self::default)
     }
 
     pub fn hides_any(&self) -> bool {
@@ -57,28 +58,28 @@ impl IdenticalJobs {
 
     /// Takes in a job that has arrived, and says whether the policy is to see it now.
     pub fn admits(&mut self, job: &Job, id: JobId) -> bool {
-        let Some(kind) = kind_of(job) else { return true };
-        let row = self.rows.entry(kind).or_default();
-        if row.shown >= 2 || !row.hidden.is_empty() {
-            row.hidden.push_back(id);
+        let Some(signature) = signature_of(job) else { return true };
+        let group = self.groups.entry(signature).or_default();
+        if group.shown >= 2 || !group.hidden.is_empty() {
+            group.hidden.push_back(id);
             self.hidden += 1;
             return false;
         }
-        row.shown += 1;
+        group.shown += 1;
         true
     }
 
-    /// The jobs that must be shown too, if the policy would start `starting`: more of each row that it would empty.
+    /// The jobs that must be shown too, if the policy would start `starting`: more of each group that it would empty.
     pub fn more_to_show<'j>(&mut self, starting: impl Iterator<Item = &'j Job>) -> Vec<JobId> {
-        let mut kinds: Vec<_> = starting.filter_map(kind_of).collect();
-        kinds.sort_unstable();
+        let mut signatures: Vec<_> = starting.filter_map(signature_of).collect();
+        signatures.sort_unstable();
         let mut more = Vec::new();
-        for of_kind in kinds.chunk_by(Kind::eq) {
-            let row = self.rows.get_mut(&of_kind[0]).expect("a job that waits is in its row");
-            if of_kind.len() == row.shown {
-                let count = row.hidden.len().min(row.shown);
-                more.extend(row.hidden.drain(..count));
-                row.shown += count;
+        for alike in signatures.chunk_by(Signature::eq) {
+            let group = self.groups.get_mut(&alike[0]).expect("a job that waits is in its group");
+            if alike.len() == group.shown {
+                let count = group.hidden.len().min(group.shown);
+                more.extend(group.hidden.drain(..count));
+                group.shown += count;
             }
         }
         self.hidden -= more.len();
@@ -87,11 +88,11 @@ impl IdenticalJobs {
 
     /// Takes in a start, and returns the job that is to be shown in its place.
     pub fn successor(&mut self, started: &Job) -> Option<JobId> {
-        let row = self.rows.get_mut(&kind_of(started)?)?;
-        let next = if row.shown <= 2 { row.hidden.pop_front() } else { None };
+        let group = self.groups.get_mut(&signature_of(started)?)?;
+        let next = if group.shown <= 2 { group.hidden.pop_front() } else { None };
         match next {
             Some(_) => self.hidden -= 1,
-            None => row.shown -= 1,
+            None => group.shown -= 1,
         }
         next
     }

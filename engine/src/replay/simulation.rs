@@ -146,7 +146,7 @@ impl Simulation<'_> {
         self.cluster.state.apply(Event::Observed(id, self.setup.observation(id)), now);
     }
 
-    /// Shows the policies more identical jobs, until they would leave one of each row waiting.
+    /// Shows the policies more identical jobs, until they would leave one of each group waiting.
     fn show_enough_identical_jobs(&mut self, now: Timestamp, reports: &mut Vec<Action>) {
         while let Some(identical) = self.identical.as_mut().filter(|identical| identical.hides_any()) {
             let starting = self.cluster.state.jobs_that_would_start(now, reports);

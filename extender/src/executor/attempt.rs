@@ -67,7 +67,7 @@ pub enum Stage {
 pub struct PodProgress {
     pub at: BindStage,
     /// The plan is written on it, or is being.
-    pub has_plan: bool,
+    pub is_plan_written: bool,
     /// A Binding for it got no clear answer, so it must keep its node.
     pub may_be_bound: bool,
 }
@@ -135,25 +135,27 @@ impl Attempt {
 
     /// The write that records the plan on one of its pods, lifts the gate, and has kube-scheduler try the pod.
     pub fn write_plan(&mut self, pod: &Target, booking: Booking) -> Write {
-        self.pods.get_mut(pod).into_iter().for_each(|progress| progress.has_plan = true);
+        self.pods.get_mut(pod).into_iter().for_each(|progress| progress.is_plan_written = true);
         self.unwritten += 1;
         Write::Pod(PodWrite::new(pod, booking, Step::Plan))
     }
 
     /// Writes the plan on the pods that were to come by themselves, and that kube-scheduler has put aside. It last
     /// took up a planned pod at `scheduler_active`.
-    pub fn call_missing_pods(
+    pub fn write_plan_on_pods_set_aside(
         &mut self,
         index: &Index,
         scheduler_active: Timestamp,
         now: Timestamp,
     ) -> Vec<Write> {
         let is_scheduler_idle = now > scheduler_active.max(self.progressed) + PATIENCE_WITH_NO_PLAN;
-        let unseen =
-            self.pods.iter().filter(|(_, each)| !each.has_plan && matches!(each.at, BindStage::Unseen));
+        let unseen = self
+            .pods
+            .iter()
+            .filter(|(_, each)| !each.is_plan_written && matches!(each.at, BindStage::Unseen));
         let put_aside = unseen
             .filter_map(|(pod, _)| index.pod(pod))
-            .filter(|pod| is_scheduler_idle || !pod.comes_by_itself());
+            .filter(|pod| is_scheduler_idle || !pod.reaches_filter_unpatched());
         let bookings: Vec<_> =
             put_aside.filter_map(|pod| Some((&pod.target, pod.booking.clone()?))).collect();
         bookings.into_iter().map(|(pod, booking)| self.write_plan(pod, booking)).collect()

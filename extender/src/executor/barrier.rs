@@ -215,7 +215,7 @@ impl Executor {
             };
             attempt.opens_early |= attempt.awaits_its_own_bindings(index);
             attempt.wait_for_preparation(index, now);
-            self.writes.extend(attempt.call_missing_pods(index, self.scheduler_active, now));
+            self.writes.extend(attempt.write_plan_on_pods_set_aside(index, self.scheduler_active, now));
             if attempt.pods.is_empty() {
                 self.finish(index, &id, now);
             } else if !attempt.pods.keys().all(|pod| is_sound(index, pod)) {

@@ -145,7 +145,7 @@ impl Executor {
             let booking =
                 Booking { node: index.ids.node_name(*node).clone(), attempt: attempt.stamp.clone() };
             index.book(&pod.target, Some(booking.clone()));
-            if !(is_recorded_by_bindings && pod.comes_by_itself()) {
+            if !(is_recorded_by_bindings && pod.reaches_filter_unpatched()) {
                 self.writes.push(attempt.write_plan(&pod.target, booking));
             }
         }
@@ -189,7 +189,7 @@ impl Executor {
                 Attempt { stage, ..Attempt::new(stamp, unfinished.job, tasks, submitted, pods, now) };
             for (pod, progress) in &mut attempt.pods {
                 let admitted = index.pod(pod).and_then(|pod| pod.admitted.as_ref());
-                progress.has_plan = admitted.is_some_and(|admitted| admitted.recorded.is_some());
+                progress.is_plan_written = admitted.is_some_and(|admitted| admitted.recorded.is_some());
             }
             self.insert(attempt);
         }
@@ -260,7 +260,7 @@ impl Executor {
             index.book(pod, None);
         }
         // If it is bound after all, its stamp is what says which run it is of.
-        if progress.has_plan && !progress.may_be_bound {
+        if progress.is_plan_written && !progress.may_be_bound {
             self.write(pod, booking, Step::Unplan);
         }
     }

@@ -83,7 +83,7 @@ pub fn nodes_to_list(
 ) -> Vec<(Arc<str>, u32)> {
     let is_gang_of_identical_pods =
         pods.len() > 1 && stamp.joins.is_none() && pods.iter().all(|(pod, _)| pod.needs == pods[0].0.needs);
-    if !is_gang_of_identical_pods || !pods.iter().any(|(pod, _)| pod.comes_by_itself()) {
+    if !is_gang_of_identical_pods || !pods.iter().any(|(pod, _)| pod.reaches_filter_unpatched()) {
         return Vec::new();
     }
     let nodes = counted(pods.iter().map(|&(_, node)| index.ids.node_name(node)));

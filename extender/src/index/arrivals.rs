@@ -15,12 +15,12 @@ use crate::records::PodRecord;
 const RECENT: SignedDuration = SignedDuration::from_secs(2);
 /// So many pods in half a second show the pace of a burst that has just begun. With its default rate limit, the Job
 /// controller makes no more than 40 in that time.
-const SUDDEN: usize = 48;
+const FAST_BURST_PODS: usize = 48;
 
-/// By their [kind](waiver::kind_of), the pods that a waiver could cover.
+/// By their [digest](waiver::digest_of), the pods that a waiver could cover.
 #[derive(Default)]
 pub struct Arrivals {
-    kinds: BTreeMap<String, Stream>,
+    streams: BTreeMap<String, Stream>,
     swept: Timestamp,
     /// When each pod came that was created with no gate, until it is bound or gone.
     waived: HashMap<Key, Timestamp>,
@@ -50,29 +50,33 @@ impl Arrivals {
     }
 
     pub fn note(&mut self, pod: &PodRecord, now: Timestamp) {
-        let Some(admitted) = pod.admitted.as_ref().filter(|admitted| waiver::is_plain(&admitted.admission))
+        let Some(admitted) =
+            pod.admitted.as_ref().filter(|admitted| waiver::may_be_waived(&admitted.admission))
         else {
             return;
         };
         if now > self.swept + RECENT {
             self.swept = now;
-            self.kinds.retain(|_, stream| {
+            self.streams.retain(|_, stream| {
                 stream.times.retain(|&at| now < at + RECENT);
                 !stream.times.is_empty()
             });
         }
         let namespace = &pod.target.key.namespace;
-        let kind = waiver::kind_of(namespace, &admitted.admission, &pod.stated.requests, &pod.stated.rules);
+        let pod_digest =
+            waiver::digest_of(namespace, &admitted.admission, &pod.stated.requests, &pod.stated.rules);
         let new = || Stream { times: VecDeque::new(), latest: pod.target.clone() };
-        let stream = self.kinds.entry(kind).or_insert_with(new);
+        let stream = self.streams.entry(pod_digest).or_insert_with(new);
         stream.times.push_back(now);
         stream.latest = pod.target.clone();
-        self.has_news |= stream.times.len() == SUDDEN;
+        self.has_news |= stream.times.len() == FAST_BURST_PODS;
     }
 
-    /// Each kind, with how many pods of it come in a second, and the latest of those.
+    /// Each digest, with how many such pods come in a second, and the latest of those.
     pub fn paces(&self, now: Timestamp) -> impl Iterator<Item = (&str, usize, &Target)> {
-        self.kinds.iter().map(move |(kind, stream)| (kind.as_str(), stream.pace(now), &stream.latest))
+        self.streams
+            .iter()
+            .map(move |(pod_digest, stream)| (pod_digest.as_str(), stream.pace(now), &stream.latest))
     }
 }
 
@@ -88,7 +92,7 @@ impl Stream {
     fn pace(&self, now: Timestamp) -> usize {
         let within = |time: SignedDuration| self.times.iter().filter(|&&at| now < at + time).count();
         match within(SignedDuration::from_millis(500)) {
-            sudden @ SUDDEN.. => 2 * sudden,
+            sudden @ FAST_BURST_PODS.. => 2 * sudden,
             _ => within(RECENT) / RECENT.as_secs() as usize,
         }
     }

@@ -51,7 +51,7 @@ pub struct JobDetails {
     pub admission: Arc<Admission>,
     /// The queue of that task.
     pub queue: QueueId,
-    /// Its submission, less the time for which it has been held.
+    /// Its submission, moved later by the time for which it has been held.
     pub waiting_since: Timestamp,
     /// Its Jobs and lone pods: where its events go. Never empty.
     pub tasks: Vec<Target>,

@@ -173,7 +173,7 @@ impl PodRecord {
 
     /// Whether kube-scheduler will bring it to `filter` with no write of ours: it was created with no gate, and has
     /// not been turned down.
-    pub fn comes_by_itself(&self) -> bool {
+    pub fn reaches_filter_unpatched(&self) -> bool {
         self.admitted.as_ref().is_some_and(|admitted| {
             admitted.admission.gate_waived && admitted.unschedulable.is_none() && admitted.recorded.is_none()
         })

@@ -18,12 +18,12 @@ const TELL_EVERY: SignedDuration = SignedDuration::from_millis(250);
 #[derive(Default)]
 pub struct Notices {
     /// By the job's id.
-    jobs: Vec<Option<Listener>>,
+    jobs: Vec<Option<NoticeState>>,
     next_due: Option<Timestamp>,
 }
 
 /// What one job has been told.
-struct Listener {
+struct NoticeState {
     job: Arc<JobDetails>,
     told: Option<ReasonKind>,
     times_told: u32,
@@ -44,11 +44,11 @@ impl Notices {
         now: Timestamp,
     ) -> Vec<Notice> {
         self.jobs.resize_with(self.jobs.len().max(id.0 as usize + 1), || None);
-        let listener = Listener::of(&mut self.jobs[id.0 as usize], details);
+        let notices = NoticeState::of(&mut self.jobs[id.0 as usize], details);
         // Its user has done that, and knows.
-        listener.hear(reason.filter(|reason| !matches!(reason, Reason::Suspended)), now);
+        notices.hear(reason.filter(|reason| !matches!(reason, Reason::Suspended)), now);
         let outrun = walltime_far_outrun(job, now);
-        match (outrun, std::mem::replace(&mut listener.knows_it_has_no_end, outrun.is_some())) {
+        match (outrun, std::mem::replace(&mut notices.knows_it_has_no_end, outrun.is_some())) {
             (Some(walltime), false) => no_known_end(details, walltime).collect(),
             _ => Vec::new(),
         }
@@ -56,9 +56,9 @@ impl Notices {
 
     /// Follows the observation of every job that `index` has.
     pub fn forget_the_rest(&mut self, index: &Index) {
-        for (listener, id) in self.jobs.iter_mut().zip(0..) {
+        for (notices, id) in self.jobs.iter_mut().zip(0..) {
             if index.details(JobId(id)).is_none() {
-                *listener = None;
+                *notices = None;
             }
         }
         self.next_due = self.earliest_news();
@@ -89,11 +89,11 @@ impl Notices {
     }
 }
 
-impl Listener {
+impl NoticeState {
     /// The one in `place` if that is for `job`, or else a new one. The id of a job that has gone is used again.
     fn of<'p>(place: &'p mut Option<Self>, job: &Arc<JobDetails>) -> &'p mut Self {
         place.take_if(|known| !Arc::ptr_eq(&known.job, job) && known.job.key != job.key);
-        let listener = place.get_or_insert_with(|| Self {
+        let notices = place.get_or_insert_with(|| Self {
             job: job.clone(),
             told: None,
             times_told: 0,
@@ -101,10 +101,10 @@ impl Listener {
             news: None,
             knows_it_has_no_end: false,
         });
-        if !Arc::ptr_eq(&listener.job, job) {
-            listener.job = job.clone();
+        if !Arc::ptr_eq(&notices.job, job) {
+            notices.job = job.clone();
         }
-        listener
+        notices
     }
 
     /// Only a different kind of reason is news, or one job's end would cost a write for every other.

@@ -10,17 +10,17 @@ use thorq_runtime::write::Target;
 
 use crate::index::Index;
 
-/// So many pods of one kind in a second are a burst.
-const LEAST_PACE: usize = 16;
+/// This many similar pods in a second are a burst.
+const LEAST_PODS_PER_SECOND: usize = 16;
 /// The Job controller makes several gangs at a time, and kube-scheduler stands still until the first is whole. So a
 /// burst must bring this many gangs in a second.
-const LEAST_GANGS: usize = 2;
-/// A pool's waivers together cover one part in so many of its spare room, since each replica of the webhook
+const LEAST_GANGS_PER_SECOND: usize = 2;
+/// A pool's waivers together cover its spare room divided by this, since each replica of the webhook
 /// uses them in full, and hears of a change late.
-const PARTS_OF_THE_ROOM: u32 = 4;
+const SPARE_ROOM_DIVISOR: u32 = 4;
 /// The most pods that a waiver covers, less those that have come with no gate and still wait.
 const MOST_PODS: u32 = 500;
-const MOST_KINDS: usize = 8;
+const MOST_BURSTS: usize = 8;
 const VALID_FOR: SignedDuration = SignedDuration::from_secs(4);
 const RENEW_AFTER: SignedDuration = SignedDuration::from_secs(1);
 /// Pods that were covered may reach kube-scheduler so long after a waiver has lapsed.
@@ -46,20 +46,21 @@ impl Waivers {
         if now < self.paused_until {
             return;
         }
-        let bursts = index.arrivals.paces(now).filter_map(|(kind, pace, latest)| {
-            Some((kind, spare_room_for_burst(pool, pace, latest, waits, index, state)?))
+        let bursts = index.arrivals.paces(now).filter_map(|(pod_digest, pace, latest)| {
+            Some((pod_digest, spare_room_for_burst(pool, pace, latest, waits, index, state)?))
         });
-        let bursts: Vec<_> = bursts.take(MOST_KINDS).collect();
-        for &(kind, (room, gang_size)) in &bursts {
+        let bursts: Vec<_> = bursts.take(MOST_BURSTS).collect();
+        for &(pod_digest, (room, gang_size)) in &bursts {
             let pods =
-                MOST_PODS.saturating_sub(index.waived_pods_that_wait() as u32).min(room / PARTS_OF_THE_ROOM)
+                MOST_PODS.saturating_sub(index.waived_pods_that_wait() as u32).min(room / SPARE_ROOM_DIVISOR)
                     / bursts.len() as u32;
             if pods < gang_size {
                 continue;
             }
-            let is_current =
-                |given: &&GateWaiver| given.kind == kind && now + VALID_FOR < given.until + RENEW_AFTER;
-            let renewed = || GateWaiver { kind: kind.into(), pods, until: now + VALID_FOR };
+            let is_current = |given: &&GateWaiver| {
+                given.pod_digest == pod_digest && now + VALID_FOR < given.until + RENEW_AFTER
+            };
+            let renewed = || GateWaiver { pod_digest: pod_digest.into(), pods, until: now + VALID_FOR };
             let waiver = earlier.iter().find(is_current).cloned().unwrap_or_else(renewed);
             self.in_use_until = self.in_use_until.max(waiver.until + IN_USE_FOR);
             self.given.entry(pool.into()).or_default().push(waiver);
@@ -94,7 +95,9 @@ fn spare_room_for_burst(
     let pod = index.pod(latest)?;
     let admitted = pod.admitted.as_ref()?;
     let gang_size = admitted.admission.gang_size;
-    if admitted.admission.pool != pool || pace < LEAST_PACE.max(LEAST_GANGS * gang_size as usize) {
+    if admitted.admission.pool != pool
+        || pace < LEAST_PODS_PER_SECOND.max(LEAST_GANGS_PER_SECOND * gang_size as usize)
+    {
         return None;
     }
     Some((state.spare_room(index.job_id(&admitted.job)?, index.ids.known_shape(pod)?, waits), gang_size))

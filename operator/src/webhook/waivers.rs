@@ -15,7 +15,7 @@ use thorq_crds::waiver::{self, GateWaiver};
 use super::Review;
 use crate::record::Record;
 
-/// By a waiver's kind and end, how many pods this replica has used it for.
+/// By a waiver's digest and end, how many pods this replica has used it for.
 #[derive(Default)]
 pub struct UsedWaivers(Mutex<HashMap<(String, Timestamp), u32>>);
 
@@ -31,21 +31,21 @@ impl UsedWaivers {
     ) -> bool {
         let waivers = pool.status.as_ref().map_or(&[][..], |status| &status.gate_waivers);
         if waivers.is_empty()
-            || !waiver::is_plain(admission)
+            || !waiver::may_be_waived(admission)
             || !starts_all_its_pods(job)
             || !needs_only_room(pod)
         {
             return false;
         }
-        let kind =
-            waiver::kind_of(&review.key.namespace, admission, &requests::of_pod(pod), &NodeRules::of(pod));
-        waivers.iter().any(|waiver| waiver.kind == kind && self.take_one(waiver, review.now))
+        let pod_digest =
+            waiver::digest_of(&review.key.namespace, admission, &requests::of_pod(pod), &NodeRules::of(pod));
+        waivers.iter().any(|waiver| waiver.pod_digest == pod_digest && self.take_one(waiver, review.now))
     }
 
     fn take_one(&self, waiver: &GateWaiver, now: Timestamp) -> bool {
         let mut used = self.0.lock();
         used.retain(|(_, until), _| now < *until);
-        let count = used.entry((waiver.kind.clone(), waiver.until)).or_default();
+        let count = used.entry((waiver.pod_digest.clone(), waiver.until)).or_default();
         *count += 1;
         now < waiver.until && *count <= waiver.pods
     }
@@ -81,7 +81,8 @@ mod tests {
     #[test]
     fn a_waiver_covers_only_its_number_of_pods_and_only_until_it_lapses() {
         let (used, now) = (UsedWaivers::default(), Timestamp::UNIX_EPOCH);
-        let waiver = GateWaiver { kind: "a".into(), pods: 2, until: now + SignedDuration::from_secs(4) };
+        let waiver =
+            GateWaiver { pod_digest: "a".into(), pods: 2, until: now + SignedDuration::from_secs(4) };
         assert_eq!([(); 3].map(|()| used.take_one(&waiver, now)), [true, true, false]);
 
         let renewed = GateWaiver { until: waiver.until + SignedDuration::from_secs(1), ..waiver };
