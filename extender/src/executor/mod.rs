@@ -193,6 +193,13 @@ impl Executor {
             }
             self.insert(attempt);
         }
+        // The last planner may have given a start up, failed to take its stamps off, and given its room to others.
+        let has_lost_room = |attempt: &&Attempt| {
+            attempt.begins_run() && !attempt.is_part_bound() && !index.has_room_for_later_stages(&attempt.job)
+        };
+        let lost: Vec<_> =
+            self.attempts.values().filter(has_lost_room).map(|lost| lost.stamp.id.clone()).collect();
+        lost.iter().for_each(|id| self.give_up(index, id, None, now));
     }
 
     /// Lets go of everything, and writes nothing: the plan is the next leader's now.

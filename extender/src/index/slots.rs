@@ -1,5 +1,6 @@
 //! The slots that the executor has booked. Like a pod's booking, they are laid over what the watches report.
 
+use foldhash::HashMap;
 use jiff::{SignedDuration, Timestamp};
 use thorq_crds::plan::AttemptStamp;
 
@@ -28,6 +29,25 @@ impl Index {
         let roster = self.job_id(job).and_then(|id| self.rosters.get(id));
         roster.is_some_and(|roster| roster.jobs.iter().any(|job| job.is_workload()))
             && self.slots(job).map(|booked| &booked.stamp.run) != attempt.run.as_ref()
+    }
+
+    /// Whether the pods that hold room leave enough for the slots of a job's later stages.
+    pub fn has_room_for_later_stages(&self, job: &JobKey) -> bool {
+        let Some(roster) = self.job_id(job).and_then(|id| self.rosters.get(id)) else { return true };
+        let Some(slots) = &roster.slots else { return true };
+        let sets = roster.jobs.iter().flat_map(|job| job.pod_sets.iter().flatten());
+        let mut needed: HashMap<_, i64> = HashMap::default();
+        for set in sets.filter(|set| set.is_later) {
+            for (node, count) in slots.stamp.nodes.get(&set.name).into_iter().flatten() {
+                for (resource, amount) in &set.template.stated.requests {
+                    let sum = needed.entry((node, resource)).or_default();
+                    *sum = sum.saturating_add(amount.saturating_mul((*count).into()));
+                }
+            }
+        }
+        needed.into_iter().all(|((node, resource), amount)| {
+            self.nodes.get(node).is_some_and(|node| self.left_on(node, resource) >= amount)
+        })
     }
 
     pub fn note_slots_recorded(&mut self, job: &JobKey) {

@@ -7,7 +7,7 @@ use serde_json::Value;
 use thorq_crds::names::{Meta, annotation};
 use thorq_crds::plan::AttemptStamp;
 
-use super::stand_ins::{Fate, Wish, World, one_pool, resource};
+use super::stand_ins::{Fate, Wish, World, job_of, one_pool, resource};
 use crate::writes::{PodWrite, Step, Write};
 
 fn roomy_pool(more: &str) -> World {
@@ -179,8 +179,9 @@ fn pods_that_go_just_before_their_hold_would_end_do_not_add_to_anothers_wait() {
 #[test]
 fn pods_that_wait_with_no_gate_are_taken_off_the_next_waiver() {
     let mut world = roomy_pool("");
-    world.submit(Wish { completions: 500, ..Wish::job("unfit", 450, 200, 60).waived() });
-    world.run_for(70);
+    (0..5).for_each(|nth| world.submit(Wish::job(&format!("unfit{nth}"), 90, 200, 60).waived()));
+    world.offers = Box::new(|pod, _, _| !job_of(pod).starts_with("unfit"));
+    world.run_for(3);
     burst(&mut world);
     assert_eq!(waivers(&world)[0]["pods"], 500 - 450);
 }
