@@ -64,7 +64,7 @@ enum Mode {
 }
 
 /// Amounts of work, each with its name.
-type Work = [(&'static str, f64); 7];
+type Work = [(&'static str, f64); 6];
 
 /// What the API server and thorq's servers have done so far.
 fn work_so_far(site: &Site) -> Work {
@@ -84,7 +84,6 @@ fn work_so_far(site: &Site) -> Work {
         ("of them patches of pods", requests("PATCH", "resource=\"pods\"")),
         ("webhook calls", total("apiserver_admission_webhook_request_total{", &[])),
         ("match conditions", total("apiserver_admission_match_condition_evaluation_seconds_count{", &[])),
-        ("policy checks", total("apiserver_validating_admission_policy_check_total{", &[])),
         ("ms of the API server's CPU", 1000.0 * usage_of(site, "apiserver").1),
         ("ms of thorq's", 1000.0 * usage(site).1),
     ]
