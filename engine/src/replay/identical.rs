@@ -31,9 +31,11 @@ struct Group {
     hidden: VecDeque<JobId>,
 }
 
-/// None if the job may be treated unlike others that have the same pods.
+/// None if the job may be treated unlike others that have the same pods, or may be stopped and wait again.
 fn signature_of(job: &Job) -> Option<Signature> {
-    let ([pods], None, None, false) = (&job.pods[..], job.sweep, job.within, job.is_running) else {
+    let ([pods], None, None, None, false) =
+        (&job.pods[..], job.sweep, job.within, job.preemptible, job.is_running)
+    else {
         return None;
     };
     Some((job.pool, job.priority, pods.shape, pods.count, job.stated.unwrap_or(job.default_walltime)))
