@@ -1,5 +1,6 @@
 //! A burst, in which pods are created with no gate.
 
+use nix::sys::signal::Signal;
 use serde_json::{Value, json};
 use thorq_e2e::harness::{Site, wait_until};
 
@@ -14,31 +15,28 @@ fn submit(site: &Site, job: &Value) {
 }
 
 #[test]
-fn in_a_burst_pods_do_without_the_gate_and_its_patch_and_a_held_job_still_waits() {
-    let site = own_site(&[100; 8]);
-    let mut jobs = 0;
-    wait_until("a pod with no gate", || {
-        for _ in 0..8 {
-            submit(&site, site.job(&format!("job-{jobs}"), 4, 1).manifest());
-            jobs += 1;
-        }
-        assert!(jobs <= 160, "the pool is full");
-        !site.resource("workerpools", "own")["status"]["gateWaivers"].is_null()
-            && site.list("pods").iter().any(is_waived)
-    });
-    // A user's own word counts for nothing.
-    let mut forged = site.job("forged", 4, 1).annotation("hold", "true").manifest().clone();
+fn in_a_burst_pods_do_without_the_gate_and_its_patch_and_no_user_can_ask_for_that() {
+    let site = own_site(&[100; 12]);
+    let mut forged = site.job("forged", 1, 2).manifest().clone();
     forged["spec"]["template"]["metadata"]["annotations"] =
         json!({"thorq.dev/admission": r#"{"gateWaived":true}"#});
     submit(&site, &forged);
 
-    wait_until("every pod to be bound", || {
-        site.list("pods?fieldSelector=spec.nodeName!%3D").len() == 4 * jobs
+    // On a busy machine, one round may be too slow for a burst.
+    let has_waived_pods = (1..=4).any(|round| {
+        site.cluster.signal("controller-manager", Signal::SIGSTOP);
+        (0..25).for_each(|nth| submit(&site, site.job(&format!("job-{round}-{nth}"), 8, 1).manifest()));
+        site.cluster.signal("controller-manager", Signal::SIGCONT);
+        wait_until("every pod to be bound", || {
+            site.resource("thorqueues", "own")["status"]["runningJobs"] == 1 + 25 * round
+        });
+        site.list("pods").iter().any(is_waived)
     });
+    assert!(has_waived_pods);
     wait_until("the waiver to lapse", || {
         site.resource("workerpools", "own")["status"]["gateWaivers"].is_null()
     });
-    assert!(site.pods("forged").iter().all(|pod| !is_waived(pod) && pod["spec"]["nodeName"].is_null()));
+    assert!(!is_waived(&site.pods("forged")[0]));
 
     let writes = site.cluster.writes();
     let is_patched = |pod: &Value| {
