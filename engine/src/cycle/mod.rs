@@ -69,7 +69,7 @@ impl State {
             // Limits and shares hold across pools, so this one must see the starts of the last.
             self.enter_changed_jobs(now);
             if self.is_worth_deciding(pool) || self.may_preempt(pool) {
-                let plan = self.take_plan(pool, now).unwrap_or_else(|| self.decide(pool, now, &mut actions));
+                let plan = self.current_plan(pool, now, &mut actions);
                 // 7. Preempt: if room is booked for a job, the policy is asked again in the next cycle.
                 if self.preempt(pool, &plan, now, &mut actions) {
                     continue;
@@ -96,10 +96,11 @@ impl State {
         }
     }
 
-    /// The plan that was made in this second and not booked, unless the pool has changed since.
-    fn take_plan(&mut self, pool: PoolId, now: Timestamp) -> Option<Plan> {
-        let pool = &mut self.pools[pool.0 as usize];
-        if pool.unbooked_plan_at.take() == Some(now) { pool.plan.take() } else { None }
+    /// The plan that was made in this second and not booked, if the pool has not changed since; or else a new one.
+    fn current_plan(&mut self, id: PoolId, now: Timestamp, actions: &mut Vec<Action>) -> Plan {
+        let pool = &mut self.pools[id.0 as usize];
+        let unbooked = if pool.unbooked_plan_at.take() == Some(now) { pool.plan.take() } else { None };
+        unbooked.unwrap_or_else(|| self.decide(id, now, actions))
     }
 
     fn decide(&mut self, id: PoolId, now: Timestamp, actions: &mut Vec<Action>) -> Plan {
@@ -181,7 +182,7 @@ impl State {
         let mut jobs = Vec::new();
         for id in (0..self.pools.len() as u32).map(PoolId) {
             if self.is_worth_deciding(id) {
-                let plan = self.take_plan(id, now).unwrap_or_else(|| self.decide(id, now, reports));
+                let plan = self.current_plan(id, now, reports);
                 jobs.extend(plan.starts.iter().filter_map(|start| self.job_of_candidate(start.job_id)));
                 self.pools[id.0 as usize].keep_unbooked(plan, now);
             }
