@@ -81,9 +81,9 @@ lint: ## Run rustfmt, clippy, cargo deny, helm lint, the other languages' linter
 	CONDA_PREFIX=$$bin/.. PATH=$$bin:$$PATH tsc --noEmit --strict --allowJs --checkJs --target es2022 cli/src/dashboard/*.js; \
 	"$$bin/shellcheck" --external-sources .ci/run scripts/*.sh scripts/node/*.sh examples/ci/*.sh
 
-crds: ## Write the chart's CRDs and docs/reference.md from the Rust types
+crds: ## Write the chart's CRDs and docs/reference/resources.md from the Rust types
 	cargo build --quiet --workspace --examples
 	$(TARGET)/debug/examples/crds >$(TARGET)/crds.yaml
 	$(TARGET)/debug/examples/crds reference >$(TARGET)/reference.md
 	mv $(TARGET)/crds.yaml charts/thorq/templates/crds.yaml
-	mv $(TARGET)/reference.md docs/reference.md
+	mv $(TARGET)/reference.md docs/reference/resources.md

@@ -55,7 +55,7 @@ api:
   subjects:
     - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
 
-# Other projects' job kinds. kinds.yaml has the built-in ones, and docs/workloads.md explains both values.
+# Other projects' job kinds. kinds.yaml has the built-in ones, and docs/users/workloads.md explains both values.
 workloads:
   # By kind, further users that its controller acts as, such as
   # RayJob: ["system:serviceaccount:kuberay:kuberay-operator"]. A * at the end stands for any ending.
@@ -94,7 +94,7 @@ profiles:
   # A JobProfile is deleted this long after its workload's last run.
   expireAfter: 90d
 
-# A record of every run of every job, for thorq jobs and thorq report. docs/accounting.md explains it.
+# A record of every run of every job, for thorq jobs and thorq report. docs/users/accounting.md explains it.
 accounting:
   enabled: false
   # A job's record is deleted this long after its end.

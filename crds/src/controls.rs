@@ -1,4 +1,5 @@
-//! What people have asked of a job besides its terms: to wait, or to run again. `docs/controls.md` has the rules.
+//! What people have asked of a job besides its terms: to wait, or to run again.
+//! `docs/users/controls.md` has the rules.
 
 use jiff::Timestamp;
 use kube::core::ObjectMeta;

@@ -5,12 +5,12 @@ use serde_json::Value;
 /// Kubernetes' own types, whose fields its reference has.
 const KUBERNETES_OWN: [&str; 4] = ["conditions", "nodeSelector", "podSelector", "tolerations"];
 
-/// The text of `docs/reference.md`.
+/// The text of `docs/reference/resources.md`.
 pub fn page() -> String {
     let mut page = String::from(
         "# Resource reference\n\n<!-- Generated from crds/src/resources by `make crds`. Do not edit. -->\n\n\
          All are in `thorq.dev/v1alpha1`. `kubectl explain thorqueue.spec` shows the same text, and \
-         [Queues and pools](resources.md) has examples and conditions.\n",
+         [Queues and pools](../administrators/queues.md) has examples and conditions.\n",
     );
     for crd in crate::manifests::crds() {
         let (spec, schema) = (&crd["spec"], &crd["spec"]["versions"][0]["schema"]["openAPIV3Schema"]);

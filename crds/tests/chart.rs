@@ -9,7 +9,9 @@ fn the_charts_crds_are_current() {
 
 #[test]
 fn the_reference_is_current_and_describes_every_field() {
-    let page = std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference.md")).unwrap();
+    let page =
+        std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../docs/reference/resources.md"))
+            .unwrap();
     assert!(page == thorq_crds::reference::page(), "run `make crds`");
     assert_eq!(page.lines().find(|row| row.ends_with("|  |")), None);
 }

@@ -1,4 +1,4 @@
-//! What ties a job's waiting pods to domains, such as racks. `docs/gpu.md` has the rules.
+//! What ties a job's waiting pods to domains, such as racks. `docs/users/gpu.md` has the rules.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

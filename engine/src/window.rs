@@ -1,4 +1,4 @@
-//! Nodes that are set aside for a time, once or again and again. `docs/windows.md` has the rules.
+//! Nodes that are set aside for a time, once or again and again. `docs/administrators/windows.md` has the rules.
 
 use thorq_policy::{NEVER_TS, NodeSet, ProjectId, Seconds, Timestamp};
 

@@ -20,7 +20,7 @@ pub struct JobWithPods {
 /// A job that has ended, as `thorq jobs -o json` gives it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(missing_docs, reason = "docs/accounting.md explains the fields")]
+#[expect(missing_docs, reason = "docs/users/accounting.md explains the fields")]
 pub struct PastJob {
     pub namespace: String,
     pub name: String,
@@ -57,7 +57,7 @@ impl PastJob {
 /// One run of such a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(missing_docs, reason = "docs/accounting.md explains the fields")]
+#[expect(missing_docs, reason = "docs/users/accounting.md explains the fields")]
 pub struct PastRun {
     pub number: u32,
     pub project: String,

@@ -98,7 +98,7 @@ fn a_fraction_marks_that_part_of_the_jobs_and_wrong_words_are_refused() {
     desk.fails("trace --capacity 1", 1, "line 1: preemptible is true, and should be restart or checkpoint");
 }
 
-/// `docs/performance.md` has all cases, and the targets that are missed. They would take minutes here.
+/// `docs/reference/performance.md` has all cases, and the targets that are missed. They would take minutes here.
 #[test]
 fn short_jobs_meet_their_targets_on_two_public_traces_and_waste_little_and_starve_nobody() {
     let Some(_) = public_traces() else { return };

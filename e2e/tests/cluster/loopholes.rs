@@ -300,7 +300,7 @@ fn none_of_it_works_while_the_operator_is_down() {
 #[test]
 fn the_manuals_remedy_stops_pods_that_use_the_default_scheduler() {
     let site = site("remedy", &[8]);
-    let manual = std::fs::read_to_string(format!("{ROOT}/docs/priorities.md")).unwrap();
+    let manual = std::fs::read_to_string(format!("{ROOT}/docs/users/priorities.md")).unwrap();
     let policy = manual.split("  ```yaml\n").nth(1).unwrap().split("  ```").next().unwrap();
     site.apply(&policy.replace("  ---", "---")).unwrap();
     site.kubectl("label namespace remedy batch-only=true").unwrap();

@@ -6,10 +6,17 @@ use thorq_e2e::harness::wait_for;
 
 use crate::{ROOT, own_cluster};
 
+fn files_under(path: PathBuf) -> Vec<PathBuf> {
+    match std::fs::read_dir(&path) {
+        Ok(entries) => entries.flat_map(|entry| files_under(entry.unwrap().path())).collect(),
+        Err(_) => vec![path],
+    }
+}
+
 /// The README first, since the other pages build on its queue.
 fn pages() -> Vec<(PathBuf, String)> {
-    let docs = std::fs::read_dir(format!("{ROOT}/docs")).unwrap().map(|entry| entry.unwrap().path());
-    let mut docs: Vec<_> = docs.filter(|path| path.extension().is_some_and(|kind| kind == "md")).collect();
+    let mut docs = files_under(Path::new(ROOT).join("docs"));
+    docs.retain(|path| path.extension().is_some_and(|kind| kind == "md"));
     docs.sort();
     let all = [Path::new(ROOT).join("README.md")].into_iter().chain(docs);
     all.map(|path| (path.clone(), std::fs::read_to_string(path).unwrap())).collect()

@@ -5,9 +5,9 @@ use thorq_e2e::harness::{Site, wait_for};
 
 use crate::{ROOT, has, own_site};
 
-/// Builds the crate that docs/plugins.md shows, after `edit` has had its source.
+/// Builds the crate that docs/administrators/plugins.md shows, after `edit` has had its source.
 fn build_from_the_docs(edit: impl Fn(&str) -> String) -> String {
-    let page = std::fs::read_to_string(format!("{ROOT}/docs/plugins.md")).unwrap();
+    let page = std::fs::read_to_string(format!("{ROOT}/docs/administrators/plugins.md")).unwrap();
     let block =
         |language: &str| page.split(&format!("```{language}\n")).nth(1).unwrap().split("```").next().unwrap();
     let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("smallest-first");

@@ -184,7 +184,7 @@ fn restart(site: &Site, programs: &[&str]) {
 }
 
 #[test]
-#[ignore = "it needs the programs of cb8f248: see docs/install.md"]
+#[ignore = "it needs the programs of cb8f248: see docs/administrators/install.md"]
 fn the_first_release_is_upgraded_while_it_runs() {
     let released = PathBuf::from(std::env::var_os("THORQ_RELEASED").expect("THORQ_RELEASED is not set"));
     let folder = tempfile::tempdir().unwrap();

@@ -1,5 +1,5 @@
-//! thorq's own policy. `docs/policies.md` explains it, and `docs/performance.md` says how its
-//! constants were chosen.
+//! thorq's own policy. `docs/how-it-works/policies.md` explains it, and
+//! `docs/reference/performance.md` says how its constants were chosen.
 
 use foldhash::HashMap;
 use thorq_policy::{

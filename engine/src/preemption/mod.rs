@@ -1,4 +1,4 @@
-//! Finds the jobs to stop so that another can start. `docs/preemption.md` has the rules.
+//! Finds the jobs to stop so that another can start. `docs/administrators/preemption.md` has the rules.
 //!
 //! Nothing here changes the state: the [cycle](crate::cycle) books what is found.
 

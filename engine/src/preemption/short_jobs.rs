@@ -1,5 +1,5 @@
 //! When the waiting that a short job saves is worth the work that long ones lose.
-//! `docs/performance.md` says how the constants were chosen.
+//! `docs/reference/performance.md` says how the constants were chosen.
 
 use thorq_policy::{Prediction, QueuedJob, RunningJob, Seconds, Timestamp};
 

@@ -10,7 +10,7 @@ const STARVED_AFTER: f64 = 48.0 * 3600.0;
 
 /// How a schedule served its jobs. Times are seconds.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[expect(missing_docs, reason = "docs/replay.md defines each, under the same name")]
+#[expect(missing_docs, reason = "docs/administrators/replay.md defines each, under the same name")]
 pub struct Metrics {
     pub job_count: usize,
     pub p95_bsld: f64,
