@@ -9,14 +9,15 @@ use serde::{Deserialize, Serialize};
 /// An object's labels.
 pub type Labels = BTreeMap<String, String>;
 
-/// Selects the objects that have all of matchLabels and meet all of matchExpressions.
+/// Selects the objects that have all the labels in `matchLabels`, and that meet all the requirements in
+/// `matchExpressions`.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Selector {
-    /// Labels that an object must have.
+    /// The labels that an object must have, each with the given value.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub match_labels: Labels,
-    /// Requirements that its labels must meet.
+    /// The requirements that an object's labels must all meet.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub match_expressions: Vec<Requirement>,
@@ -29,13 +30,14 @@ pub struct Selector {
     "message": "In and NotIn need values; Exists and DoesNotExist take none",
 }]))]
 pub struct Requirement {
-    /// The label's key.
+    /// The key of the label that the requirement tests.
     #[schemars(length(min = 1, max = 317))]
     pub key: String,
-    /// In, NotIn, Exists or DoesNotExist.
+    /// How the label is tested: `In`, `NotIn`, `Exists` or `DoesNotExist`.
     #[schemars(extend("enum" = ["In", "NotIn", "Exists", "DoesNotExist"]))]
     pub operator: String,
-    /// The values for In and NotIn.
+    /// The label values for the operators `In` and `NotIn`. Leave this field out for `Exists` and
+    /// `DoesNotExist`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub values: Vec<String>,
 }

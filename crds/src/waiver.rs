@@ -13,15 +13,17 @@ use crate::admission::Admission;
 use crate::placement::NodeRules;
 use crate::requests::Amounts;
 
-/// Similar pods come in a burst, and there is room to start them all at once.
+/// Lets the webhook create some pods with no scheduling gate. The pods are similar, come in a burst, and all
+/// have room to start at once.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct GateWaiver {
-    /// A digest of their namespace, user, queue, gang size and needs.
+    /// Identifies the pods that the waiver covers. It is a digest of their namespace, user, queue, gang size,
+    /// requests and rules for nodes.
     pub pod_digest: String,
-    /// How many of them each replica of the webhook may create with no gate.
+    /// The number of such pods that each replica of the webhook may create with no scheduling gate.
     pub pods: u32,
-    /// When the waiver lapses.
+    /// The time at which the waiver expires.
     pub until: Timestamp,
 }
 

@@ -13,7 +13,7 @@ use crate::requests::{self, Amounts};
 use crate::selector::{Labels, Selector, is_label_value};
 use crate::waiver::GateWaiver;
 
-/// Which nodes the pool has, and how they are shared out.
+/// Which nodes belong to the pool, and how jobs are scheduled on them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "thorq.dev",
@@ -39,29 +39,35 @@ use crate::waiver::GateWaiver;
 )]
 #[serde(rename_all = "camelCase")]
 pub struct WorkerPoolSpec {
-    /// The pool's nodes. A node that several pools select belongs to the first by name. An empty
-    /// selector gets the nodes that no other pool claims.
+    /// The label selector for the pool's nodes. A node that several pools select belongs to the first of
+    /// those pools by name. Default: an empty selector, which gets the nodes that no other pool claims.
     #[serde(default)]
     pub node_selector: Selector,
-    /// The scheduling policy. A change takes effect at once.
+    /// The id of the scheduling policy, which decides which waiting jobs start. A change takes effect at
+    /// once. Default: `EASY_BACKFILL`.
     #[serde(default = "default_policy")]
     #[schemars(pattern(r"^[A-Z][A-Z0-9_]{2,63}$"))]
     pub policy: String,
-    /// Given to the pool's pods, as is the selector, so that they can use dedicated nodes.
+    /// Tolerations that thorq adds to the pool's pods, so that the pods can use dedicated nodes that have
+    /// taints. The pods get the pool's `nodeSelector` too. Default: none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tolerations: Vec<Toleration>,
-    /// The node labels that say how close nodes are, from coarse to fine, such as a block and then a rack.
-    /// A gang goes in as few domains as it can, and may ask for one with thorq.dev/within.
+    /// The keys of the node labels that say how close nodes are to each other, from coarse to fine, such as a
+    /// block's label and then a rack's. The nodes of one block or one rack form a domain. thorq places a gang
+    /// in as few domains as it can, and a job can ask for a single domain with the annotation
+    /// `thorq.dev/within`. Default: no topology.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 8), inner(length(min = 1, max = 317)))]
     pub topology: Vec<String>,
-    /// Which projects the pool is for.
+    /// Which projects the pool prefers or excludes, by the `keywords` in their ProjectShares. Default: the
+    /// pool treats all projects alike.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub keywords: Option<Keywords>,
-    /// How the pool works with a node autoscaler.
+    /// How the pool works with a node autoscaler. Default: an autoscaler sees none of the pool's waiting
+    /// jobs.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub autoscaling: Option<Autoscaling>,
-    /// When a preemptible job is stopped, so that another can start. Default: never.
+    /// When thorq may stop a preemptible job, so that another job can start. Default: never.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub preemption: Option<Preemption>,
 }
@@ -72,10 +78,12 @@ fn default_policy() -> String {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Keywords {
-    /// The part of a project's keywords that are among these is added to its score here.
+    /// Projects with these keywords rank higher in this pool. thorq adds to a project's fair-share score the
+    /// fraction of the project's keywords that are in this list, such as 0.5 for one keyword of two.
+    /// Default: none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub prefer: Vec<String>,
-    /// No job of a project with any of these keywords starts here.
+    /// If a project has any of these keywords, none of its jobs starts in this pool. Default: none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub exclude: Vec<String>,
 }
@@ -83,33 +91,36 @@ pub struct Keywords {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Autoscaling {
-    /// How many jobs that lack only nodes are shown to an autoscaler. Their pods become
-    /// Unschedulable, and thorq holds them until the whole job has room.
+    /// The number of waiting jobs that thorq shows to a node autoscaler, from among the jobs that wait only
+    /// for nodes. The pods of those jobs become Unschedulable, so that the autoscaler adds nodes. thorq still
+    /// holds the pods until the whole job has room. Default: 0.
     #[serde(default)]
     #[schemars(range(min = 0))]
     pub exposed_jobs: i32,
 }
 
-/// What the pool holds now.
+/// The pool's present nodes, and whether the pool can be used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, rename_all = "camelCase")]
 pub struct WorkerPoolStatus {
-    /// How many nodes belong to it.
+    /// The number of nodes that belong to the pool.
     pub nodes: i32,
-    /// What those offer to pods together, whether or not they are ready.
+    /// The sum of the allocatable resources of the pool's nodes, including nodes that are not ready.
     pub allocatable: Vec<Allocatable>,
-    /// Ready is False if the pool is malformed, its policy is unknown, or it loses nodes to another.
+    /// `Ready` is False if the pool is malformed, if its policy is unknown, or if another pool has taken
+    /// nodes that this pool selects.
     pub conditions: Vec<Condition>,
-    /// During a burst: the pods that are created with no gate, since they can start at once.
+    /// The kinds of pod that thorq's webhook may at present create with no scheduling gate. thorq sets a
+    /// waiver during a burst of similar pods, when the pool has room to start them at once.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub gate_waivers: Vec<GateWaiver>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Allocatable {
-    /// The name of a resource, such as cpu.
+    /// The name of a resource, such as `cpu`.
     pub resource: String,
-    /// How much of it there is.
+    /// The amount of the resource on all the pool's nodes together, as a Kubernetes quantity.
     pub quantity: String,
 }
 

@@ -8,23 +8,29 @@ use crate::walltime;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Preemption {
-    /// Why a job may be stopped for another: any of Priority, Ownership and ShortJobs. With none, no job is.
+    /// The reasons for which a preemptible job may be stopped. `Priority` stops it for a job of a higher
+    /// priority. `Ownership` stops it for a job whose project owns the resources that it has borrowed.
+    /// `ShortJobs` stops a long job that has volunteered, for a much shorter job. Default: none, so no job is
+    /// stopped.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 3))]
     pub reasons: Vec<PreemptionReason>,
-    /// If room is expected this soon, it is waited for instead. Default: 2m.
+    /// If a waiting job is expected to get room within this time anyway, the job waits, and thorq stops
+    /// nothing for it. Default: `2m`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::time_from_zero")]
     pub patience: Option<String>,
-    /// A younger run is left alone. Default: 0s.
+    /// A job is not preempted until its present run has lasted this long. Default: `0s`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::time_from_zero")]
     pub min_runtime: Option<String>,
-    /// So long after its stop, a victim's remaining pods are deleted. Default: 2m.
+    /// The longest time that a preempted job has to shut down. After this time, thorq deletes the job's
+    /// remaining pods. Default: `2m`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::time")]
     pub max_grace: Option<String>,
-    /// ShortJobs leaves a job alone once it has been preempted so often. Default: 3.
+    /// Once a job has been preempted this many times, for any reason, it is no longer stopped for the reason
+    /// `ShortJobs`. Default: 3.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub max_per_job: Option<i32>,

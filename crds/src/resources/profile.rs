@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use thorq_advisor::Advice;
 
-/// Which workload it is about.
+/// Which workload (a recurring job) the profile is about.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "thorq.dev",
@@ -25,80 +25,85 @@ use thorq_advisor::Advice;
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 pub struct JobProfileSpec {
-    /// The workload. The profile has the same name, where that is a valid one.
+    /// The name of the workload (a recurring job), as in the label `thorq.dev/workload`. The JobProfile has
+    /// the same name, if that is a valid name for a Kubernetes object.
     #[serde(default)]
     pub workload: String,
 }
 
-/// What the workload has done.
+/// The workload's last runs, and the queue that thorq recommends for it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct JobProfileStatus {
-    /// The queue that suits all these runs, and that the label thorq.dev/queue: auto takes.
+    /// The cheapest queue that suits all the runs in this profile. A job of this workload goes to that queue
+    /// if it has the label `thorq.dev/queue: auto`.
     pub recommended_queue: Option<String>,
-    /// Why that queue.
+    /// Why thorq recommends the queue in `recommendedQueue`.
     pub reason: String,
-    /// Its last runs, the oldest first.
+    /// The workload's last runs, at most 20, with the oldest first.
     pub runs: Vec<ProfiledRun>,
-    /// Ready is True once it has a run.
+    /// `Ready` is True once the profile has a run.
     pub conditions: Vec<Condition>,
 }
 
-/// One finished Job or pod.
+/// One finished job of the workload.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ProfiledRun {
-    /// Its UID.
+    /// The job's UID.
     pub uid: String,
-    /// Its name.
+    /// The job's name.
     pub name: String,
-    /// The queue that it ran on.
+    /// The ThorQueue in which the job ran.
     pub queue: String,
-    /// The pool that it ran in.
+    /// The WorkerPool in which the job ran.
     pub pool: String,
-    /// Its priority at its end.
+    /// The job's priority when it ended.
     pub priority: String,
-    /// How many pods started together.
+    /// The number of the job's pods that started together.
     pub pods: i32,
-    /// What its longest pod asked for.
+    /// The resource requests of the job's longest-running pod. If the job declared sets of pods, they are the
+    /// requests of one pod of the set that asks for the most CPUs.
     pub requests: BTreeMap<String, String>,
-    /// When it was submitted.
+    /// The time at which the job was submitted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub submitted: Option<jiff::Timestamp>,
-    /// When it ended.
+    /// The time at which the job ended.
     pub finished: jiff::Timestamp,
-    /// Whether it succeeded.
+    /// True if the job succeeded.
     pub succeeded: bool,
-    /// How long its longest pod held a node.
+    /// The time for which the job's longest-running pod held a node, in seconds.
     pub runtime_seconds: i64,
-    /// The walltime that it stated, if any.
+    /// The walltime that the job stated, in seconds. It is absent if the job stated none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub walltime_seconds: Option<i64>,
-    /// The CPUs of the pods that started together, in thousandths.
+    /// The total CPUs of the pods that started together, in thousandths of a CPU.
     pub milli_cpus: i64,
-    /// What it cost.
+    /// The cost of the job, in the currency of the queues' prices.
     pub cost: f64,
-    /// What its busiest worker used.
+    /// The memory and the CPU time that the job's busiest worker used. A figure that was not measured is left
+    /// out.
     pub usage: RunUsage,
-    /// Its advice as JSON, with only the best few estimates.
+    /// The advice that the job was given, as JSON. Only the estimates for the best few queues are kept.
     pub advice: String,
-    /// The run as the cost model needs it. The contents are not an interface.
+    /// The job's run, in the form that thorq's cost model needs. The contents are internal to thorq, and may
+    /// change.
     pub model: String,
 }
 
-/// A figure that was not measured is left out.
+/// What a job's busiest worker used. A figure that was not measured is left out.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RunUsage {
-    /// Its peak memory, in bytes.
+    /// The worker's peak memory, in bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub peak_memory: Option<i64>,
-    /// Its CPU time.
+    /// The worker's CPU time, in seconds.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cpu_seconds: Option<f64>,
-    /// It spilled to disk.
+    /// True if the worker spilled data to disk.
     pub spilled: bool,
-    /// It was killed for lack of memory.
+    /// True if the worker was killed for lack of memory.
     pub out_of_memory: bool,
 }
 

@@ -15,22 +15,27 @@ pub(super) const QUOTA_RESOURCES: &str = "cpu, memory, ephemeral-storage, pods, 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ProjectQuota {
-    /// What pods request, such as nvidia.com/gpu, cpu or memory; or compute-units.
+    /// The resource that the quota counts. It is either a resource that pods request, such as
+    /// `nvidia.com/gpu`, `cpu` or `memory`, or `compute-units`.
     #[schemars(schema_with = "schema::quota_resource")]
     pub resource: String,
-    /// The WorkerPool in which it counts. Default: all together.
+    /// The name of the WorkerPool in which the quota applies. Default: the quota counts all pools together.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub pool: Option<String>,
-    /// How much is the project's own. Others may use that while it is idle.
+    /// The amount of the resource that the project owns. Other projects may borrow the part that is idle.
+    /// This field has an effect only in pools that preempt for the reason `Ownership`. Default: the sum of
+    /// what the projects below this one own.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::amount")]
     pub owned: Option<Quantity>,
-    /// The most that it may have at once, with the projects below it.
+    /// The most of the resource that the project and the projects below it may use at once. Default: no
+    /// limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::amount")]
     pub limit: Option<Quantity>,
-    /// The most that one user may have at once, here and in the projects below.
+    /// The most of the resource that one user may use at once, in this project and the projects below it
+    /// together. Default: no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::amount")]
     pub per_user: Option<Quantity>,
@@ -81,15 +86,17 @@ impl ProjectQuota {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UserRules {
-    /// Users take turns by their recent usage, and not by submission. Default: as in the parent, else false.
+    /// If true, the project's users take turns, and a user with less recent usage goes first. If false, the
+    /// project's jobs go in order of submission. Default: the setting of the parent project, or else false.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fair: Option<bool>,
-    /// The most jobs that one user may have running, here and in the projects below.
+    /// The largest number of jobs that one user may have running, in this project and the projects below it
+    /// together. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_running_jobs: Option<i32>,
-    /// The most jobs that one user may have waiting for their first start, here and in the projects below.
-    /// One more is refused.
+    /// The largest number of jobs that one user may have waiting for their first start, in this project and
+    /// the projects below it together. A further job is refused when it is submitted. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_waiting_jobs: Option<i32>,
@@ -97,10 +104,12 @@ pub struct UserRules {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct ProjectBudget {
-    /// What its jobs may cost in one period, with those of the projects below it, in the queues' cost units.
+    /// The most that the jobs of this project and the projects below it may cost in one period, in the
+    /// currency of the queues' prices.
     #[schemars(range(min = 0, max = 1e12))]
     pub amount: f64,
-    /// How often it renews, at midnight UTC. A week begins on Monday.
+    /// How often the budget renews: each `Day`, `Week` or `Month`. A period begins at midnight UTC, and a
+    /// week begins on Monday.
     #[schemars(schema_with = "schema::period", required)]
     pub period: BudgetPeriod,
 }
@@ -122,25 +131,28 @@ impl std::fmt::Display for ProjectBudget {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct QuotaStatus {
-    /// The quota's resource.
+    /// The resource that the quota counts.
     pub resource: String,
-    /// The quota's pool.
+    /// The WorkerPool in which the quota applies. It is absent if the quota counts all pools together.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pool: Option<String>,
-    /// What the pods that have room request, with those of the projects below.
+    /// The amount of the resource that is in use, as a quantity. It is the sum of the requests of the pods
+    /// that have been given room, in this project and the projects below it.
     pub used: String,
 }
 
-/// Where a budget stood at the time of the ledger.
+/// The state of the budget at the time `status.ledger.at`, in the currency of the queues' prices.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct BudgetStatus {
-    /// Its amount, less what is spent, less the cost of the rest of running jobs' walltimes.
+    /// The part of the budget that is free for new jobs. It is the budget's amount, minus what has been
+    /// spent, minus what the running jobs will still cost if they run to the end of their walltimes.
     pub left: f64,
-    /// When the present period began, or the budget was set.
+    /// The time from which spending is counted: the start of the present period, or the time at which the
+    /// budget was set, if that is later.
     pub since: jiff::Timestamp,
-    /// When the next period begins.
+    /// The time at which the next period begins.
     pub renews: jiff::Timestamp,
-    /// What the pods that run cost in an hour.
+    /// The cost for one hour of the pods that are running now.
     pub hourly_cost: f64,
 }

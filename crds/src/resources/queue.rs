@@ -13,7 +13,7 @@ use super::schema;
 use crate::selector::Selector;
 use crate::{names, walltime};
 
-/// The size and price of the queue's jobs.
+/// The size and the price of the queue's jobs, and the rules for running them.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "thorq.dev",
@@ -47,53 +47,64 @@ use crate::{names, walltime};
     "message": "workers must be a multiple of workersPerPod",
 }]))]
 pub struct ThorQueueSpec {
-    /// The WorkerPool whose nodes run its jobs.
+    /// The name of the WorkerPool whose nodes run this queue's jobs. Default: `default`.
     #[serde(default = "default_pool")]
     #[schemars(length(min = 1, max = 253))]
     pub pool: String,
-    /// The most workers that one job may have.
+    /// The largest number of workers that one job in this queue may have. It must be a multiple of
+    /// `workersPerPod`.
     #[schemars(range(min = 1, max = 1_000_000))]
     pub workers: i32,
-    /// How many workers one pod counts as.
+    /// The number of workers that one pod counts as, for the job's size and for its price. Default: 1.
     #[serde(default = "one")]
     #[schemars(range(min = 1))]
     pub workers_per_pod: i32,
-    /// The size of one worker.
+    /// The CPUs, memory and other resources of one worker. A job's work container gets this size if it has no
+    /// requests or limits of its own.
     pub worker: Worker,
-    /// Prices, in any one currency.
+    /// The queue's hourly prices. Use the same currency in all queues: budgets, advice and reports are in
+    /// that currency. Default: 1 for each CPU-hour.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub cost: Option<Cost>,
-    /// How many times as long a subgraph takes when it spills to disk. Default: 10.
+    /// For advice on queues: how many times as long a subgraph (one phase of a job) is expected to take when
+    /// its data does not fit in `worker.rowMemory` and spills to disk. Default: 10.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub spill_penalty: Option<f64>,
-    /// How long its jobs may run.
+    /// The rules for the walltimes of this queue's jobs. A job's walltime is the longest time that its pods
+    /// are expected to run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub walltime: Option<WalltimeRules>,
-    /// How a Job waits: as Pods behind a gate, or Suspended with no pods. A suspended Job uses no
-    /// ResourceQuota, and starts only if the quota has room for all its pods. Default: Pods.
+    /// How a Job waits for its turn. With `Pods`, the Job's pods are created and wait behind a scheduling
+    /// gate. With `Suspended`, the Job is suspended and has no pods. A suspended Job uses no ResourceQuota,
+    /// and starts only if the ResourceQuota has room for all its pods. Default: `Pods`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::wait_as")]
     pub wait_as: Option<WaitAs>,
-    /// A run whose pods are not all running after this long is stopped, and queued again. Default: no limit.
+    /// The time that a job's pods have to reach Running after they are bound to nodes, such as `10m`. If a
+    /// pod is still Pending after this time, thorq stops the job and queues it again. Default: no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::time")]
     pub start_timeout: Option<String>,
-    /// The most jobs that run at once. Default: no limit.
+    /// The largest number of this queue's jobs that may run at once. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1))]
     pub max_running_jobs: Option<i32>,
-    /// Its jobs may be stopped for Priority and Ownership, where their pool preempts. They then start over.
+    /// If true, thorq may stop this queue's jobs for the preemption reasons `Priority` and `Ownership`, where
+    /// the queue's pool lists those reasons. A stopped job later starts again from its beginning.
+    /// Default: false.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub preemptible: bool,
-    /// Accept jobs, but start none.
+    /// If true, the queue still accepts jobs, but starts none. Running jobs go on. Default: false.
     #[serde(default)]
     pub paused: bool,
-    /// Take the jobs that name no queue. Of several, the first by name does.
+    /// If true, this queue takes the jobs that name no queue and match no queue's `podSelector`. If several
+    /// queues set this field, the first by name takes the jobs. Default: false.
     #[serde(default)]
     pub default: bool,
-    /// Take the jobs that name no queue and whose pods have these labels. Of several that match,
-    /// the first by name does. An empty selector takes none.
+    /// This queue takes the jobs that name no queue and whose pods match this label selector. If the
+    /// selectors of several queues match, the first queue by name takes the job. An empty selector matches no
+    /// job. Default: no selector.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pod_selector: Option<Selector>,
 }
@@ -116,25 +127,29 @@ fn one() -> i32 {
     },
 ]))]
 pub struct Worker {
-    /// CPUs, as a quantity: 4, 0.5 or 500m.
+    /// The CPUs of one worker, as a quantity such as `4`, `0.5` or `500m`.
     #[schemars(schema_with = "schema::cpus")]
     pub cpus: Quantity,
-    /// The container's memory. Default: rowMemory / 0.9, rounded up to a whole Mi.
+    /// The memory of one worker's container, such as `4Gi`. Set `memory`, `rowMemory` or both.
+    /// Default: `rowMemory` / 0.9, rounded up to a whole Mi.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::bytes")]
     pub memory: Option<Quantity>,
-    /// Whether a container that thorq gives this size gets the memory as its limit too. Default: true.
+    /// If true, a container to which thorq gives the worker's size gets `memory` as its memory limit as well
+    /// as its request. If false, the container gets only the request. Default: true.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit_memory: Option<bool>,
-    /// Memory for data, beyond which Thor spills to disk. Default: 0.9 × memory.
+    /// The memory for data, beyond which HPCC Thor spills to disk, such as `3Gi`. It is the part of one
+    /// worker's `memory` that can hold rows. Default: 0.9 × `memory`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::bytes")]
     pub row_memory: Option<Quantity>,
-    /// Disk for spills and scratch files, requested as ephemeral-storage. Default: no limit.
+    /// The disk space of one worker for spills and scratch files, such as `100Gi`. Pods request this space as
+    /// `ephemeral-storage`. Default: no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::bytes")]
     pub temp_disk: Option<Quantity>,
-    /// Extended resources, such as nvidia.com/gpu.
+    /// The extended resources of one worker, by name, such as `nvidia.com/gpu: 1`. Default: none.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(schema_with = "schema::counts")]
     pub resources: BTreeMap<String, Quantity>,
@@ -143,11 +158,12 @@ pub struct Worker {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Cost {
-    /// The price of one worker for an hour. Default: 1 for each of its CPUs.
+    /// The price of one worker for one hour. Default: 1 for each of the worker's CPUs.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub worker_hour: Option<f64>,
-    /// The price of a job for an hour besides its workers, such as Thor's manager. Default: 0.
+    /// The price of one job for one hour, on top of the price of its workers. Use it for a fixed overhead,
+    /// such as the manager of an HPCC Thor. Default: 0.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub job_hour: Option<f64>,
@@ -158,18 +174,23 @@ pub struct Cost {
     {"rule": schema::default_within_max(), "message": "default must not be longer than max"},
 ]))]
 pub struct WalltimeRules {
-    /// The walltime of a job that states none. Default: 1h, or max if that is less.
+    /// The walltime of a job that states none and has no prediction from earlier runs, such as `30m`.
+    /// Default: `1h`, or `max` if `max` is shorter.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::walltime")]
     pub default: Option<String>,
-    /// A job that states a longer walltime is refused. Default: no limit.
+    /// The longest walltime that a job may state, such as `12h`. A job that states a longer walltime is
+    /// refused. Default: no limit.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::walltime")]
     pub max: Option<String>,
-    /// Which jobs are ended at their walltime: Never, Backfilled or Always.
+    /// Which jobs thorq ends when they reach their walltime. `Never` ends no job. `Backfilled` ends only the
+    /// jobs that were backfilled, that is, started ahead of a waiting job. `Always` ends any job.
+    /// Default: `Never`.
     #[serde(default)]
     pub enforce: Enforce,
-    /// A running job that is to be ended so can be given more time. It is then ended only while the operator is up.
+    /// If true, a running job whose walltime is enforced can still be given a longer walltime. In return,
+    /// such a job is ended at its walltime only while thorq's operator is up. Default: false.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub extendable: bool,
 }
@@ -189,15 +210,16 @@ pub enum WaitAs {
     Suspended,
 }
 
-/// What the queue holds now.
+/// The queue's present jobs, and whether the queue can be used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ThorQueueStatus {
-    /// Jobs that have not started.
+    /// The number of the queue's jobs that have not started.
     pub waiting_jobs: i32,
-    /// Jobs with pods on nodes.
+    /// The number of the queue's jobs that have pods on nodes.
     pub running_jobs: i32,
-    /// Ready is False if the queue is malformed, its pool is missing, or it loses to another queue.
+    /// `Ready` is False if the queue is malformed or its pool is missing. `Ready` is also False if another
+    /// queue takes the jobs that this queue claims with `default` or `podSelector`.
     pub conditions: Vec<Condition>,
 }
 

@@ -10,7 +10,7 @@ pub const GUARANTEE_FEASIBLE: &str = "GuaranteeFeasible";
 /// The type of the condition that says whether a project's quotas agree with the nodes and with other projects'.
 pub const QUOTAS_FEASIBLE: &str = "QuotasFeasible";
 
-/// Who the project is, and what it may use.
+/// Which namespaces make up the project, and how much of the cluster the project may use.
 #[derive(CustomResource, Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "thorq.dev",
@@ -41,45 +41,54 @@ pub const QUOTAS_FEASIBLE: &str = "QuotasFeasible";
     printcolumn(name = "Spent", type_ = "number", json_path = ".status.spent", priority = 1)
 )]
 pub struct ProjectShareSpec {
-    /// The ProjectShare that it is part of, such as its department. Default: it stands at the top.
+    /// The name of the ProjectShare that this project is part of, such as its department. Default: none, so
+    /// the project is at the top of the tree of projects.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 253))]
     pub parent: Option<String>,
-    /// The project's namespaces. One that several list belongs to the first by name; one that none
-    /// lists belongs to the project named default.
+    /// The namespaces whose jobs belong to this project. A namespace that several projects list belongs to
+    /// the first of those projects by name. A namespace that no project lists belongs to the project named
+    /// `default`. Default: none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(pattern(r"^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$")))]
     pub namespaces: Vec<String>,
-    /// Its weight against its siblings, on any scale.
+    /// The project's weight relative to the other projects with the same parent, on any scale. Two busy
+    /// projects with shares of 3 and 1 get three quarters and one quarter. Default: 1.
     #[serde(default = "one")]
     #[schemars(range(min = 0, max = 1e12), extend("exclusiveMinimum" = true))]
     pub share: f64,
-    /// Compute units promised to it, averaged over the window.
+    /// The compute units that are promised to the project, as an average over the chart's `shares.window`. By
+    /// default a CPU is 1 compute unit and an accelerator is 10. Default: no guarantee.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub guarantee: Option<f64>,
-    /// The most compute units that it may have at once, with the projects below it. Use it in place of
-    /// a ResourceQuota, which counts waiting pods too.
+    /// The most compute units that the project and the projects below it may use at once. Use this field in
+    /// place of a ResourceQuota, which also counts pods that are only waiting. Default: no limit.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 0))]
     pub limit: Option<f64>,
-    /// What it owns and may have of single resources.
+    /// The project's quotas on single resources, such as GPUs: how much of each the project owns, and how
+    /// much it may use at once. Default: none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64), extend("x-kubernetes-validations" = [{
         "rule": "self.all(a, self.exists_one(b, a.resource == b.resource && (has(a.pool) ? has(b.pool) && a.pool == b.pool : !has(b.pool))))",
         "message": "two quotas have the same resource and pool; give that one quota, with all of its owned, limit and perUser",
     }]))]
     pub quotas: Vec<ProjectQuota>,
-    /// Rules for each of its users.
+    /// Rules that apply to each of the project's users: whether users take turns, and how many jobs one user
+    /// may have.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub users: Option<UserRules>,
-    /// What it may spend.
+    /// The most that the project's jobs may cost in a day, a week or a month. Default: no budget.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<ProjectBudget>,
-    /// What its work is about; pools prefer and exclude by these.
+    /// Words that describe the project's work, such as `biology`. A WorkerPool can prefer or exclude projects
+    /// by their keywords. Default: none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keywords: Vec<String>,
-    /// The accelerators that its work can use, and that so can count towards its guarantee.
+    /// The extended resources that the project's work can use, such as `nvidia.com/gpu`. Only CPUs and these
+    /// resources can count towards the project's guarantee. The list does not keep any job from running.
+    /// Default: none.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(inner(pattern("^.+/.+$")))]
     pub accelerators: Vec<String>,
@@ -143,33 +152,39 @@ fn one() -> f64 {
     1.0
 }
 
-/// The project's usage, in compute units: by default 1 for a CPU and 10 for an accelerator.
+/// The project's usage, in compute units. By default a CPU is 1 compute unit and an accelerator is 10.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ProjectShareStatus {
-    /// What its pods have requested, with those of the projects below it, averaged over the window.
+    /// The compute units that the running pods of this project and the projects below it have requested,
+    /// averaged over the chart's `shares.window`.
     pub average_usage: f64,
-    /// What its running pods request, with those of the projects below it.
+    /// The compute units that the running pods of this project and the projects below it request now.
     pub current_usage: f64,
-    /// The most that it could be promised beside the other projects' guarantees.
+    /// The largest guarantee, in compute units, that this project could be given while the other projects
+    /// keep their guarantees.
     pub max_guarantee: f64,
-    /// As much of its guarantee as is acted on, with those of the projects below it.
+    /// The guarantee that thorq acts on, in compute units, including the guarantees of the projects below
+    /// this one. It is less than was asked for if the guarantees cannot be kept in full.
     pub kept_guarantee: f64,
-    /// The use of each of its quotas.
+    /// How much of each of the project's quotas is in use.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub quotas: Vec<QuotaStatus>,
-    /// What has been spent of its budget in this period.
+    /// The part of the project's budget that has been spent in the present period, in the currency of the
+    /// queues' prices.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spent: Option<f64>,
-    /// What is left of its budget, and until when.
+    /// How much of the project's budget is left, and when the budget renews.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub budget: Option<BudgetStatus>,
-    /// What its usage is taken up from after a restart.
+    /// thorq's saved record of the usage of the project's own jobs. After a restart, thorq continues to count
+    /// usage from this record.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub ledger: Option<StoredLedger>,
-    /// Ready is False if the project is malformed, loses a namespace to another, or cannot have its parent.
-    /// GuaranteeFeasible is False if its guarantee cannot be kept whole. QuotasFeasible is False if it owns
-    /// more than there is, or a quota names a pool or a resource that does not exist.
+    /// `Ready` is False if the project is malformed, if another project has taken one of its namespaces, or
+    /// if its parent is missing or part of a cycle. `GuaranteeFeasible` is False if the project's guarantee
+    /// cannot be kept in full. `QuotasFeasible` is False if the project owns more than there is, or if a
+    /// quota names a pool or a resource that does not exist.
     pub conditions: Vec<Condition>,
 }
 
@@ -177,18 +192,20 @@ pub struct ProjectShareStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct StoredLedger {
-    /// The average, unrounded.
+    /// The average usage of the project's own jobs, in compute units and not rounded.
     pub average: f64,
-    /// What the running pods requested. If it is missing, that is the status's currentUsage.
+    /// The compute units that the project's own running pods requested at the time `at`. If this field is
+    /// missing, thorq uses `status.currentUsage` in its place.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub current: Option<f64>,
-    /// The average of each user, if they take turns.
+    /// The average usage of each user. It is kept only if the project's users take turns (`spec.users.fair`).
     pub users: Vec<UserAverage>,
-    /// The time. The rest of the status is from then too.
+    /// The time at which the ledger was taken. The rest of the status is from the same time.
     pub at: jiff::Timestamp,
-    /// The window.
+    /// The time over which usage was averaged, in seconds. It is the chart's `shares.window`.
     pub window_seconds: i64,
-    /// The chart's weights, as they would be given to --weights.
+    /// The compute units in each resource. They are the chart's `shares.weights`, in the form that the flag
+    /// `--weights` of `thorq replay` takes.
     pub weights: String,
 }
 
@@ -198,6 +215,6 @@ pub struct StoredLedger {
 pub struct UserAverage {
     /// A digest of the user's name.
     pub user: String,
-    /// The average.
+    /// The user's average usage, in compute units.
     pub average: f64,
 }

@@ -6,7 +6,8 @@ use thorq_policy::Priority;
 
 use super::schema;
 
-/// What the group's tasks have in common.
+/// The settings for all the group's tasks. A task is a Job, a workload of another kind, or a pod that belongs
+/// to neither.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "thorq.dev",
@@ -29,18 +30,20 @@ use super::schema;
     printcolumn(name = "Age", type_ = "date", json_path = ".metadata.creationTimestamp")
 )]
 pub struct TaskGroupSpec {
-    /// A change sets the priority of all its unfinished tasks. A new task that names no priority
-    /// takes this one.
+    /// The priority of the group's tasks. Changing this field sets the priority of every unfinished task in
+    /// the group. A new task that names no priority takes this one. Default: none, so each task keeps its own
+    /// priority.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::priority")]
     pub priority: Option<Priority>,
-    /// After this time its tasks' priorities no longer change.
+    /// The time after which the priorities of the group's tasks can no longer change, such as
+    /// `2030-01-01T00:00:00Z`. Default: no deadline.
     #[serde(skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-validations" = [
         {"rule": "self < timestamp('9000-01-01T00:00:00Z')", "message": "it is too far off; for no deadline, leave it out"},
     ]))]
     pub deadline: Option<jiff::Timestamp>,
-    /// Admit no new task. It cannot be undone.
+    /// If true, the group admits no new task. A sealed group cannot be unsealed. Default: false.
     #[serde(default)]
     #[schemars(extend("x-kubernetes-validations" = [
         {"rule": "self || !oldSelf", "message": "a sealed group cannot be unsealed"},
@@ -52,23 +55,24 @@ pub struct TaskGroupSpec {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct TaskGroupStatus {
-    /// Pending until a task has started; Running while any is unfinished; then Succeeded or Failed.
+    /// `Pending` until one of the group's tasks has started, and then `Running` while any task is unfinished.
+    /// After that, `Failed` if any task failed, and otherwise `Succeeded`.
     pub phase: String,
-    /// Tasks that have not started.
+    /// The number of the group's tasks that have not started.
     pub waiting: i32,
-    /// Tasks that have started and not ended.
+    /// The number of the group's tasks that have started and not ended.
     pub running: i32,
-    /// Tasks that succeeded, whether or not they still exist.
+    /// The number of the group's tasks that succeeded, including tasks that have since been deleted.
     pub succeeded: i32,
-    /// Tasks that failed, whether or not they still exist.
+    /// The number of the group's tasks that failed, including tasks that have since been deleted.
     pub failed: i32,
-    /// What the finished tasks cost.
+    /// The total cost of the group's finished tasks, in the currency of the queues' prices.
     pub cost: f64,
-    /// Tasks that are in these totals and do not say so yet themselves. It keeps a restart from
-    /// counting one twice.
+    /// The finished tasks that thorq has added to the group's totals, but has not yet marked as counted. The
+    /// list keeps thorq from counting a task twice after a restart.
     pub just_counted: Vec<CountedTask>,
-    /// Ready is False if the group is malformed. Complete is True once it is sealed and all its
-    /// tasks have ended, with the reason Succeeded, Failed or NoTasks.
+    /// `Ready` is False if the group is malformed. `Complete` is True once the group is sealed and all its
+    /// tasks have ended. The reason of `Complete` is then `Succeeded`, `Failed` or `NoTasks`.
     pub conditions: Vec<Condition>,
 }
 
@@ -76,8 +80,8 @@ pub struct TaskGroupStatus {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct CountedTask {
-    /// Its UID.
+    /// The task's UID.
     pub uid: String,
-    /// The cost that was added for it.
+    /// The cost that was added to the group's total for this task.
     pub cost: f64,
 }

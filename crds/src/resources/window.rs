@@ -11,7 +11,7 @@ use crate::projects::Projects;
 use crate::selector::Selector;
 use crate::walltime;
 
-/// Which nodes are set aside, when, and for whom.
+/// Which nodes are set aside, at what times, and for which projects.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(
     group = "thorq.dev",
@@ -38,60 +38,65 @@ use crate::walltime;
     {"rule": schema::every_longer_than_duration(), "message": "every must be longer than duration, as 7d is than 4h"},
 ]))]
 pub struct NodeWindowSpec {
-    /// Its nodes. Default: all.
+    /// The label selector for the nodes that the window sets aside. Default: all nodes.
     #[serde(default)]
     pub node_selector: Selector,
-    /// When it first opens, such as 2027-01-09T08:00:00Z.
+    /// The time at which the window first opens, such as `2027-01-09T08:00:00Z`. The nodes are set aside
+    /// while the window is open.
     #[schemars(extend("x-kubernetes-validations" = [
         {"rule": "self < timestamp('9000-01-01T00:00:00Z')", "message": "it is too far off"},
     ]))]
     pub start: jiff::Timestamp,
-    /// How long it stays open.
+    /// How long the window stays open each time, such as `4h`.
     #[schemars(schema_with = "schema::time")]
     pub duration: String,
-    /// From one opening to the next. A day is 24 hours, also when the clocks change. Default: it opens once.
+    /// The time from one opening of the window to the next, such as `7d`. It must be longer than `duration`.
+    /// A day is always 24 hours, even when the clocks change. Default: the window opens only once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "schema::time")]
     pub every: Option<String>,
-    /// The projects that may run in it, with all below them. Default: none, as for maintenance.
+    /// The names of the projects whose jobs may run on the nodes while the window is open. The projects below
+    /// those are included. Default: none, which suits maintenance.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 1000))]
     pub projects: Vec<String>,
 }
 
-/// The window's present or next opening.
+/// The window's present opening, or its next opening if the window is not open now.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct NodeWindowStatus {
-    /// Upcoming, Open or Over.
+    /// `Upcoming` before an opening, `Open` during an opening, and `Over` when the window will not open
+    /// again.
     pub phase: String,
-    /// When it opens, or has opened.
+    /// The time at which the window next opens. If the window is open now, the time at which it opened.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub opens: Option<jiff::Timestamp>,
-    /// When it closes again.
+    /// The time at which the present or next opening ends.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub closes: Option<jiff::Timestamp>,
-    /// How many nodes of thorq's pools it covers.
+    /// The number of nodes in thorq's pools that the window covers.
     pub nodes: i32,
-    /// How many running jobs are expected to be on those nodes then, without being of its projects.
+    /// The number of running jobs that are expected to be on the window's nodes during the present or next
+    /// opening. Jobs of the window's own `projects` are not counted.
     pub jobs_in_the_way: i32,
-    /// The first 100 of those.
+    /// The first 100 of the running jobs that `jobsInTheWay` counts.
     pub in_the_way: Vec<JobInTheWay>,
-    /// Ready is False if the window is malformed, covers no node, or names a project that does not exist.
+    /// `Ready` is False if the window is malformed, covers no node, or names a project that does not exist.
     pub conditions: Vec<Condition>,
 }
 
-/// A running job.
+/// A running job that is expected to be on the window's nodes while the window is open.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct JobInTheWay {
-    /// Its namespace.
+    /// The job's namespace.
     pub namespace: String,
-    /// Its kind.
+    /// The job's kind, such as `Job`.
     pub kind: String,
-    /// Its name.
+    /// The job's name.
     pub name: String,
-    /// It is stopped when the window opens. Any other runs on.
+    /// If true, thorq stops the job when the window opens. If false, the job keeps running.
     pub preemptible: bool,
 }
 
