@@ -62,8 +62,30 @@ pub struct Pool {
     pub name: String,
     /// The policy that it runs.
     pub policy: String,
-    /// Its nodes, by name.
+    /// Its nodes, by their places in its topology and then by name.
     pub nodes: Vec<Node>,
+    /// The resources that its nodes offer, in the order of every list of amounts. CPU is the first, in millicores.
+    pub resources: Vec<String>,
+    /// The amounts that one pod asks for, for each size of pod that a [`Span`] may name.
+    pub shapes: Vec<Vec<i64>>,
+    /// The node labels of its topology, from coarse to fine.
+    pub topology: Vec<String>,
+    /// The NodeWindows that cover any of its nodes, and are not over.
+    pub windows: Vec<Window>,
+}
+
+/// A NodeWindow's part in one pool.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct Window {
+    /// Its name.
+    pub name: String,
+    /// Places in [`Pool::nodes`].
+    pub nodes: Vec<u32>,
+    /// The start and the end of each of its next openings, the present one included.
+    pub openings: Vec<(Timestamp, Timestamp)>,
+    /// The projects that may run in it. None may, in a window for maintenance.
+    pub projects: Vec<String>,
 }
 
 /// A node.
@@ -76,6 +98,17 @@ pub struct Node {
     pub milli_cpus: i64,
     /// What the pods that are not thorq's take of that.
     pub other_milli_cpus: i64,
+    /// What it offers of each of [`Pool::resources`].
+    pub capacity: Vec<i64>,
+    /// What the pods that are not thorq's take of each.
+    pub others: Vec<i64>,
+    /// Its domain at each level of [`Pool::topology`], as a path such as `b1/r2`. It ends at the first label
+    /// that the node lacks.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub domains: Vec<String>,
+    /// Why it takes no new pod: `cordoned`, `not ready` or `being deleted`.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub unusable: Option<String>,
 }
 
 /// A Job, a workload of another kind, a lone pod, or a gang of any owners.
@@ -139,6 +172,9 @@ pub struct Span {
     pub pool: Option<String>,
     /// Places in [`Pool::nodes`], each with the millicores that it takes there.
     pub nodes: Vec<(u32, i64)>,
+    /// The same in full: a place in [`Pool::nodes`], a place in [`Pool::shapes`], and a number of such pods.
+    #[serde(default)]
+    pub pods: Vec<(u32, u32, u32)>,
 }
 
 impl Plan {

@@ -24,8 +24,8 @@ pub struct PoolNodes {
     pub ids: HashMap<Arc<str>, NodeId>,
     /// A node that this pool selects and another has: (node, that pool).
     pub lost: Option<(String, String)>,
-    /// How many are cordoned, not ready or being deleted.
-    pub unusable: usize,
+    /// Those that are cordoned, not ready or being deleted, each with which of those it is.
+    pub unusable: BTreeMap<NodeId, &'static str>,
     facts: Vec<NodeFacts>,
     resources: Vec<ResourceKind>,
     empty: Vec<Node>,
@@ -133,7 +133,8 @@ impl PoolNodes {
         self.resources = [requests::CPU].into_iter().chain(others).map(kind).collect();
         self.empty =
             self.facts.iter().map(|node| Node::new(&node.name, self.row(&node.allocatable))).collect();
-        self.unusable = self.facts.iter().filter(|node| node.unusable.is_some()).count();
+        let with_ids = self.facts.iter().zip(0..);
+        self.unusable = with_ids.filter_map(|(node, id)| Some((NodeId(id), node.unusable?))).collect();
         self.names = self.facts.iter().map(|node| node.name.as_str().into()).collect();
         self.ids = self.names.iter().cloned().zip((0..).map(NodeId)).collect();
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use foldhash::HashMap;
 use jiff::Timestamp;
-use thorq_crds::api::{Job, Node, Plan, Pool, Span, SpanKind, alias};
+use thorq_crds::api::{Job, Plan, Span, SpanKind, alias};
 use thorq_engine::expected::{ExpectedStarts, expected_starts};
 use thorq_engine::explain::Obstacle;
 use thorq_engine::job::{self as engine, JobId, Phase, PoolId, Preemption};
@@ -15,6 +15,7 @@ use thorq_policy::{self as policy, Placement};
 use thorq_runtime::watch::Outage;
 use thorq_runtime::write::Kind;
 
+use super::pools::describe_pools;
 use crate::index::{instant, submission_time, time};
 use crate::report::Reason;
 use crate::state_copy::{CopiedJob, StateCopy};
@@ -88,7 +89,7 @@ impl Answers {
                 in_order.push(finding);
             }
         }
-        let pools = copy.state.pools().iter().map(describe_pool).collect();
+        let pools = describe_pools(&copy);
         let (known_until, outage) =
             (expected.stopped_at.and_then(time), copy.outage.as_ref().map(Outage::to_string));
         let plan = Plan { now: copy.now, known_until, outage, pools, jobs };
@@ -136,8 +137,9 @@ fn span(
     placements: impl Iterator<Item = Placement>,
     pool: &state::Pool,
 ) -> Span {
-    let mut nodes = BTreeMap::new();
+    let (mut nodes, mut pods) = (BTreeMap::new(), Vec::new());
     for each in placements {
+        pods.push((each.node.0, each.shape.0, each.count));
         *nodes.entry(each.node.0).or_default() +=
             pool.snapshot.shape(each.shape).requests[0] * i64::from(each.count);
     }
@@ -147,6 +149,7 @@ fn span(
         end: time(end),
         pool: Some(pool.name.clone()),
         nodes: nodes.into_iter().collect(),
+        pods,
     }
 }
 
@@ -314,20 +317,4 @@ fn describe(copy: &StateCopy, finding: &mut Finding, position: Option<u32>) -> J
         expected_end: if has_known_end { finding.last_end.and_then(time) } else { None },
         spans: std::mem::take(&mut finding.spans),
     }
-}
-
-fn describe_pool(pool: &state::Pool) -> Pool {
-    let snapshot = &pool.snapshot;
-    let node = |node: &policy::Node| Node {
-        name: node.name.clone(),
-        milli_cpus: node.capacity[0],
-        other_milli_cpus: node.capacity[0].saturating_sub(node.free[0]),
-    };
-    let mut nodes: Vec<_> = snapshot.nodes.iter().map(node).collect();
-    for each in snapshot.running_jobs.iter().flat_map(|job| &job.placements) {
-        nodes[each.node.0 as usize].other_milli_cpus -=
-            snapshot.shape(each.shape).requests[0] * i64::from(each.count);
-    }
-    let policy = if pool.failure.is_some() { Default::default() } else { pool.policy.clone() };
-    Pool { name: pool.name.clone(), policy: policy.id(), nodes }
 }

@@ -14,7 +14,7 @@ use thorq_crds::requests::Amounts;
 use thorq_engine::job::PoolId;
 use thorq_engine::state::{ForeignPods, Layout, PoolLayout, ShapeLayout};
 use thorq_engine::window::Window;
-use thorq_policy::{Exclusion, Limit, LimitId, Seconds, ShapeId, TermPart, Timestamp};
+use thorq_policy::{Exclusion, Limit, LimitId, NodeId, Seconds, ShapeId, TermPart, Timestamp};
 
 use super::claims::Inventory;
 use super::ids::Ids;
@@ -51,8 +51,8 @@ pub struct Lacking {
     pub barred: HashMap<ShapeId, Arc<BarredNodes>>,
     /// For each shape that leaves out nodes which kube-scheduler has refused, what it said.
     pub refusals: HashMap<ShapeId, Arc<str>>,
-    /// How many nodes are cordoned, not ready or being deleted.
-    pub unusable_nodes: usize,
+    /// The nodes that are cordoned, not ready or being deleted, each with which of those it is.
+    pub unusable_nodes: BTreeMap<NodeId, &'static str>,
     /// For each limit that stands for a ResourceQuota, that quota's name.
     pub quota_names: Arc<HashMap<LimitId, Arc<str>>>,
     /// For each limit that stands for a project's quota, that quota.
@@ -88,7 +88,7 @@ impl ClusterLayout {
             let Some(pool) = catalog.pool(name) else { continue };
             layout.tolerations.push(pool.spec.tolerations.clone());
             layout.pool_ids.insert(name.clone(), PoolId(layout.lacking.len() as u32));
-            layout.lacking.push(Lacking { unusable_nodes: nodes.unusable, ..Lacking::default() });
+            layout.lacking.push(Lacking { unusable_nodes: nodes.unusable.clone(), ..Lacking::default() });
         }
         Self { pools, ..layout }
     }

@@ -39,10 +39,10 @@ impl Misfit {
             worst.demand(),
             of_domains.as_ref().map_or_else(|| worst.cause(), |rule| lack_of_domains(rule, worst.set.count))
         );
-        if lacking.unusable_nodes > 0 {
+        if !lacking.unusable_nodes.is_empty() {
             details += &format!(
                 ". Nodes that are cordoned or not ready do not count: it has {}",
-                lacking.unusable_nodes
+                lacking.unusable_nodes.len()
             );
         }
         if can_be_split && of_domains.is_none() && sets.len() == 1 && worst.places > 0 {
