@@ -10,7 +10,7 @@ use kube::{Api, Client};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use thorq_records::client::CANNOT_ANSWER;
-use thorq_records::questions::{Jobs, Question, Report, Request, Response, Savings, Trace};
+use thorq_records::questions::{Days, Jobs, Question, Report, Request, Response, Runs, Savings, Trace};
 use thorq_records::ticket::{self, Key};
 use tokio::net::TcpListener;
 use warp::Filter;
@@ -111,6 +111,8 @@ async fn ask(store: &Store, visible: &Visible, route: &str, question: Value) -> 
         Jobs::ROUTE => json!(store.jobs(visible, &read(question)?).await?),
         Trace::ROUTE => json!(store.trace(visible, &read::<Trace>(question)?.0).await?),
         Report::ROUTE => json!(store.report(visible, &read(question)?, Timestamp::now()).await?),
+        Days::ROUTE => json!(store.days(visible, &read(question)?, Timestamp::now()).await?),
+        Runs::ROUTE => json!(store.runs(visible, &read::<Runs>(question)?.0, Timestamp::now()).await?),
         Savings::ROUTE => json!(store.savings(visible, &read(question)?).await?),
         _ => {
             return Err(Refusal(

@@ -72,8 +72,13 @@ impl JobWithPods {
 
     /// For a job that is over, its totals by the number of each UTC day and by account.
     pub fn totals_by_day(&self) -> Vec<(i64, &Account, Totals)> {
-        let runs = self.runs(Timestamp::UNIX_EPOCH);
-        let Some(ended) = self.ended(&runs) else { return Vec::new() };
+        if self.is_over() { self.totals_by_day_until(Timestamp::UNIX_EPOCH) } else { Vec::new() }
+    }
+
+    /// The same for any job. Pods that are still on their nodes count until `now`.
+    pub fn totals_by_day_until(&self, now: Timestamp) -> Vec<(i64, &Account, Totals)> {
+        let runs = self.runs(now);
+        let ended = self.ended(&runs).unwrap_or(now);
         let began = runs.iter().map(Run::started).fold(ended, Timestamp::min);
         let days = began.as_second().div_euclid(DAY)..=ended.as_second().div_euclid(DAY);
         let of_day = |day| {

@@ -1,10 +1,12 @@
 //! What the accounting service can be asked, and what it answers. Each question is the body of a POST.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::{Outcome, PastJob, Period, Totals, TraceJob};
+use crate::{Outcome, PastJob, PastRun, Period, Totals, TraceJob};
 
 /// The most jobs in one answer.
 pub const PAGE: u32 = 1000;
@@ -52,6 +54,8 @@ pub struct Page<T> {
 pub struct Jobs {
     pub period: Period,
     pub name: Option<String>,
+    /// Text that its name contains.
+    pub part_of_name: Option<String>,
     pub kind: Option<String>,
     pub uid: Option<String>,
     pub user: Option<String>,
@@ -79,6 +83,39 @@ pub struct Trace(pub Jobs);
 impl Question for Trace {
     const ROUTE: &str = "trace";
     type Answer = Page<TraceJob>;
+}
+
+/// The runs of the job with this UID, which need not be over.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Runs(pub String);
+
+/// The answer to [`Runs`]. It is empty for a job that has not run, or that the caller may not see.
+#[derive(Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct RunsSoFar {
+    /// In order, each with what it has cost.
+    pub runs: Vec<PastRun>,
+    /// The last of those still has pods on nodes. Its end is then the present, and its outcome means nothing.
+    pub is_running: bool,
+}
+
+impl Question for Runs {
+    const ROUTE: &str = "runs";
+    type Answer = RunsSoFar;
+}
+
+/// The totals of each UTC day that a period touches.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Days {
+    /// It counts as whole days.
+    pub period: Period,
+    /// Only what was charged to one of these projects.
+    pub projects: Option<Vec<String>>,
+}
+
+impl Question for Days {
+    const ROUTE: &str = "days";
+    /// By the day's number, as [`Period::day`] takes it. A day on which nothing happened is left out.
+    type Answer = BTreeMap<i64, Totals>;
 }
 
 /// The totals of a period.

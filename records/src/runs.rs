@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use thorq_advisor::Advice;
 
 use crate::period::{Period, at_second};
+use crate::questions::RunsSoFar;
 use crate::totals::rounded;
 use crate::{Account, Evidence, Measure, Outcome, PodOutcome, RecordedJob, RecordedPod};
 
@@ -199,6 +200,15 @@ impl JobWithPods {
             each_run,
             advice: None,
         })
+    }
+
+    /// Its runs until `now`, whether it is over or not.
+    pub fn runs_so_far(&self, now: Timestamp) -> RunsSoFar {
+        if let Some(past) = self.summary() {
+            return RunsSoFar { runs: past.each_run, is_running: false };
+        }
+        let runs = self.runs(now).iter().zip(1..).map(|(run, number)| self.past_run(run, number)).collect();
+        RunsSoFar { runs, is_running: self.pods.iter().any(|pod| pod.end.is_none()) }
     }
 
     /// A run's outcome by its own pods, as if the job had gone on after it.

@@ -6,7 +6,7 @@ use anyhow::Result;
 use jiff::Timestamp;
 use sqlx::any::AnyRow;
 use sqlx::{AnyConnection, Row};
-use thorq_records::questions::{Cursor, Jobs, PAGE, Page};
+use thorq_records::questions::{Cursor, Jobs, PAGE, Page, RunsSoFar};
 use thorq_records::{JobWithPods, Outcome, PastJob, PastRun, RecordedJob, TraceJob};
 
 use super::loading::{account_in, open_jobs, with_pods};
@@ -35,6 +35,18 @@ impl Store {
         let (rows, next) = select(&mut transaction, visible, which).await?;
         let jobs = with_pods(&mut transaction, records_in(&rows)?).await?;
         Ok(Page { items: jobs.iter().flat_map(JobWithPods::trace).collect(), next })
+    }
+
+    /// The runs of the job with this `uid`. Pods that are on their nodes count until `now`.
+    pub async fn runs(&self, visible: &Visible, uid: &str, now: Timestamp) -> Result<RunsSoFar> {
+        let connection = &mut *self.begin_reading().await?;
+        let mut statement = Statement::default();
+        let which = format!("uid = {} AND {}", statement.bind(uid), visible.condition(&mut statement));
+        let sql = format!(
+            "SELECT record FROM open_jobs WHERE {which} UNION ALL SELECT record FROM jobs WHERE {which}"
+        );
+        let found = records_in(&statement.run(connection, sql).await?)?;
+        Ok(with_pods(connection, found).await?.first().map(|job| job.runs_so_far(now)).unwrap_or_default())
     }
 
     /// Gives `take` every job, whether over or not, as they all were at one instant.
@@ -94,6 +106,10 @@ pub async fn select(
     ];
     for (column, value) in wanted {
         conditions.extend(value.as_ref().map(|value| format!("{column} = {}", statement.bind(value))));
+    }
+    if let Some(part) = &which.part_of_name {
+        // Unlike LIKE, this gives no character a special meaning.
+        conditions.push(format!("replace(name, {}, '') <> name", statement.bind(part)));
     }
     // One more than the page holds tells whether there is another.
     let limit = which.limit.unwrap_or(PAGE).clamp(1, PAGE) as usize;

@@ -1,5 +1,6 @@
 //! The database. The same SQL runs on SQLite and on PostgreSQL.
 
+mod days;
 mod jobs;
 mod loading;
 mod recording;

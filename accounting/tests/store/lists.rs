@@ -100,3 +100,28 @@ fn a_trace_has_a_stopped_job_once_in_its_old_place_and_a_failed_try_too() {
         );
     });
 }
+
+#[test]
+fn a_job_that_is_not_over_has_its_runs_so_far_for_those_who_may_see_it() {
+    on_each_database(async |store| {
+        let job = Example::new("again").pod(1, 1.0, Some((3.0, PodOutcome::Failed))).pod(2, 95.0, None);
+        store.record(&job.facts()).await.unwrap();
+        let found = store.runs(&Visible::All, &job.job.uid, at(100.0)).await.unwrap();
+        let costs: Vec<_> = found.runs.iter().map(|run| run.cost).collect();
+        assert_eq!((costs, found.runs[0].outcome, found.is_running), (vec![2.0, 5.0], Outcome::Failed, true));
+        let stranger = Visible::Namespaces(vec!["another".into()]);
+        assert_eq!(store.runs(&stranger, &job.job.uid, at(100.0)).await.unwrap().runs, []);
+    });
+}
+
+#[test]
+fn a_part_of_a_name_is_looked_for_as_plain_text() {
+    on_each_database(async |store| {
+        let jobs = ["etl-night", "nightly", "train"].map(|name| Example::done(name, 1.0, 2.0));
+        store.record(&facts_of(jobs)).await.unwrap();
+        for (part, expected) in [("night", 2), ("train", 1), ("%", 0), ("_", 0), ("' OR ''='", 0)] {
+            let which = Jobs { part_of_name: Some(part.into()), ..Jobs::default() };
+            assert_eq!(store.jobs(&Visible::All, &which).await.unwrap().items.len(), expected, "{part}");
+        }
+    });
+}

@@ -5,7 +5,7 @@ use thorq_crds::api::alias;
 use thorq_crds::preemption::Volunteer;
 use thorq_policy::Seconds;
 use thorq_records::gangs::GangShare;
-use thorq_records::questions::{Grouping, Savings};
+use thorq_records::questions::{Days, Grouping, Savings};
 use thorq_records::{Measure, Outcome, Period, PodOutcome};
 
 use crate::examples::{Example, at, facts_of, hours};
@@ -68,6 +68,32 @@ fn any_period_has_the_hours_that_jobs_ran_in_it_and_all_groupings_have_the_recor
             let cost: f64 = found.iter().map(|row| row.totals.get(Measure::Cost)).sum();
             assert_eq!((found.len(), cost), (rows, of_records + of_jobs_still_on));
         }
+    });
+}
+
+#[test]
+fn each_day_has_its_part_of_the_jobs_that_are_over_and_of_those_that_run() {
+    on_each_database(async |store| {
+        let running =
+            Example::new("running").pod(1, 70.0, None).charged_to(|own| own.project = "other".into());
+        store
+            .record(&facts_of([Example::done("over", 20.0, 30.0), running, Example::new("waiting")]))
+            .await
+            .unwrap();
+        let first_day = at(0.0).as_second() / thorq_records::DAY;
+        let costs = async |visible, period, project: Option<&str>| {
+            let days = store
+                .days(&visible, &Days { period, projects: project.map(|name| vec![name.into()]) }, at(100.0))
+                .await;
+            let cost =
+                |(day, totals): (i64, thorq_records::Totals)| (day - first_day, totals.get(Measure::Cost));
+            days.unwrap().into_iter().map(cost).collect::<Vec<_>>()
+        };
+        let all = [(0, 4.0), (1, 6.0), (2, 2.0), (3, 24.0), (4, 4.0)];
+        assert_eq!(costs(Visible::All, Period::ALL, None).await, all);
+        assert_eq!(costs(Visible::All, hours(25.0, 73.0), None).await, all[1..4]);
+        assert_eq!(costs(Visible::All, Period::ALL, Some("other")).await, all[2..]);
+        assert_eq!(costs(Visible::Namespaces(vec!["another".into()]), Period::ALL, None).await, []);
     });
 }
 
