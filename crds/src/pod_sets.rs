@@ -75,6 +75,12 @@ impl PodSet {
             && (self.helper || leader.is_some_and(|leader| leader.name == self.name) || lacks_accelerators)
     }
 
+    /// What one of its pods costs for an hour, in a job that has `sets` and is in `queue`.
+    pub fn pod_hour(&self, sets: &[Self], queue: &Queue) -> f64 {
+        let is_minor = sets.len() > 1 && self.is_minor(sets, queue);
+        self.queue.as_ref().unwrap_or(queue).pod_hour(&self.requests, is_minor)
+    }
+
     /// Fills in what pods with this spec and these labels ask of a node.
     pub fn with_needs_of(self, pod: &PodSpec, labels: Labels) -> Self {
         let sidecars = pod.init_containers.iter().flatten().filter(|init| requests::is_sidecar(init));

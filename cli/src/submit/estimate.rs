@@ -165,8 +165,7 @@ fn cost(job: &Proposal, estimate: &Estimate) -> f64 {
     let of_set = |set: &PodSet| {
         let pods =
             job.counts.map_or(set.count, |(parallelism, completions)| completions.unwrap_or(parallelism));
-        let is_minor = job.pod_sets.len() > 1 && set.is_minor(&job.pod_sets, queue);
-        set.queue.as_ref().unwrap_or(queue).pod_hour(&set.requests, is_minor) * f64::from(pods)
+        set.pod_hour(&job.pod_sets, queue) * f64::from(pods)
     };
     let span =
         estimate.expected_start.zip(estimate.expected_end).map(|(start, end)| end.duration_since(start));
