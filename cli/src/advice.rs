@@ -213,6 +213,41 @@ async fn profile_from_records(workload: &str, cluster: &Cluster) -> Result<Optio
 
 /// The advice as a table.
 pub fn describe(advice: &Advice) -> String {
+    let summary: String = summary(advice).iter().map(|sentence| format!("{sentence}\n")).collect();
+    let table = |header: &[&str], rows: Vec<Vec<String>>| {
+        let header: Vec<_> = header.iter().map(|name| name.to_uppercase()).collect();
+        output::table(&header.iter().map(String::as_str).collect::<Vec<_>>(), rows) + "\n"
+    };
+    let mut text = format!("{summary}\n{}", table(&ESTIMATE_COLUMNS, estimate_rows(advice)));
+    if !advice.pod_sets.is_empty() {
+        text += &table(&POD_SET_COLUMNS, pod_set_rows(advice));
+    }
+    format!("{text}{}\n", advice.note)
+}
+
+/// What to do, in a few sentences.
+pub fn summary(advice: &Advice) -> Vec<String> {
+    let mut sentences = vec![match &advice.recommended {
+        Some(queue) => format!("Use {queue}: {}.", advice.reason),
+        None => format!("No recommendation: {}.", advice.reason),
+    }];
+    if let Some(requests) = &advice.requests {
+        let pairs: Vec<_> = requests.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
+        sentences.push(format!("Requests per worker: {}", pairs.join(", ")));
+    }
+    if let Some(Peak { subgraph, bytes }) = &advice.peak_memory {
+        sentences.push(format!(
+            "Subgraph {subgraph} decides the memory, with {} on its busiest worker.",
+            bytes.roughly()
+        ));
+    }
+    sentences
+}
+
+pub const ESTIMATE_COLUMNS: [&str; 5] = ["Queue", "Workers", "Seconds", "Cost", "Notes"];
+
+/// A row for each queue.
+pub fn estimate_rows(advice: &Advice) -> Vec<Vec<String>> {
     let row = |estimate: &Estimate| {
         let is = |queue: &Option<String>| queue.as_ref() == Some(&estimate.queue);
         let marks = [
@@ -233,30 +268,13 @@ pub fn describe(advice: &Advice) -> String {
             notes.join(", "),
         ]
     };
-    let mut text = match &advice.recommended {
-        Some(queue) => format!("Use {queue}: {}.\n", advice.reason),
-        None => format!("No recommendation: {}.\n", advice.reason),
-    };
-    if let Some(requests) = &advice.requests {
-        let pairs: Vec<_> = requests.iter().map(|(name, amount)| format!("{name}={amount}")).collect();
-        text += &format!("Requests per worker: {}\n", pairs.join(", "));
-    }
-    if let Some(Peak { subgraph, bytes }) = &advice.peak_memory {
-        text += &format!(
-            "Subgraph {subgraph} decides the memory, with {} on its busiest worker.\n",
-            bytes.roughly()
-        );
-    }
-    let table =
-        output::table(&["QUEUE", "WORKERS", "SECONDS", "COST", "NOTES"], advice.estimates.iter().map(row));
-    format!("{text}\n{table}\n{}{}\n", pod_sets(&advice.pod_sets), advice.note)
+    advice.estimates.iter().map(row).collect()
 }
 
-/// A table of the advice for each pod set, if there are several.
-fn pod_sets(sets: &[PodSetAdvice]) -> String {
-    if sets.is_empty() {
-        return String::new();
-    }
+pub const POD_SET_COLUMNS: [&str; 7] = ["Pod set", "Pods", "Ran on", "Cost", "Use", "Cost there", "Why"];
+
+/// A row for each pod set, if there are several.
+pub fn pod_set_rows(advice: &Advice) -> Vec<Vec<String>> {
     let row = |set: &PodSetAdvice| {
         let [recommended, cost] =
             [set.recommended.clone(), set.recommended_cost.map(|cost| cost.to_string())]
@@ -272,6 +290,5 @@ fn pod_sets(sets: &[PodSetAdvice]) -> String {
             set.reason.clone(),
         ]
     };
-    output::table(&["POD SET", "PODS", "RAN ON", "COST", "USE", "COST THERE", "WHY"], sets.iter().map(row))
-        + "\n"
+    advice.pod_sets.iter().map(row).collect()
 }
