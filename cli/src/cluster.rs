@@ -20,6 +20,7 @@ use thorq_crds::names::{Meta, label};
 use thorq_runtime::watch::{Key, Watched};
 use thorq_runtime::write::Kind;
 use thorq_workloads::{Kinds, WorkloadKind};
+use tokio::runtime::Builder;
 use tokio::sync::OnceCell;
 
 use crate::{output, proxy};
@@ -29,6 +30,7 @@ pub const AT_ONCE: usize = 16;
 /// Whose the fields are that the commands write.
 pub const FIELD_MANAGER: &str = "thorq";
 const PAGE: u32 = 2000;
+const SERVER_THREADS: usize = 4;
 
 #[derive(clap::Args)]
 #[group(id = "cluster")]
@@ -60,6 +62,8 @@ pub struct Cluster {
     pub namespace: String,
     /// The user gave `-n`.
     pub names_namespace: bool,
+    /// The flags that chose this cluster and this user, as a shell takes them, each after a space.
+    pub flags: String,
     kinds: OnceCell<Kinds>,
     api_role: OnceCell<Option<ObjectMeta>>,
 }
@@ -85,6 +89,11 @@ impl Cluster {
     /// The objects of one kind in the namespace.
     pub fn api<K: Resource<DynamicType = (), Scope = NamespaceResourceScope>>(&self) -> Api<K> {
         Api::namespaced(self.client.clone(), &self.namespace)
+    }
+
+    /// The same cluster, with `namespace` as the user's.
+    pub fn in_namespace(&self, namespace: &str) -> Self {
+        Self { namespace: namespace.into(), ..self.clone() }
     }
 
     /// The namespace; or with `all`, every one in which the user may list Jobs, as far as they can
@@ -246,7 +255,18 @@ impl Args {
 
     /// Connects, and does `work`.
     pub fn run<T>(&self, work: impl AsyncFnOnce(&Cluster) -> Result<T>) -> Result<T> {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+        self.run_on(Builder::new_current_thread(), work)
+    }
+
+    /// The same for a server, which must go on answering while it reads a large reply from the cluster.
+    pub fn serve<T>(&self, work: impl AsyncFnOnce(&Cluster) -> Result<T>) -> Result<T> {
+        let mut runtime = Builder::new_multi_thread();
+        runtime.worker_threads(SERVER_THREADS);
+        self.run_on(runtime, work)
+    }
+
+    fn run_on<T>(&self, mut runtime: Builder, work: impl AsyncFnOnce(&Cluster) -> Result<T>) -> Result<T> {
+        runtime.enable_all().build()?.block_on(async {
             let mut config =
                 self.config().await.map_err(|error| anyhow!("cannot tell which cluster to use: {error}"))?;
             config.connect_timeout = Some(PATIENCE);
@@ -266,6 +286,7 @@ impl Args {
                 server,
                 namespace,
                 names_namespace,
+                flags: self.as_flags()?,
                 kinds: OnceCell::new(),
                 api_role: OnceCell::new(),
             };
@@ -275,6 +296,15 @@ impl Args {
             }
             work(&cluster).await.map_err(|error| cluster.in_plain_words(error))
         })
+    }
+
+    fn as_flags(&self) -> Result<String> {
+        let kubeconfig = self.kubeconfig.as_ref().map(std::path::absolute).transpose()?;
+        let kubeconfig = kubeconfig.map(|path| path.display().to_string());
+        let single = [("kubeconfig", &kubeconfig), ("context", &self.context), ("as", &self.impersonate)];
+        let given = single.into_iter().filter_map(|(flag, value)| Some((flag, value.as_ref()?)));
+        let all = given.chain(self.as_group.iter().map(|group| ("as-group", group)));
+        all.map(|(flag, value)| Ok(format!(" --{flag} {}", shlex::try_quote(value)?))).collect()
     }
 
     async fn config(&self) -> Result<Config> {

@@ -92,7 +92,7 @@ pub fn main(name: &'static str) -> ExitCode {
         Command::Why(args) => {
             cluster.run(async |cluster| output::print_coloured(&why::run(&args, cluster).await?))
         }
-        Command::Dashboard(args) => cluster.run(async |cluster| dashboard::run(&args, cluster).await),
+        Command::Dashboard(args) => cluster.serve(async |cluster| dashboard::run(&args, cluster).await),
         Command::History(args) => cluster.report(async |cluster| history::run(&args, cluster).await),
         Command::Completion(args) => output::print_coloured(&completion::script(&args, Cli::command())),
         Command::Priority(args) => cluster.report(async |cluster| priority::run(&args, cluster).await),

@@ -13,6 +13,7 @@ use thorq_advisor::{Advice, round_cost};
 use thorq_crds::JobProfile;
 use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation, label};
+use thorq_records::client::Records;
 use thorq_records::questions::{self, RecordedSavings, SavingsRow};
 use thorq_records::{Measure, Totals};
 use thorq_runtime::watch::Watched;
@@ -154,6 +155,11 @@ async fn advised_jobs(cluster: &Cluster, scope: &Scope) -> Result<Vec<AdvisedJob
 /// The savings of the jobs and the profiles that exist.
 pub async fn read(cluster: &Cluster, scope: &Scope) -> Result<Savings> {
     Ok(add_up(advised_jobs(cluster, scope).await?, RecordedSavings::default()))
+}
+
+/// The savings of the jobs in the records of `namespace`, or with none in all that the user may see.
+pub async fn recorded(records: &Records, namespace: Option<&str>) -> Result<Savings> {
+    Ok(add_up(Vec::new(), records.ask(namespace, questions::Savings { known_jobs: Vec::new() }).await?))
 }
 
 /// A job that the records lack had its advice before accounting was on, so it is older than those that they have.

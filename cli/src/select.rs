@@ -34,10 +34,20 @@ pub struct Selection {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum State {
+pub enum State {
     Waiting,
     Running,
     Held,
+}
+
+impl State {
+    pub fn includes(self, job: &api::Job) -> bool {
+        match self {
+            Self::Waiting => queue::state(job) == "waiting",
+            Self::Running => queue::state(job) == "running",
+            Self::Held => job.is_held,
+        }
+    }
 }
 
 /// A Job, a workload or a lone pod.
@@ -69,12 +79,7 @@ impl Selection {
     }
 
     fn takes_job(&self, job: &api::Job) -> bool {
-        let is_in = |state| match state {
-            State::Waiting => queue::state(job) == "waiting",
-            State::Running => queue::state(job) == "running",
-            State::Held => job.is_held,
-        };
-        self.state.is_none_or(is_in)
+        self.state.is_none_or(|state| state.includes(job))
             && self.project.as_ref().is_none_or(|project| *project == job.project)
             && self.queue.as_ref().is_none_or(|queue| *queue == job.queue)
     }

@@ -58,7 +58,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
         let admission = meta.label(label::MANAGED).and(Admission::of(&meta)).with_context(|| {
             format!("{job} is not queued by thorq; a job opts in with the label {}", label::QUEUE)
         })?;
-        if let Some(Idle { state, phase, runs, reason }) = idle {
+        if let Some(Idle { state, phase, runs, reason, .. }) = idle {
             let report = json!({
                 "namespace": cluster.namespace, "name": job.name, "state": state, "phase": phase, "runs": runs, "reason": reason,
             });
@@ -89,15 +89,16 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
 }
 
 /// A job that neither runs nor waits, of which its own object says all.
-struct Idle {
-    state: &'static str,
-    phase: &'static str,
-    runs: u32,
-    reason: String,
+pub struct Idle {
+    pub state: &'static str,
+    pub phase: &'static str,
+    pub runs: u32,
+    pub reason: String,
+    pub ending: Option<Ending>,
 }
 
 /// Words that follow "it has".
-fn how_it_finished(has_failed: bool, cause: Option<&str>) -> String {
+pub fn how_it_finished(has_failed: bool, cause: Option<&str>) -> String {
     if has_failed { format!("finished: it {}", cause.unwrap_or("failed")) } else { "finished".into() }
 }
 
@@ -116,7 +117,7 @@ fn of_deleted(job: &PastJob, format: Format) -> Result<String> {
 }
 
 /// None if it does not exist.
-async fn look_up(job: &Named, cluster: &Cluster) -> Result<Option<(ObjectMeta, Option<Idle>)>> {
+pub async fn look_up(job: &Named, cluster: &Cluster) -> Result<Option<(ObjectMeta, Option<Idle>)>> {
     if job.kind == Kind::TaskGroup {
         return Err(usage("only a job or a pod waits; thorq queue shows a group's tasks"));
     }
@@ -156,7 +157,7 @@ async fn look_up(job: &Named, cluster: &Cluster) -> Result<Option<(ObjectMeta, O
     } else {
         return Ok(Some((meta, None)));
     };
-    Ok(Some((meta, Some(Idle { state, phase, runs, reason }))))
+    Ok(Some((meta, Some(Idle { state, phase, runs, reason, ending: task.ending }))))
 }
 
 struct Answer<'a> {
@@ -258,18 +259,9 @@ impl Answer<'_> {
         Ok(text)
     }
 
-    /// Those that make the change in place, if any do. A gang has its lowest member's level, and its longest
-    /// member's walltime.
+    /// A gang has its lowest member's level, and its longest member's walltime, so each member needs one.
     fn commands(&self, hint: &api::Hint) -> Vec<String> {
-        let command = |Target { kind, key, .. }: &Target| {
-            let (task, namespace) = (Named { kind: *kind, name: key.name.to_string() }, &key.namespace);
-            match hint.change.as_str() {
-                "priority" => Some(format!("thorq priority -n {namespace} {task} {}", hint.to)),
-                "walltime" => Some(format!("thorq edit -n {namespace} {task} --walltime {}", hint.to)),
-                _ => None,
-            }
-        };
-        self.names.tasks(self.own).filter_map(command).collect()
+        self.names.tasks(self.own).filter_map(|task| command_for(hint, task)).collect()
     }
 
     fn victims(&self) -> String {
@@ -310,6 +302,16 @@ impl Answer<'_> {
         let table =
             output::table(&["JOBS", "PROJECT", "PRIORITY", "BECAUSE", "SUCH AS"], first.iter().map(cells));
         indented(&table, rest.iter().map(|group| group.jobs as usize).sum())
+    }
+}
+
+/// The command that makes the change of `hint` to one task, if it can be made in place.
+pub fn command_for(hint: &api::Hint, Target { kind, key, .. }: &Target) -> Option<String> {
+    let (task, namespace) = (Named { kind: *kind, name: key.name.to_string() }, &key.namespace);
+    match hint.change.as_str() {
+        "priority" => Some(format!("thorq priority -n {namespace} {task} {}", hint.to)),
+        "walltime" => Some(format!("thorq edit -n {namespace} {task} --walltime {}", hint.to)),
+        _ => None,
     }
 }
 

@@ -21,6 +21,7 @@ use crate::cluster::{Cluster, Scope, is_forbidden};
 /// A standby takes over in about 15 s.
 const PATIENCE: Duration = Duration::from_secs(20);
 
+#[derive(Clone)]
 pub struct Planner {
     client: kube::Client,
     namespace: String,

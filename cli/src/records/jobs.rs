@@ -50,11 +50,21 @@ pub struct Args {
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum JobOutcome {
+pub enum JobOutcome {
     Succeeded,
     Failed,
     #[value(alias = "canceled")]
     Cancelled,
+}
+
+impl From<JobOutcome> for Outcome {
+    fn from(outcome: JobOutcome) -> Self {
+        match outcome {
+            JobOutcome::Succeeded => Self::Succeeded,
+            JobOutcome::Failed => Self::Failed,
+            JobOutcome::Cancelled => Self::Cancelled,
+        }
+    }
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
@@ -64,11 +74,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
         project: args.project.clone(),
         queue: args.queue.clone(),
         workload: args.workload.clone(),
-        outcome: args.outcome.map(|outcome| match outcome {
-            JobOutcome::Succeeded => Outcome::Succeeded,
-            JobOutcome::Failed => Outcome::Failed,
-            JobOutcome::Cancelled => Outcome::Cancelled,
-        }),
+        outcome: args.outcome.map(Outcome::from),
         ..Jobs::default()
     };
     let most = match (args.limit, args.output) {
@@ -107,7 +113,7 @@ pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     Ok(text)
 }
 
-fn seconds_between(from: Timestamp, to: Timestamp) -> u64 {
+pub fn seconds_between(from: Timestamp, to: Timestamp) -> u64 {
     Period::between(from, to).seconds() as u64
 }
 

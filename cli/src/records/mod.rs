@@ -17,7 +17,7 @@ use crate::output;
 use crate::plan::namespace_of_thorq;
 
 /// None if accounting is off, or the user may not ask thorq anything.
-async fn find(cluster: &Cluster) -> Result<Option<Records>> {
+pub async fn find(cluster: &Cluster) -> Result<Option<Records>> {
     let Some(role) = cluster.api_role().await? else { return Ok(None) };
     let (namespace, is_on) = (role.annotation(api::NAMESPACE), role.annotation(api::ACCOUNTING).is_some());
     let Some(namespace) = namespace else { return Ok(None) };

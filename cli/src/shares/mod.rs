@@ -43,30 +43,30 @@ pub struct Row {
     pub average_usage: f64,
     pub current_usage: f64,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    quotas: Vec<QuotaRow>,
+    pub quotas: Vec<QuotaRow>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    users: Option<UserRules>,
+    pub users: Option<UserRules>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    budget: Option<BudgetRow>,
+    pub budget: Option<BudgetRow>,
     /// The messages of its conditions that are false.
     pub problems: Vec<String>,
 }
 
 #[derive(Serialize)]
-struct QuotaRow {
+pub struct QuotaRow {
     #[serde(flatten)]
-    quota: ProjectQuota,
-    used: Option<String>,
+    pub quota: ProjectQuota,
+    pub used: Option<String>,
 }
 
 /// What is not known yet is None.
 #[derive(Serialize)]
-struct BudgetRow {
-    amount: f64,
-    period: BudgetPeriod,
-    spent: Option<f64>,
-    left: Option<f64>,
-    renews: Option<Timestamp>,
+pub struct BudgetRow {
+    pub amount: f64,
+    pub period: BudgetPeriod,
+    pub spent: Option<f64>,
+    pub left: Option<f64>,
+    pub renews: Option<Timestamp>,
 }
 
 impl Row {
@@ -118,23 +118,26 @@ pub async fn read(cluster: &Cluster) -> Result<Vec<Row>> {
     Ok(catalog.shares.iter().map(|(name, entry)| Row::new(name, entry, parent(entry))).collect())
 }
 
-/// For a user who may not list ProjectShares.
-async fn read_own(cluster: &Cluster) -> Result<Vec<Row>> {
-    let own = Planner::find(cluster).await?.own_project(cluster).await?;
-    output::note(&format!(
-        "you may not list all projects, so this is only that of namespace {}",
-        cluster.namespace
-    ));
+/// The project of the user's namespace, for a user who may not list ProjectShares.
+pub async fn read_own(cluster: &Cluster, planner: &Planner) -> Result<Option<Row>> {
+    let own = planner.own_project(cluster).await?;
     let row = |share: ProjectShare| {
         let (name, parent) = (share.name_any(), share.spec.parent.clone());
         Row::new(&name, &DeserializeGuard(Ok(share)).into(), parent)
     };
-    Ok(own.into_iter().map(row).collect())
+    Ok(own.map(row))
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     let (rows, is_whole) = match read(cluster).await {
-        Err(error) if error.downcast_ref().is_some_and(is_forbidden) => (read_own(cluster).await?, false),
+        Err(error) if error.downcast_ref().is_some_and(is_forbidden) => {
+            let own = read_own(cluster, &Planner::find(cluster).await?).await?;
+            output::note(&format!(
+                "you may not list all projects, so this is only that of namespace {}",
+                cluster.namespace
+            ));
+            (Vec::from_iter(own), false)
+        }
         all => (all?, true),
     };
     if args.output == Format::Json {

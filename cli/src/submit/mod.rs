@@ -3,7 +3,7 @@
 mod estimate;
 mod logs;
 mod manifest;
-mod wait;
+pub mod wait;
 
 use std::path::PathBuf;
 use std::process::ExitCode;

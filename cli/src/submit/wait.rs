@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use k8s_openapi::api::core::v1::Pod;
 use kube::api::ListParams;
-use kube::core::DynamicObject;
+use kube::core::{DynamicObject, ObjectMeta};
 use kube::{Api, ResourceExt};
 use thorq_advisor::Advice;
 use thorq_crds::admission::Admission;
@@ -130,7 +130,7 @@ impl Watcher<'_> {
     /// Reads the job and then its pods, so that no pod of a job that has ended is missed. Says whether it exists.
     async fn look(&mut self) -> kube::Result<bool> {
         let Some(job) = self.read_job().await? else { return Ok(false) };
-        let pods = self.pods.list(&pods_of(self.job, &job)).await?;
+        let pods = self.pods.list(&pods_of(self.job, &job.metadata)).await?;
         let has_many = self.job.kind != Kind::Job || job.data["spec"]["completions"] != 1;
         let is_ours = |pod: &&Pod| {
             let of_job = Admission::of(&pod.metadata).and_then(|admission| admission.job_uid);
@@ -183,8 +183,8 @@ impl Watcher<'_> {
 }
 
 /// They may include pods of other jobs.
-fn pods_of(target: &Target, job: &DynamicObject) -> ListParams {
-    match (target.kind, job.metadata.label(label::PART_OF)) {
+pub fn pods_of(target: &Target, job: &ObjectMeta) -> ListParams {
+    match (target.kind, job.label(label::PART_OF)) {
         (Kind::Job, _) => {
             ListParams::default().labels(&format!("batch.kubernetes.io/controller-uid={}", target.uid))
         }

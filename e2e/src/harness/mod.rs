@@ -3,6 +3,7 @@
 
 mod account;
 mod cluster;
+mod dashboard;
 mod job;
 mod postgres;
 mod site;
@@ -13,6 +14,7 @@ use std::time::{Duration, Instant};
 
 pub use account::Account;
 pub use cluster::{Cluster, Stopper};
+pub use dashboard::Dashboard;
 pub use job::JobBuilder;
 pub use postgres::Postgres;
 use serde_json::Value;

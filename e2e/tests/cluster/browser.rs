@@ -5,9 +5,12 @@ use std::net::TcpListener;
 use std::process::{Command, Stdio};
 
 use serde_json::{Value, json};
-use thorq_e2e::harness::Stopper;
+use thorq_e2e::harness::{Stopper, merge, wait_for};
 
 use crate::fetched;
+
+pub const ENTER: &str = "\u{e007}";
+pub const TAB: &str = "\u{e004}";
 
 pub struct Browser {
     session: String,
@@ -27,6 +30,15 @@ fn call(url: &str, body: &Value) -> Value {
 
 impl Browser {
     pub fn open(url: &str) -> Self {
+        Self::start(url, "-width=1280", json!({}))
+    }
+
+    /// In dark mode, and 390 pixels wide. No window can be so narrow, so each pixel is drawn as two.
+    pub fn open_as_phone(url: &str) -> Self {
+        Self::start(url, "-width=780", json!({"layout.css.devPixelsPerPx": "2", "ui.systemUsesDarkTheme": 1}))
+    }
+
+    fn start(url: &str, width: &str, mut prefs: Value) -> Self {
         let programs = fetched("browser");
         let (home, sink) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
         let mut driver = Command::new(programs.join("geckodriver"));
@@ -42,17 +54,49 @@ impl Browser {
         std::thread::spawn(move || lines.count());
 
         let through = sink.local_addr().unwrap().to_string();
-        let prefs = json!({"network.dns.disabled": true, "network.proxy.failover_direct": false, "network.proxy.allow_bypass": false});
+        merge(
+            &mut prefs,
+            "network.dns.disabled: true, network.proxy.failover_direct: false, network.proxy.allow_bypass: false",
+        );
         let wanted = json!({
             "proxy": {"proxyType": "manual", "httpProxy": through, "sslProxy": through},
-            "moz:firefoxOptions": {"binary": programs.join("FirefoxApp/firefox"), "args": ["-headless", "-width=1280"], "prefs": prefs},
+            "moz:firefoxOptions": {"binary": programs.join("FirefoxApp/firefox"), "args": ["-headless", width], "prefs": prefs},
         });
         let started =
             call(&format!("http://{address}/session"), &json!({"capabilities": {"alwaysMatch": wanted}}));
         let session = format!("http://{address}/session/{}", started["sessionId"].as_str().unwrap());
         let browser = Self { session, _driver: driver, _sink: sink, _home: home };
-        call(&format!("{}/url", browser.session), &json!({"url": url}));
+        browser.go_to(url);
         browser
+    }
+
+    pub fn go_to(&self, url: &str) {
+        call(&format!("{}/url", self.session), &json!({"url": url}));
+    }
+
+    pub fn go_back(&self) {
+        call(&format!("{}/back", self.session), &json!({}));
+    }
+
+    /// Presses each of `keys` in turn.
+    pub fn press(&self, keys: &str) {
+        let strokes =
+            keys.chars().flat_map(|key| ["keyDown", "keyUp"].map(|kind| json!({"type": kind, "value": key})));
+        self.act(json!({"type": "key", "id": "keyboard", "actions": strokes.collect::<Vec<_>>()}));
+    }
+
+    /// Clicks with the mouse in the middle of the first element that matches, once there is one.
+    pub fn click(&self, selector: &str) {
+        let find = format!("document.querySelector(`{selector}`)");
+        let element = wait_for(selector, || Some(self.evaluate(&find)).filter(Value::is_object));
+        self.evaluate(&format!("{find}.scrollIntoView({{block: 'center'}})"));
+        let steps = json!([{"type": "pointerMove", "origin": element, "x": 0, "y": 0},
+            {"type": "pointerDown", "button": 0}, {"type": "pointerUp", "button": 0}]);
+        self.act(json!({"type": "pointer", "id": "mouse", "actions": steps}));
+    }
+
+    fn act(&self, device: Value) {
+        call(&format!("{}/actions", self.session), &json!({"actions": [device]}));
     }
 
     /// The value of a JavaScript expression in the page.
@@ -63,14 +107,29 @@ impl Browser {
         )
     }
 
+    /// The text of each element that matches.
+    pub fn texts(&self, selector: &str) -> Vec<String> {
+        let texts = self
+            .evaluate(&format!("[...document.querySelectorAll(`{selector}`)].map(each => each.textContent)"));
+        serde_json::from_value(texts).unwrap()
+    }
+
     /// How many elements match.
-    pub fn count(&self, selector: &str) -> u64 {
-        self.evaluate(&format!("document.querySelectorAll('{selector}').length")).as_u64().unwrap()
+    pub fn count(&self, selector: &str) -> usize {
+        self.texts(selector).len()
     }
 
     /// What the page shows, as text.
     pub fn text(&self) -> String {
-        self.evaluate("document.body.innerText").as_str().unwrap().into()
+        self.evaluate("document.body?.innerText ?? ''").as_str().unwrap().into()
+    }
+
+    /// Waits until the page shows all of `parts`.
+    pub fn shows(&self, parts: &[&str]) {
+        wait_for(&format!("the page to show {parts:?}"), || {
+            let text = self.text();
+            parts.iter().all(|part| text.contains(part)).then_some(())
+        });
     }
 }
 

@@ -1,0 +1,161 @@
+//! The list of running and waiting jobs.
+
+use std::collections::BTreeSet;
+
+use maud::{Markup, html};
+use thorq_crds::api::{Job, Plan};
+use thorq_policy::Priority;
+
+use super::parts::{self, Paging, badge, job_link, when};
+use super::{Page, absence, forms};
+use crate::dashboard::job_list::{self, Column, FILTERS, Order, Row};
+use crate::dashboard::query::{Mistake, Query, word_of, words_of};
+use crate::dashboard::sources::Sources;
+use crate::dashboard::tasks::TaskIndex;
+use crate::output::count;
+use crate::select::State;
+
+const PAGE_SIZE: usize = 50;
+const COLUMNS: [(Column, &str); 11] = [
+    (Column::Job, "Job"),
+    (Column::State, "State"),
+    (Column::Start, "Start"),
+    (Column::End, "End"),
+    (Column::Namespace, "Namespace"),
+    (Column::User, "User"),
+    (Column::Project, "Project"),
+    (Column::Queue, "Queue"),
+    (Column::Priority, "Priority"),
+    (Column::Pods, "Pods"),
+    (Column::Submitted, "Submitted"),
+];
+
+pub async fn page(sources: &Sources, query: &Query) -> Result<Page, Mistake> {
+    query.get("namespace").into_iter().for_each(|namespace| sources.tasks.try_namespace(namespace));
+    let (plan, projects) = tokio::join!(sources.plan(), sources.chosen_projects(query));
+    let tasks = sources.tasks.read();
+    let list = match &plan.value {
+        Some(plan) => list(plan, &tasks, query, projects.as_deref())?,
+        None => absence(&plan.freshness, "the jobs"),
+    };
+    let body = html! { h1 { "Running and waiting jobs" } (list) };
+    Ok(Page { title: "Jobs".into(), body, freshness: plan.freshness.and(&tasks.freshness()) })
+}
+
+fn list(
+    plan: &Plan,
+    tasks: &TaskIndex,
+    query: &Query,
+    projects: Option<&[String]>,
+) -> Result<Markup, Mistake> {
+    let (column, order) =
+        (query.choice("sort")?.unwrap_or_default(), query.choice("order")?.unwrap_or_default());
+    let mut rows = job_list::visible(plan, tasks);
+    let (visible, form) = (rows.len(), form(&rows, query));
+    job_list::filter(&mut rows, query, projects, plan, tasks)?;
+    job_list::sort(&mut rows, column, order);
+    let paging = Paging::new(query.page()?, PAGE_SIZE, rows.len());
+    let header = html! {
+        @for (own, name) in COLUMNS {
+            @let turned = if (own, Order::Ascending) == (column, order) { word_of(&Order::Descending) } else { String::new() };
+            th scope="col" aria-sort=[(own == column).then(|| word_of(&order))] {
+                a href=(query.with("sort", word_of(&own)).with("order", turned).with("page", "").link("jobs")) { (name) }
+            }
+        }
+    };
+    let is_filtered = FILTERS.iter().any(|name| query.get(name).is_some());
+    Ok(html! {
+        (form)
+        (warnings(plan))
+        p #matches {
+            @if is_filtered { (rows.len()) " of " } (count(visible, "job"))
+            @if let Some(node) = query.get("node") { ", on node " (node) " now or later" } ". "
+            @if is_filtered {
+                a href=(query.only(&["search", "namespace", "user", "project", "queue"]).link("finished")) { "Look among finished jobs" } ". "
+            }
+        }
+        (whose_jobs(plan, visible, tasks))
+        @if !rows.is_empty() {
+            (paging.around(table("Jobs", header, &rows[paging.range()], plan, tasks), "jobs", "jobs", query))
+        }
+    })
+}
+
+fn form(rows: &[Row], query: &Query) -> Markup {
+    let among =
+        |value_of: fn(&Job) -> &str| rows.iter().map(|row| value_of(row.job)).collect::<BTreeSet<_>>();
+    let fields = html! {
+        (forms::search(query, "name, label, user or reason (press /)"))
+        (forms::choice("State", "state", query, "any", words_of::<State>()))
+        (forms::text("Namespace", "namespace", query, rows.iter().map(|row| &*row.task.target.key.namespace)))
+        (forms::text("User", "user", query, rows.iter().map(|row| &*row.task.user)))
+        (forms::choice("Project", "project", query, "any", among(|job| &job.project)))
+        (forms::choice("Pool", "pool", query, "any", among(|job| &job.pool)))
+        (forms::choice("Queue", "queue", query, "any", among(|job| &job.queue)))
+        (forms::choice("Priority", "priority", query, "any", Priority::ALL.iter().map(|level| level.as_str())))
+    };
+    forms::form("jobs", query, &["sort", "order", "node"], fields)
+}
+
+/// Some jobs under a header that does not sort.
+pub fn plain_table(label: &str, rows: &[Row], plan: &Plan, tasks: &TaskIndex) -> Markup {
+    table(label, html! { @for (_, name) in COLUMNS { th scope="col" { (name) } } }, rows, plan, tasks)
+}
+
+fn table(label: &str, header: Markup, rows: &[Row], plan: &Plan, tasks: &TaskIndex) -> Markup {
+    let row = |row @ Row { job, task }: &Row| {
+        html! {
+            tr data-key=(task.target.uid) {
+                td { (job_link(job, tasks)) }
+                td.words {
+                    (badge(state(job))) @if let Some(position) = job.position { " #" (position) }
+                    @if let Some(summary) = &job.summary { " " span.faint { (summary) } }
+                }
+                td { (when(row.start(), plan.now)) }
+                td { (when(job.expected_end, plan.now)) }
+                td { (task.target.key.namespace) }
+                td { (task.user) } td { (job.project) } td { (job.queue) } td { (job.priority) } td { (job.pods) }
+                td { (when(job.submitted, plan.now)) }
+            }
+        }
+    };
+    parts::table_under(label, header, rows.iter().map(row))
+}
+
+/// Its phase, in lower case.
+pub fn state(job: &Job) -> &'static str {
+    match job.phase.as_str() {
+        "Held" => "held",
+        "Starting" => "starting",
+        "Stopping" => "stopping",
+        _ => crate::queue::state(job),
+    }
+}
+
+/// What a reader of the plan must know.
+pub fn warnings(plan: &Plan) -> Markup {
+    html! {
+        @if let Some(outage) = &plan.outage { p.trouble { "No job starts, because " (outage) } }
+        @if let Some(until) = plan.known_until {
+            p.note { "The queue is too deep to simulate in full: starts later than " (when(until, plan.now)) " are unknown." }
+        }
+    }
+}
+
+/// Says why the user sees only `visible` of the plan's jobs, if that is not all.
+pub fn whose_jobs(plan: &Plan, visible: usize, tasks: &TaskIndex) -> Markup {
+    let (hidden, freshness) = (plan.jobs.len() - visible, tasks.freshness());
+    html! {
+        @if freshness.is_awaited {
+            (absence(&freshness, "the jobs' names"))
+        } @else if tasks.covers_nothing() {
+            form #own-namespace action="jobs" {
+                p { "You may not list Jobs across the cluster, or in your current namespace. Name one in which you may." }
+                label { "Your namespace" input name="namespace" required autocapitalize="none"; }
+                button { "Show" }
+            }
+        } @else if hidden > 0 && !tasks.covers_the_cluster() {
+            p.note { "Not shown: " (count(hidden, "job")) " of other namespaces." }
+        }
+    }
+}

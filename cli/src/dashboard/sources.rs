@@ -1,0 +1,196 @@
+//! All that the dashboard reads from the cluster, and how often.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use futures::{FutureExt, TryFutureExt};
+use kube::{Api, ResourceExt};
+use thorq_crds::ThorQueue;
+use thorq_crds::api::{Plan, Why};
+use thorq_crds::names::to_stamp;
+use thorq_records::client::Records;
+use thorq_records::questions::{Days, Jobs, Page, Question, Report, ReportRow, Runs, RunsSoFar};
+use thorq_records::{PastJob, Totals};
+
+use super::job_details::{self, Details, JobName};
+use super::query::Query;
+use super::reading::{Failure, Reading, Source};
+use super::tasks::Tasks;
+use crate::cluster::{Cluster, is_forbidden};
+use crate::plan::Planner;
+use crate::savings::{self, Savings};
+use crate::{records, shares};
+
+pub struct Sources {
+    pub cluster: Cluster,
+    pub tasks: Tasks,
+    planner: Planner,
+    /// None if accounting is off.
+    records: Option<Records>,
+    plan: Source<Plan>,
+    why: Source<Why>,
+    details: Source<Details>,
+    queues: Source<Vec<String>>,
+    projects: Source<Projects>,
+    savings: Source<Savings>,
+    runs: Source<RunsSoFar>,
+    past_jobs: Source<Page<PastJob>>,
+    days: Source<BTreeMap<i64, Totals>>,
+    report: Source<Vec<ReportRow>>,
+}
+
+pub struct Projects {
+    pub rows: Vec<shares::Row>,
+    /// If not, the user may not list ProjectShares, and the rows are the projects of their own namespaces.
+    pub are_all: bool,
+}
+
+impl Sources {
+    /// It fails if thorq is not installed, or the user may not ask it anything.
+    pub async fn find(cluster: &Cluster) -> Result<Self> {
+        let seconds = Duration::from_secs;
+        Ok(Self {
+            planner: Planner::find(cluster).await?,
+            records: records::find(cluster).await?,
+            cluster: cluster.clone(),
+            tasks: Tasks::default(),
+            plan: Source::new(seconds(1)),
+            why: Source::new(seconds(3)),
+            details: Source::new(seconds(1)),
+            queues: Source::new(seconds(3)),
+            projects: Source::new(seconds(3)),
+            savings: Source::new(seconds(10)),
+            runs: Source::new(seconds(5)),
+            past_jobs: Source::new(seconds(5)),
+            days: Source::new(seconds(10)),
+            report: Source::new(seconds(10)),
+        })
+    }
+
+    /// The only namespace that is shown, if `-n` has named one.
+    pub fn only_namespace(&self) -> Option<&str> {
+        self.cluster.names_namespace.then_some(&self.cluster.namespace)
+    }
+
+    pub fn has_records(&self) -> bool {
+        self.records.is_some()
+    }
+
+    pub async fn plan(&self) -> Reading<Plan> {
+        let planner = self.planner.clone();
+        self.get(&self.plan, String::new(), async move { planner.plan().await }).await
+    }
+
+    pub async fn why(&self, uid: &str) -> Reading<Why> {
+        let (planner, own) = (self.planner.clone(), uid.to_owned());
+        self.get(&self.why, uid.into(), async move { planner.why(&own).await }).await
+    }
+
+    pub async fn details(&self, job: JobName) -> Reading<Details> {
+        let cluster = self.cluster.in_namespace(&job.namespace);
+        self.get(&self.details, job.link(), async move { job_details::read(&job, &cluster).await }).await
+    }
+
+    /// The names of the ThorQueues.
+    pub async fn queues(&self) -> Reading<Vec<String>> {
+        let queues = Api::<ThorQueue>::all(self.cluster.client.clone());
+        let read = async move {
+            Ok(queues.list_metadata(&Default::default()).await?.iter().map(ResourceExt::name_any).collect())
+        };
+        self.get(&self.queues, String::new(), read).await
+    }
+
+    pub async fn projects(&self) -> Reading<Projects> {
+        let (cluster, planner) = (self.cluster.clone(), self.planner.clone());
+        let read = read_projects(cluster, planner, self.tasks.read().namespaces());
+        self.get(&self.projects, String::new(), read).await
+    }
+
+    /// The project that `query` chooses, if any, and all those below it that the user may see.
+    pub async fn chosen_projects(&self, query: &Query) -> Option<Vec<String>> {
+        let mut chosen = vec![query.get("project")?.to_owned()];
+        let projects = self.projects().await.value;
+        let mut next = 0;
+        while let Some(parent) = chosen.get(next).cloned() {
+            let all = projects.iter().flat_map(|projects| &projects.rows);
+            let children = all.filter(|row| row.parent.as_ref() == Some(&parent) && row.name != chosen[0]);
+            chosen.extend(children.map(|row| row.name.clone()).collect::<Vec<_>>());
+            next += 1;
+        }
+        Some(chosen)
+    }
+
+    /// From the records, or with accounting off from the jobs and the profiles that exist.
+    pub async fn savings(&self) -> Reading<Savings> {
+        let (cluster, namespace) = (self.cluster.clone(), self.only_namespace().map(str::to_owned));
+        let records = self.records.clone();
+        let read = async move {
+            match records {
+                Some(records) => savings::recorded(&records, namespace.as_deref()).await,
+                None => savings::read(&cluster, &cluster.scope(namespace.is_none()).await?).await,
+            }
+        };
+        self.get(&self.savings, String::new(), read).await
+    }
+
+    pub async fn runs(&self, namespace: &str, uid: &str) -> Reading<RunsSoFar> {
+        self.ask_records(&self.runs, Some(namespace), Runs(uid.into())).await
+    }
+
+    pub async fn past_jobs(&self, namespace: Option<&str>, which: Jobs) -> Reading<Page<PastJob>> {
+        self.ask_records(&self.past_jobs, namespace, which).await
+    }
+
+    pub async fn days(&self, which: Days) -> Reading<BTreeMap<i64, Totals>> {
+        self.ask_records(&self.days, None, which).await
+    }
+
+    pub async fn report(&self, which: Report) -> Reading<Vec<ReportRow>> {
+        self.ask_records(&self.report, None, which).await
+    }
+
+    async fn ask_records<Q: Question<Answer: Send + Sync> + Send + 'static>(
+        &self,
+        source: &Source<Q::Answer>,
+        namespace: Option<&str>,
+        question: Q,
+    ) -> Reading<Q::Answer> {
+        let (records, namespace) =
+            (self.records.clone(), self.only_namespace().or(namespace).map(str::to_owned));
+        let key = to_stamp(&(&namespace, &question));
+        let read =
+            async move { records.context("accounting is off")?.ask(namespace.as_deref(), question).await };
+        self.get(source, key, read).await
+    }
+
+    /// A read is a large future. It is boxed at once, or each caller's future would have room for it too.
+    fn get<T: Send + Sync + 'static>(
+        &self,
+        source: &Source<T>,
+        question: String,
+        read: impl Future<Output = Result<T>> + Send + 'static,
+    ) -> impl Future<Output = Reading<T>> {
+        let cluster = self.cluster.clone();
+        let explain = move |error: anyhow::Error| Failure {
+            is_forbidden: error.downcast_ref().is_some_and(is_forbidden),
+            cause: format!("{:#}", cluster.in_plain_words(error)),
+        };
+        source.get(question, read.map_err(explain).boxed())
+    }
+}
+
+async fn read_projects(cluster: Cluster, planner: Planner, namespaces: Vec<String>) -> Result<Projects> {
+    match shares::read(&cluster).await {
+        Err(error) if error.downcast_ref().is_some_and(is_forbidden) => {}
+        all => return Ok(Projects { rows: all?, are_all: true }),
+    }
+    let mut rows = BTreeMap::new();
+    for namespace in namespaces {
+        match shares::read_own(&cluster.in_namespace(&namespace), &planner).await {
+            Err(error) if error.downcast_ref().is_some_and(is_forbidden) => {}
+            own => rows.extend(own?.map(|row| (row.name.clone(), row))),
+        }
+    }
+    Ok(Projects { rows: rows.into_values().collect(), are_all: false })
+}
