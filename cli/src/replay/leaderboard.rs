@@ -2,33 +2,9 @@
 
 use serde_json::{Value, json};
 
+use super::columns::columns;
 use super::{Replay, Run};
 use crate::output;
-
-/// Those for preemption are there only if a pool preempts.
-pub fn columns(replay: &Replay) -> Vec<&'static str> {
-    let mut columns = vec![
-        "POLICY",
-        "P95 BSLD",
-        "WORST WAIT",
-        "MEAN WAIT",
-        "P95 WAIT",
-        "UTILISATION",
-        "STARVED",
-        "JAIN SLOWDOWN",
-    ];
-    if replay.runs.iter().any(|run| run.metrics.utilization_gpu.is_some()) {
-        columns.push("GPU UTILISATION");
-    }
-    if replay.admitted.scenario.preempts() {
-        columns.extend(["PREEMPTIONS", "WASTED CPU"]);
-    }
-    if !replay.admitted.scenario.windows.is_empty() {
-        columns.push("CPU-HOURS SAVED");
-    }
-    columns.push("STATUS");
-    columns
-}
 
 /// The best p95 first; those that are not to be trusted last.
 pub fn ranked(replay: &Replay) -> Vec<&Run> {
@@ -42,7 +18,7 @@ pub fn ranked(replay: &Replay) -> Vec<&Run> {
     runs
 }
 
-fn status(run: &Run) -> &'static str {
+pub fn status(run: &Run) -> &'static str {
     match (&run.schedule.failure, run.schedule.violations) {
         (Some(_), _) => "error",
         (None, 1..) => "invariant_violation",
@@ -50,45 +26,14 @@ fn status(run: &Run) -> &'static str {
     }
 }
 
-fn time(seconds: f64) -> String {
-    match seconds {
-        ..120.0 => format!("{seconds:.0}s"),
-        ..7200.0 => format!("{:.1}m", seconds / 60.0),
-        _ => format!("{:.1}h", seconds / 3600.0),
-    }
-}
-
-pub fn row(replay: &Replay, run: &Run) -> Vec<String> {
-    let metrics = &run.metrics;
-    let mut cells = vec![
-        run.policy.clone(),
-        format!("{:.2}", metrics.p95_bsld),
-        time(metrics.max_wait_sec),
-        time(metrics.mean_wait_sec),
-        time(metrics.p95_wait_sec),
-        format!("{:.1}%", 100.0 * metrics.utilization_cpu),
-        metrics.starved_jobs.to_string(),
-        format!("{:.3}", metrics.jain_slowdown),
-    ];
-    cells.extend(metrics.utilization_gpu.map(|part| format!("{:.1}%", 100.0 * part)));
-    if replay.admitted.scenario.preempts() {
-        cells.extend([metrics.preemptions.to_string(), format!("{:.2}%", 100.0 * metrics.wasted_cpu)]);
-    }
-    if !replay.admitted.scenario.windows.is_empty() {
-        cells.push(run.saved_cpu_hours.map_or("-".into(), |hours| format!("{hours:.1}")));
-    }
-    cells.push(status(run).into());
-    cells
-}
-
 pub fn title(replay: &Replay) -> String {
     let scenario = &replay.admitted.scenario;
     let nodes: usize = scenario.pools.iter().map(|pool| pool.nodes.len()).sum();
     let on_nodes = if nodes > 1 { format!(" in {nodes} nodes") } else { String::new() };
     format!(
-        "{}: {} jobs on {} CPUs{on_nodes}",
+        "{}: {} on {} CPUs{on_nodes}",
         replay.name,
-        scenario.jobs.len(),
+        output::count(scenario.jobs.len(), "job"),
         scenario.capacity().as_cpus()
     )
 }
@@ -110,28 +55,32 @@ pub fn notes(replay: &Replay) -> Vec<String> {
         }
         _ => None,
     };
-    let windows = (!admitted.scenario.windows.is_empty()).then(|| {
-        let lead = thorq_crds::walltime::format(admitted.scenario.longest_walltime());
-        let first_submit = admitted.scenario.jobs.first().map(|job| job.submit).unwrap_or_default();
-let last_end = replay.runs.iter().flat_map(|run| &run.schedule.runs).map(|run| run.end).max();
-let mut openings = admitted.scenario.windows.iter().filter_map(|window| window.times.after(first_submit).next());
-if openings.any(|(opens, _)| Some(opens) <= last_end.map(|end| end + admitted.scenario.longest_walltime())) {
-format!("The CPU-hours saved are against cordoning each NodeWindow's nodes {lead} ahead, the longest walltime.")
-} else {
-let began = jiff::Timestamp::from_second(first_submit.0).unwrap_or_default();
-format!("No NodeWindow opens during the trace, which begins at {began}.")
-}
-    });
+    let windows = (!admitted.scenario.windows.is_empty()).then(|| note_on_windows(replay));
     admitted.notes().into_iter().chain(estimates).chain(oracle).chain(idle).chain(windows).collect()
+}
+
+fn note_on_windows(replay: &Replay) -> String {
+    let scenario = &replay.admitted.scenario;
+    let first_submit = scenario.jobs.first().map(|job| job.submit).unwrap_or_default();
+    let last_end = replay.runs.iter().flat_map(|run| &run.schedule.runs).map(|run| run.end).max();
+    let mut openings = scenario.windows.iter().filter_map(|window| window.times.after(first_submit).next());
+    if openings.any(|(opens, _)| Some(opens) <= last_end.map(|end| end + scenario.longest_walltime())) {
+        let lead = thorq_crds::walltime::format(scenario.longest_walltime());
+        format!(
+            "The CPU-hours saved are against cordoning each NodeWindow's nodes {lead} ahead, the longest walltime."
+        )
+    } else {
+        let began = jiff::Timestamp::from_second(first_submit.0).unwrap_or_default();
+        format!("No NodeWindow opens during the trace, which begins at {began}.")
+    }
 }
 
 pub fn table(replay: &Replay) -> String {
     let notes: String = notes(replay).iter().map(|note| format!("{note}\n")).collect();
-    format!(
-        "{}\n{notes}\n{}",
-        title(replay),
-        output::table(&columns(replay), ranked(replay).into_iter().map(|run| row(replay, run)))
-    )
+    let columns = columns(replay, &ranked(replay));
+    let header: Vec<_> = columns.iter().map(|column| column.name).collect();
+    let row = |nth: usize| columns.iter().map(|column| column.cells[nth].clone()).collect();
+    format!("{}\n{notes}\n{}", title(replay), output::table(&header, (0..replay.runs.len()).map(row)))
 }
 
 /// In the shape of HPCOpt's `policy_matrix.json`, and in the order that the policies were named.

@@ -1,5 +1,6 @@
 //! `thorq replay`: policies on a trace of jobs.
 
+mod columns;
 mod leaderboard;
 mod plots;
 mod preemption;

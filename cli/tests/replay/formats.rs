@@ -87,6 +87,34 @@ fn the_report_is_one_page_that_treats_names_as_text() {
 }
 
 #[test]
+fn the_report_explains_each_column_and_plots_gpus_and_preemption_where_there_are_any() {
+    let desk = Desk::new();
+    let node = r#"{"kind": "Node", "metadata": {"name": "n"}, "status": {"allocatable": {"cpu": 8, "a.io/gpu": 4}}}"#;
+    desk.write("cluster.json", node);
+    let job = |id, submit, priority, runtime| {
+        let job = serde_json::json!({"id": id, "submit": submit, "runtime": runtime, "walltime": runtime,
+            "priority": priority, "requests": {"cpu": 8, "a.io/gpu": 4}});
+        format!("{job}\n")
+    };
+    desk.write("trace", job("long", 0, "low", 7200) + &job("urgent", 60, "highest", 600));
+    let flags = "--manifests cluster.json --policy EASY_BACKFILL,FIFO_STRICT --report report.html";
+    desk.results(&format!("trace {flags} --preempt Priority --preemptible restart"));
+    let page = desk.read("report.html");
+    assert_eq!(page.matches("<dt>").count(), page.matches("<th ").count());
+    for expected in [
+        "<dt>WASTED CPU",
+        "<dt>GPU UTILISATION",
+        "% of all GPUs",
+        "runs stopped so far",
+        "worst wait, in minutes",
+    ] {
+        assert!(page.contains(expected), "{expected}");
+    }
+    let side_by_side = page.split("<svg").nth(1).unwrap().split("</svg>").next().unwrap();
+    assert!(side_by_side.contains("EASY_BACKFILL") && side_by_side.contains("FIFO_STRICT"));
+}
+
+#[test]
 fn what_looks_like_a_mistake_is_pointed_out_and_no_input_is_overwritten() {
     let desk = Desk::with(jobs(&[(0, 1, 1, "wall_time: 5"), (0, 1, 1, "id: 1, requests: {cpus: 2}")]));
     let out = desk.replay("trace --capacity 4").out;

@@ -10,7 +10,7 @@ const STARVED_AFTER: f64 = 48.0 * 3600.0;
 
 /// How a schedule served its jobs. Times are seconds.
 #[derive(Clone, Debug, Default, PartialEq)]
-#[expect(missing_docs, reason = "docs/administrators/replay.md defines each, under the same name")]
+#[expect(missing_docs, reason = "docs/reference/traces.md defines each, under the same name")]
 pub struct Metrics {
     pub job_count: usize,
     pub p95_bsld: f64,
@@ -54,27 +54,29 @@ fn jain(values: impl Iterator<Item = f64>) -> f64 {
     if squares > 0.0 { sum * sum / (count * squares) } else { 1.0 }
 }
 
-/// Over every resource whose name ends in `/gpu`. None if no node has any.
+/// The sum of those of `amounts` whose resources' names end in `/gpu`.
+fn gpus_in(pool: &Snapshot, amounts: &[i64]) -> f64 {
+    let named = pool.resources.iter().zip(amounts);
+    named.filter(|(kind, _)| kind.name.ends_with("/gpu")).map(|(_, &count)| count as f64).sum()
+}
+
+impl Scenario {
+    /// The GPUs of all nodes.
+    pub fn gpu_capacity(&self) -> f64 {
+        self.pools.iter().flat_map(|pool| pool.nodes.iter().map(|node| gpus_in(pool, &node.capacity))).sum()
+    }
+
+    /// The GPUs that `job` holds while it runs.
+    pub fn gpus_of(&self, job: &Job) -> f64 {
+        let pool = &self.pools[job.pool as usize];
+        job.pods.iter().map(|set| gpus_in(pool, &pool.shape(set.shape).requests) * f64::from(set.count)).sum()
+    }
+}
+
+/// None if no node has any.
 fn utilization_gpu(scenario: &Scenario, schedule: &Schedule, makespan_sec: f64) -> Option<f64> {
-    let gpus_in = |pool: &Snapshot, amounts: &[i64]| -> f64 {
-        pool.resources
-            .iter()
-            .zip(amounts)
-            .filter(|(kind, _)| kind.name.ends_with("/gpu"))
-            .map(|(_, &count)| count as f64)
-            .sum()
-    };
-    let capacity: f64 = scenario
-        .pools
-        .iter()
-        .flat_map(|pool| pool.nodes.iter().map(|node| gpus_in(pool, &node.capacity)))
-        .sum();
-    let gpu_seconds = |(job, _): (&Job, _)| {
-        let pool = &scenario.pools[job.pool as usize];
-        let of_sets =
-            job.pods.iter().map(|set| gpus_in(pool, &pool.shape(set.shape).requests) * f64::from(set.count));
-        of_sets.sum::<f64>() * job.runtime.0 as f64
-    };
+    let gpu_seconds = |(job, _): (&Job, _)| scenario.gpus_of(job) * job.runtime.0 as f64;
+    let capacity = scenario.gpu_capacity();
     (capacity > 0.0)
         .then(|| ratio(scenario.started(schedule).map(gpu_seconds).sum(), capacity * makespan_sec))
 }
