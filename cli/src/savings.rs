@@ -115,7 +115,8 @@ async fn managed<K: Watched<Scope = NamespaceResourceScope>>(
 }
 
 /// A job whose advice is still in the cluster.
-struct AdvisedJob {
+#[derive(Clone)]
+pub struct AdvisedJob {
     uid: String,
     namespace: String,
     /// That of its workload, or else its own.
@@ -123,8 +124,29 @@ struct AdvisedJob {
     advice: Advice,
 }
 
-/// Of one workload, the later jobs come later.
-async fn advised_jobs(cluster: &Cluster, scope: &Scope) -> Result<Vec<AdvisedJob>> {
+impl AdvisedJob {
+    /// None if the object has no advice.
+    pub fn of(meta: &ObjectMeta) -> Option<Self> {
+        let advice = meta.stamp(annotation::RECOMMENDATION)?;
+        let name = Admission::of(meta).and_then(|admission| admission.workload).or(meta.name.clone())?;
+        Some(Self { uid: meta.uid.clone()?, namespace: meta.namespace.clone()?, name, advice })
+    }
+}
+
+/// The Jobs, pods and workloads that have advice.
+async fn advised_objects(cluster: &Cluster, scope: &Scope) -> Result<Vec<AdvisedJob>> {
+    let workloads = cluster.workloads(scope).await?.into_iter().map(|(_, object)| object.metadata).collect();
+    let objects =
+        [managed::<Job>(cluster, scope).await?, managed::<Pod>(cluster, scope).await?, workloads].concat();
+    Ok(objects.iter().rev().filter_map(AdvisedJob::of).collect())
+}
+
+/// `objects`, and the jobs that profiles have kept. Of one workload, the later jobs come later.
+async fn with_profiles(
+    objects: Vec<AdvisedJob>,
+    cluster: &Cluster,
+    scope: &Scope,
+) -> Result<Vec<AdvisedJob>> {
     let profiles = cluster.list::<DeserializeGuard<JobProfile>>(scope, ListParams::default()).await?;
     let mut in_profiles = Vec::new();
     for profile in profiles.into_iter().filter_map(|read| read.0.ok()) {
@@ -135,26 +157,13 @@ async fn advised_jobs(cluster: &Cluster, scope: &Scope) -> Result<Vec<AdvisedJob
         }
     }
     let seen: HashSet<_> = in_profiles.iter().map(|job| job.uid.clone()).collect();
-    let of_object = |meta: ObjectMeta| {
-        let (advice, admission) = (meta.stamp(annotation::RECOMMENDATION)?, Admission::of(&meta));
-        let name = admission.and_then(|admission| admission.workload).or(meta.name)?;
-        Some(AdvisedJob {
-            uid: meta.uid.filter(|uid| !seen.contains(uid))?,
-            namespace: meta.namespace?,
-            name,
-            advice,
-        })
-    };
-    let workloads = cluster.workloads(scope).await?.into_iter().map(|(_, object)| object.metadata).collect();
-    let objects =
-        [managed::<Job>(cluster, scope).await?, managed::<Pod>(cluster, scope).await?, workloads].concat();
     // A job that its profile does not have is older than those that it has kept.
-    Ok(objects.into_iter().rev().filter_map(of_object).chain(in_profiles).collect())
+    Ok(objects.into_iter().filter(|job| !seen.contains(&job.uid)).chain(in_profiles).collect())
 }
 
-/// The savings of the jobs and the profiles that exist.
-pub async fn read(cluster: &Cluster, scope: &Scope) -> Result<Savings> {
-    Ok(add_up(advised_jobs(cluster, scope).await?, RecordedSavings::default()))
+/// The savings of `objects`, and of the profiles that exist.
+pub async fn of_existing(objects: Vec<AdvisedJob>, cluster: &Cluster, scope: &Scope) -> Result<Savings> {
+    Ok(add_up(with_profiles(objects, cluster, scope).await?, RecordedSavings::default()))
 }
 
 /// The savings of the jobs in the records of `namespace`, or with none in all that the user may see.
@@ -192,7 +201,8 @@ fn add_up(jobs: Vec<AdvisedJob>, mut recorded: RecordedSavings) -> Savings {
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
-    let jobs = advised_jobs(cluster, &cluster.scope(args.all_namespaces).await?).await?;
+    let scope = &cluster.scope(args.all_namespaces).await?;
+    let jobs = with_profiles(advised_objects(cluster, scope).await?, cluster, scope).await?;
     let question = questions::Savings { known_jobs: jobs.iter().map(|job| job.uid.clone()).collect() };
     let namespace = (!args.all_namespaces).then_some(cluster.namespace.as_str());
     let recorded =

@@ -1,6 +1,7 @@
 //! All that the dashboard reads from the cluster, and how often.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -24,7 +25,7 @@ use crate::{records, shares};
 
 pub struct Sources {
     pub cluster: Cluster,
-    pub tasks: Tasks,
+    pub tasks: Arc<Tasks>,
     planner: Planner,
     /// None if accounting is off.
     records: Option<Records>,
@@ -54,7 +55,7 @@ impl Sources {
             planner: Planner::find(cluster).await?,
             records: records::find(cluster).await?,
             cluster: cluster.clone(),
-            tasks: Tasks::default(),
+            tasks: Arc::default(),
             plan: Source::new(seconds(1)),
             why: Source::new(seconds(3)),
             details: Source::new(seconds(1)),
@@ -103,7 +104,7 @@ impl Sources {
 
     pub async fn projects(&self) -> Reading<Projects> {
         let (cluster, planner) = (self.cluster.clone(), self.planner.clone());
-        let read = read_projects(cluster, planner, self.tasks.read().namespaces());
+        let read = read_projects(cluster, planner, self.tasks.clone());
         self.get(&self.projects, String::new(), read).await
     }
 
@@ -124,12 +125,15 @@ impl Sources {
     /// From the records, or with accounting off from the jobs and the profiles that exist.
     pub async fn savings(&self) -> Reading<Savings> {
         let (cluster, namespace) = (self.cluster.clone(), self.only_namespace().map(str::to_owned));
-        let records = self.records.clone();
+        let (records, tasks) = (self.records.clone(), self.tasks.clone());
         let read = async move {
-            match records {
-                Some(records) => savings::recorded(&records, namespace.as_deref()).await,
-                None => savings::read(&cluster, &cluster.scope(namespace.is_none()).await?).await,
+            if let Some(records) = records {
+                return savings::recorded(&records, namespace.as_deref()).await;
             }
+            tasks.until_listed().await;
+            let advised = tasks.read().advised();
+            let scope = tasks.read().scope();
+            savings::of_existing(advised, &cluster, &scope).await
         };
         self.get(&self.savings, String::new(), read).await
     }
@@ -180,12 +184,13 @@ impl Sources {
     }
 }
 
-async fn read_projects(cluster: Cluster, planner: Planner, namespaces: Vec<String>) -> Result<Projects> {
+async fn read_projects(cluster: Cluster, planner: Planner, tasks: Arc<Tasks>) -> Result<Projects> {
     match shares::read(&cluster).await {
         Err(error) if error.downcast_ref().is_some_and(is_forbidden) => {}
         all => return Ok(Projects { rows: all?, are_all: true }),
     }
-    let mut rows = BTreeMap::new();
+    tasks.until_listed().await;
+    let (namespaces, mut rows) = (tasks.read().namespaces(), BTreeMap::new());
     for namespace in namespaces {
         match shares::read_own(&cluster.in_namespace(&namespace), &planner).await {
             Err(error) if error.downcast_ref().is_some_and(is_forbidden) => {}

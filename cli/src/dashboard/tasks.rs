@@ -27,6 +27,7 @@ use tokio::time::{sleep, timeout};
 
 use super::reading::Freshness;
 use crate::cluster::{AT_ONCE, Cluster, Scope, valid_name};
+use crate::savings::AdvisedJob;
 
 /// How often it looks again for the namespaces and kinds that the user may list.
 const RIGHTS_LAST: Duration = Duration::from_secs(30);
@@ -45,6 +46,7 @@ pub struct Task {
     pub ending: Option<Ending>,
     /// Once it has ended.
     pub cost: Option<f64>,
+    advice: Option<Box<AdvisedJob>>,
     /// The kind and the name of each task that it depends on.
     pub waits_for: Vec<(String, String)>,
     /// Its names and the values of its labels, in lower case.
@@ -67,6 +69,7 @@ impl Task {
             waits_for: Controls::of(meta).after.into_iter().map(|other| (other.kind, other.name)).collect(),
             ending: kind.task(object).ok()?.ending,
             cost: meta.annotation(annotation::COST).and_then(|cost| cost.parse().ok()),
+            advice: AdvisedJob::of(meta).map(Box::new),
             queue: admission.queue.name,
             submitted: admission.submitted,
             target,
@@ -117,6 +120,14 @@ impl TaskIndex {
         job.tasks.iter().filter_map(|alias| self.by_alias.get(alias))
     }
 
+    /// Those that have advice, the earliest first.
+    pub fn advised(&self) -> Vec<AdvisedJob> {
+        let mut advised: Vec<_> =
+            self.all().filter_map(|task| Some((task.submitted, task.advice.as_deref()?))).collect();
+        advised.sort_by_key(|&(submitted, _)| submitted);
+        advised.into_iter().map(|(_, job)| job.clone()).collect()
+    }
+
     fn watched_namespaces(&self) -> BTreeSet<&str> {
         self.watches.iter().flatten().map(|((_, namespace), _)| namespace.as_str()).collect()
     }
@@ -131,13 +142,20 @@ impl TaskIndex {
         self.watches.as_ref().is_some_and(BTreeMap::is_empty)
     }
 
-    /// The namespaces that are watched one by one, or if all are watched at once, those that have a task.
-    pub fn namespaces(&self) -> Vec<String> {
-        let mut names = self.watched_namespaces();
-        if names.contains("") {
-            names = self.all().map(|task| &*task.target.key.namespace).collect();
+    /// The namespaces that it covers.
+    pub fn scope(&self) -> Scope {
+        if self.covers_the_cluster() {
+            return Scope::All;
         }
-        names.into_iter().map(String::from).collect()
+        Scope::Some(self.watched_namespaces().into_iter().map(String::from).collect())
+    }
+
+    /// The same by their names. If it covers the whole cluster, they are those that have a task.
+    pub fn namespaces(&self) -> BTreeSet<String> {
+        match self.scope() {
+            Scope::Some(names) => names.into_iter().collect(),
+            _ => self.all().map(|task| task.target.key.namespace.to_string()).collect(),
+        }
     }
 
     pub fn freshness(&self) -> Freshness {
