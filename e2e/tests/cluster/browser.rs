@@ -30,15 +30,15 @@ fn call(url: &str, body: &Value) -> Value {
 
 impl Browser {
     pub fn open(url: &str) -> Self {
-        Self::start(url, "-width=1280", json!({}))
+        Self::start(url, 1280, json!({}))
     }
 
-    /// In dark mode, and 390 pixels wide. No window can be so narrow, so each pixel is drawn as two.
+    /// In dark mode, and 390 pixels wide.
     pub fn open_as_phone(url: &str) -> Self {
-        Self::start(url, "-width=780", json!({"layout.css.devPixelsPerPx": "2", "ui.systemUsesDarkTheme": 1}))
+        Self::start(url, 390, json!({"ui.systemUsesDarkTheme": 1}))
     }
 
-    fn start(url: &str, width: &str, mut prefs: Value) -> Self {
+    fn start(url: &str, width: u32, mut prefs: Value) -> Self {
         let programs = fetched("browser");
         let (home, sink) = (tempfile::tempdir().unwrap(), TcpListener::bind("127.0.0.1:0").unwrap());
         let mut driver = Command::new(programs.join("geckodriver"));
@@ -53,6 +53,12 @@ impl Browser {
         let address = lines.find_map(|line| Some(line.split_once("Listening on ")?.1.to_owned())).unwrap();
         std::thread::spawn(move || lines.count());
 
+        // Firefox's own style sheet keeps a window wider than a phone.
+        let profile = home.path().join("profile");
+        std::fs::create_dir_all(profile.join("chrome")).unwrap();
+        std::fs::write(profile.join("chrome/userChrome.css"), ":root { min-width: 0 !important }").unwrap();
+        prefs["toolkit.legacyUserProfileCustomizations.stylesheets"] = json!(true);
+
         let through = sink.local_addr().unwrap().to_string();
         merge(
             &mut prefs,
@@ -60,12 +66,13 @@ impl Browser {
         );
         let wanted = json!({
             "proxy": {"proxyType": "manual", "httpProxy": through, "sslProxy": through},
-            "moz:firefoxOptions": {"binary": programs.join("FirefoxApp/firefox"), "args": ["-headless", width], "prefs": prefs},
+            "moz:firefoxOptions": {"binary": programs.join("FirefoxApp/firefox"), "args": ["-headless", "-profile", profile], "prefs": prefs},
         });
         let started =
             call(&format!("http://{address}/session"), &json!({"capabilities": {"alwaysMatch": wanted}}));
         let session = format!("http://{address}/session/{}", started["sessionId"].as_str().unwrap());
         let browser = Self { session, _driver: driver, _sink: sink, _home: home };
+        call(&format!("{}/window/rect", browser.session), &json!({"width": width, "height": 900}));
         browser.go_to(url);
         browser
     }
@@ -135,6 +142,12 @@ impl Browser {
 
 impl Drop for Browser {
     fn drop(&mut self) {
+        if std::thread::panicking() {
+            let request = ureq::post(format!("{}/execute/sync", self.session)).config().proxy(None).build();
+            let shown =
+                request.send(json!({"script": "return document.body.innerText", "args": []}).to_string());
+            eprintln!("the page showed: {:?}", shown.and_then(|mut shown| shown.body_mut().read_to_string()));
+        }
         let _ = ureq::delete(&self.session).config().proxy(None).build().call();
     }
 }

@@ -55,7 +55,7 @@ fn a_job_is_followed_from_the_timeline_to_its_page_and_to_its_record() {
     let lanes = || browser.texts("[data-key=cpu] :is(.heading, .lane-name text:not(.size))");
     assert_eq!(lanes(), ["r2", "own-1", "own-2", "r10", "own-9", "own-10"]);
 
-    browser.go_to(&format!("{}timeline?resource=cpu&lanes=rack&length=2h", dashboard.url));
+    browser.go_to(&format!("{}timeline?resource=cpu&lanes=rack&length=4h", dashboard.url));
     assert_eq!(lanes(), ["r2", "r10"]);
     browser.shows(&["Reservations", "firmware", "own-10\tcordoned"]);
     let width =
@@ -67,7 +67,7 @@ fn a_job_is_followed_from_the_timeline_to_its_page_and_to_its_record() {
     wait_until("the nodes of one rack", || lanes() == ["r2", "own-1", "own-2"]);
 
     site.job("long", 1, 2).container(&gpus(1)).annotation("walltime", "5h").submit();
-    site.job("last", 1, 1).annotation("after", "gang").submit();
+    site.job("last", 1, 1).annotation("after", "gang").apply().unwrap();
     site.waits("long", "would delay");
     browser.click(".timeline a:has(.reserved)");
     browser.shows(&[
@@ -158,7 +158,7 @@ fn on_a_phone_a_user_finds_their_own_jobs_by_keyboard_and_updates_disturb_nothin
     let place = "[scrollY, document.querySelector('.scroll').scrollLeft, document.activeElement.textContent]";
     browser.evaluate("document.querySelector('tr:nth-child(20) a').focus({preventScroll: true})");
     browser.evaluate("scrollTo(0, 100), document.querySelector('.scroll').scrollLeft = 200");
-    site.job("job-200", 1, 8).submit();
+    site.job("job-200", 1, 8).apply().unwrap();
     browser.shows(&["of 152 jobs"]);
     assert_eq!(browser.evaluate(place), json!([100, 200, "job-132"]));
     browser.evaluate("getSelection().selectAllChildren(document.querySelector('tbody a'))");

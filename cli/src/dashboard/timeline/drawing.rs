@@ -180,6 +180,7 @@ impl Strip<'_> {
             g data-key=(nodes[0]) {
                 a.lane-name href=(link) {
                     title { (name) ": " (size) }
+                    rect x="1" y=(self.bottom - self.height) width=(LEFT - 4.0) height=(self.height) {}
                     text.end x=(LEFT - 8.0) y=(middle - 2.0) { (shorten(name, LEFT - 10.0, Keep::End)) }
                     text.end.size x=(LEFT - 8.0) y=(middle + 10.0) { (shorten(&size, LEFT - 10.0, Keep::Start)) }
                 }
