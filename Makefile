@@ -1,9 +1,12 @@
 .DEFAULT_GOAL := help
-.PHONY: help build demo test soak bench api api-if-changed lint crds control-plane measure static image e2e-node
+.PHONY: help build demo test soak bench api api-if-changed lint crds control-plane measure static image dist e2e-node e2e-git
 
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc --print host-tuple)
-IMAGE ?= thorq:$(shell sed -n "s/^appVersion: //p" charts/thorq/Chart.yaml)
+VERSION = $(shell sed -n "s/^appVersion: //p" charts/thorq/Chart.yaml)
+IMAGE ?= thorq:$(VERSION)
+# Where the files of `make dist` will be published. The krew manifest has to say so.
+DOWNLOAD_URL ?= https://example.com/thorq/v$(VERSION)
 PROGRAMS := thorq thorq-operator thorq-extender thorq-accounting thorq-measure
 FETCH := python3 scripts/fetch_tools.py
 SEMVER := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/thorq/semver-checks
@@ -27,13 +30,22 @@ static: ## Build the programs, statically linked, into target/static
 	RUSTFLAGS='-C target-feature=+crt-static -C strip=symbols' \
 	  cargo build --locked --release --target $(HOST) $(PROGRAMS:%=--package %)
 	mkdir -p $(TARGET)/static
-	cp $(PROGRAMS:%=$(TARGET)/$(HOST)/release/%) $(TARGET)/static
+	cp $(PROGRAMS:%=$(TARGET)/$(HOST)/release/%) $(TARGET)/$(HOST)/release/kubectl-thorq $(TARGET)/static
 
 image: static ## Pack them as target/thorq-image.tar, with no Docker; IMAGE is its name
 	python3 scripts/pack_image.py --tag $(IMAGE) --output $(TARGET)/thorq-image.tar $(PROGRAMS:%=$(TARGET)/static/%)
 
-e2e-node: image ## As root: run the chart from that image on a real kubelet, in namespaces of its own
-	scripts/node/run.sh $(TARGET)/thorq-image.tar
+dist: ## Build a release in target/dist: the image, the chart, the command, a krew manifest and checksums
+	@[ $(HOST) = x86_64-unknown-linux-gnu ] || { echo "make dist needs Linux on amd64, and this is $(HOST)" >&2; exit 1; }
+	$(MAKE) static
+	python3 scripts/pack_release.py --programs $(TARGET)/static --output $(TARGET)/dist --image '$(IMAGE)' \
+	  --download-url '$(DOWNLOAD_URL)' --helm "$$($(FETCH) control-plane)/helm"
+
+e2e-node: dist ## As root: install that release on a real kubelet, in namespaces of its own, and run jobs
+	scripts/node/run.sh $(TARGET)/dist
+
+e2e-git: ## Install the last commit from its git URL, outside the checkout, and run a job
+	scripts/check_git_install.sh "file://$(CURDIR)"
 
 control-plane: ## Fetch the pinned Kubernetes programs, etcd and Helm
 	@$(FETCH) control-plane >/dev/null
@@ -43,11 +55,12 @@ demo: build control-plane ## Show a backfill, a priority change, advice and a re
 
 # The e2e tests mostly wait, so more of them run at once than there may be cores.
 # GOGC has Kubernetes' programs collect garbage less often. The benchmarks leave it alone.
-test: build control-plane ## Run every test, the e2e ones too
+test: build control-plane ## Run every test, the e2e ones and the tutorial too
 	@$(FETCH) browser >/dev/null
 	@$(FETCH) clients >/dev/null
 	@$(FETCH) postgres >/dev/null
 	GOGC=400 cargo test --locked --workspace --no-fail-fast -- --test-threads=4
+	python3 scripts/check_tutorial.py docs/tutorial.md
 
 soak: build control-plane ## Run the long tests: 20,000 simulated faults, more jobs against replay, a gang of 5,000, and ten minutes with no database
 	THORQ_FAULTS=20000 THORQ_CASES=200 cargo test --locked --workspace --lib -- no_node_is_overcommitted under_every_built_in

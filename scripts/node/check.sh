@@ -42,10 +42,16 @@ assert 100 <= advice["peakMemory"]["bytes"] / 2**20 < 130' "$2"
 isolate
 start_control_plane >/dev/null
 start_node
-cp "$(dirname "$IMAGE")"/static/thorq{,-measure} .
+# From here on, all of thorq comes from the release's files, as it would for a user who has downloaded them.
+cp "$RELEASE"/* .
+sha256sum --check SHA256SUMS
+tar --extract --file thorq-*-linux-amd64.tar.gz
+mkdir plugins-of-kubectl
+tar --extract --file kubectl-thorq-*-linux-amd64.tar.gz --directory plugins-of-kubectl
+PATH=$PATH:$DIR/plugins-of-kubectl
 load local.test/busybox:1 "busybox sleep 86400" "$(command -v busybox)" thorq-measure
 load "registry.k8s.io/kube-scheduler:$(kube-scheduler --version | grep -o 'v[0-9.]*')" kube-scheduler "$(command -v kube-scheduler)"
-ctr --namespace k8s.io images import --base-name docker.io/library/thorq "$IMAGE"
+ctr --namespace k8s.io images import --base-name docker.io/library/thorq thorq-*-image-amd64.tar
 ctr --namespace k8s.io images list --quiet | grep '^thorq:' | while read -r name; do
   ctr --namespace k8s.io images tag "$name" "docker.io/library/$name"
 done
@@ -53,7 +59,12 @@ wait_for kubectl wait node/node --for condition=Ready --timeout 1s
 
 kubectl create namespace thorq-system
 kubectl label namespace thorq-system pod-security.kubernetes.io/enforce=restricted
-helm install thorq "$root/charts/thorq" --namespace thorq-system --wait --timeout 90s
+install --directory --mode 777 records
+kubectl apply --filename - <<EOT
+{"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "records"},
+ "spec": {"capacity": {"storage": "10Gi"}, "accessModes": ["ReadWriteOnce"], "hostPath": {"path": "$DIR/records"}}}
+EOT
+helm install thorq thorq-*.tgz --namespace thorq-system --set accounting.enabled=true --wait --timeout 120s
 kubectl -n thorq-system get pods
 for size in "large 200m 1Gi" "small 100m 256Mi"; do
   read -r name cpus memory <<<"$size"
@@ -77,4 +88,6 @@ done
 is_advised sampled samples
 submit afterwards local.test/busybox:1 '["busybox", "true"]'
 kubectl wait job/afterwards --for condition=Complete --timeout 90s
+kubectl thorq submit --queue small --image local.test/busybox:1 --wait -- busybox echo hello | grep hello
+./thorq jobs | tee /dev/stderr | grep -q 'afterwards .* succeeded'
 echo "e2e-node passed"

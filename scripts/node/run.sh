@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Runs the unchanged chart from the image $1 on a real kubelet and containerd, and checks that a real
-# container is scheduled, sampled and advised. It all happens in new network, process, mount, cgroup,
+# Installs the release in the folder $1 on a real kubelet and containerd, and checks that a real
+# container is scheduled, sampled, advised and recorded. It all happens in new network, process, mount, cgroup,
 # IPC and host-name namespaces, and ends with them. It needs root, and cgroup v1 on the host.
 set -euo pipefail
 here=$(dirname "$(realpath "$0")")
@@ -17,8 +17,8 @@ if [ "$(id -u)" != 0 ] || [ ! -d /sys/fs/cgroup/memory ]; then
 fi
 PATH=$(python3 "$here/../fetch_tools.py" control-plane):$(python3 "$here/../fetch_tools.py" node):$PATH
 DIR=$(mktemp -d --tmpdir thorq-node.XXXXXX)
-IMAGE=$(realpath "$1")
-export PATH DIR IMAGE
+RELEASE=$(realpath "$1")
+export PATH DIR RELEASE
 
 # A cgroup of its own in each hierarchy, under the present one, so that all that the kubelet makes is
 # within it and can be removed.

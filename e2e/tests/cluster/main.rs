@@ -35,6 +35,7 @@ mod preemption;
 mod priorities;
 mod proxies;
 mod queues;
+mod release;
 mod resources;
 mod runs;
 mod shares;
