@@ -1,5 +1,5 @@
 //! What people have asked of a job besides its terms: to wait, or to run again.
-//! `docs/users/controls.md` has the rules.
+//! `docs/users/controls.md` and `docs/users/dependencies.md` have the rules.
 
 use jiff::Timestamp;
 use kube::core::ObjectMeta;

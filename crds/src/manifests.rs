@@ -21,7 +21,24 @@ pub fn crds() -> [Value; 6] {
         JobProfile::crd(),
         NodeWindow::crd(),
     ]
-    .map(|crd| json!(crd))
+    .map(|crd| {
+        let mut crd = json!(crd);
+        unwrap_descriptions(&mut crd);
+        crd
+    })
+}
+
+/// A description has the line breaks of its doc comment. `kubectl explain` would keep those, and add its own.
+fn unwrap_descriptions(schema: &mut Value) {
+    if let Some(Value::String(text)) = schema.get_mut("description") {
+        let paragraphs: Vec<_> = text.split("\n\n").map(|paragraph| paragraph.replace('\n', " ")).collect();
+        *text = paragraphs.join("\n\n");
+    }
+    match schema {
+        Value::Object(fields) => fields.values_mut().for_each(unwrap_descriptions),
+        Value::Array(items) => items.iter_mut().for_each(unwrap_descriptions),
+        _ => {}
+    }
 }
 
 /// The text of the chart's `templates/crds.yaml`.

@@ -46,23 +46,25 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: A size of job, and its price.
+        description: >-
+          A queue that jobs are submitted to. It sets how large a job may be, and what
+          its workers cost.
         properties:
           spec:
-            description: The size and price of the queue's jobs.
+            description: The size and the price of the queue's jobs, and the rules for running them.
             properties:
               cost:
-                description: Prices, in any one currency.
+                description: "The queue's hourly prices. Use the same currency in all queues: budgets, advice and reports are in that currency. Default: 1 for each CPU-hour."
                 nullable: true
                 properties:
                   jobHour:
-                    description: "The price of a job for an hour besides its workers, such as Thor's manager. Default: 0."
+                    description: "The price of one job for one hour, on top of the price of its workers. Use it for a fixed overhead, such as the manager of an HPCC Thor. Default: 0."
                     format: double
                     minimum: 0.0
                     nullable: true
                     type: number
                   workerHour:
-                    description: "The price of one worker for an hour. Default: 1 for each of its CPUs."
+                    description: "The price of one worker for one hour. Default: 1 for each of the worker's CPUs."
                     format: double
                     minimum: 0.0
                     nullable: true
@@ -70,36 +72,34 @@ spec:
                 type: object
               default:
                 default: false
-                description: Take the jobs that name no queue. Of several, the first by name does.
+                description: "If true, this queue takes the jobs that name no queue and match no queue's `podSelector`. If several queues set this field, the first by name takes the jobs. Default: false."
                 type: boolean
               maxRunningJobs:
-                description: "The most jobs that run at once. Default: no limit."
+                description: "The largest number of this queue's jobs that may run at once. Default: no limit."
                 format: int32
                 minimum: 1.0
                 nullable: true
                 type: integer
               paused:
                 default: false
-                description: Accept jobs, but start none.
+                description: "If true, the queue still accepts jobs, but starts none. Running jobs go on. Default: false."
                 type: boolean
               podSelector:
-                description: |-
-                  Take the jobs that name no queue and whose pods have these labels. Of several that match,
-                  the first by name does. An empty selector takes none.
+                description: "This queue takes the jobs that name no queue and whose pods match this label selector. If the selectors of several queues match, the first queue by name takes the job. An empty selector matches no job. Default: no selector."
                 nullable: true
                 properties:
                   matchExpressions:
-                    description: Requirements that its labels must meet.
+                    description: The requirements that an object's labels must all meet.
                     items:
                       description: A requirement on one label.
                       properties:
                         key:
-                          description: The label's key.
+                          description: The key of the label that the requirement tests.
                           maxLength: 317
                           minLength: 1
                           type: string
                         operator:
-                          description: In, NotIn, Exists or DoesNotExist.
+                          description: "How the label is tested: `In`, `NotIn`, `Exists` or `DoesNotExist`."
                           enum:
                           - In
                           - NotIn
@@ -107,7 +107,9 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values for In and NotIn.
+                          description: >-
+                            The label values for the operators `In` and `NotIn`. Leave this field out for
+                            `Exists` and `DoesNotExist`.
                           items:
                             type: string
                           type: array
@@ -125,28 +127,26 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that an object must have.
+                    description: The labels that an object must have, each with the given value.
                     type: object
                 type: object
               pool:
                 default: default
-                description: The WorkerPool whose nodes run its jobs.
+                description: "The name of the WorkerPool whose nodes run this queue's jobs. Default: `default`."
                 maxLength: 253
                 minLength: 1
                 type: string
               preemptible:
-                description: >-
-                  Its jobs may be stopped for Priority and Ownership, where their pool preempts.
-                  They then start over.
+                description: "If true, thorq may stop this queue's jobs for the preemption reasons `Priority` and `Ownership`, where the queue's pool lists those reasons. A stopped job later starts again from its beginning. Default: false."
                 type: boolean
               spillPenalty:
-                description: "How many times as long a subgraph takes when it spills to disk. Default: 10."
+                description: "For advice on queues: how many times as long a subgraph (one phase of a job) is expected to take when its data does not fit in `worker.rowMemory` and spills to disk. Default: 10."
                 format: double
                 minimum: 1.0
                 nullable: true
                 type: number
               startTimeout:
-                description: "A run whose pods are not all running after this long is stopped, and queued again. Default: no limit."
+                description: "The time that a job's pods have to reach Running after they are bound to nodes, such as `10m`. If a pod is still Pending after this time, thorq stops the job and queues it again. Default: no limit."
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -155,19 +155,19 @@ spec:
                     self.matches('[1-9]') &&
                     self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
               waitAs:
-                description: |-
-                  How a Job waits: as Pods behind a gate, or Suspended with no pods. A suspended Job uses no
-                  ResourceQuota, and starts only if the quota has room for all its pods. Default: Pods.
+                description: "How a Job waits for its turn. With `Pods`, the Job's pods are created and wait behind a scheduling gate. With `Suspended`, the Job is suspended and has no pods. A suspended Job uses no ResourceQuota, and starts only if the ResourceQuota has room for all its pods. Default: `Pods`."
                 enum:
                 - Pods
                 - Suspended
                 type: string
               walltime:
-                description: How long its jobs may run.
+                description: >-
+                  The rules for the walltimes of this queue's jobs. A job's walltime is the
+                  longest time that its pods are expected to run.
                 nullable: true
                 properties:
                   default:
-                    description: "The walltime of a job that states none. Default: 1h, or max if that is less."
+                    description: "The walltime of a job that states none and has no prediction from earlier runs, such as `30m`. Default: `1h`, or `max` if `max` is shorter."
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -177,19 +177,17 @@ spec:
                         self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
                   enforce:
                     default: Never
-                    description: "Which jobs are ended at their walltime: Never, Backfilled or Always."
+                    description: "Which jobs thorq ends when they reach their walltime. `Never` ends no job. `Backfilled` ends only the jobs that were backfilled, that is, started ahead of a waiting job. `Always` ends any job. Default: `Never`."
                     enum:
                     - Never
                     - Backfilled
                     - Always
                     type: string
                   extendable:
-                    description: >-
-                      A running job that is to be ended so can be given more time. It is then ended
-                      only while the operator is up.
+                    description: "If true, a running job whose walltime is enforced can still be given a longer walltime. In return, such a job is ended at its walltime only while thorq's operator is up. Default: false."
                     type: boolean
                   max:
-                    description: "A job that states a longer walltime is refused. Default: no limit."
+                    description: "The longest walltime that a job may state, such as `12h`. A job that states a longer walltime is refused. Default: no limit."
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -202,10 +200,12 @@ spec:
                 - message: default must not be longer than max
                   rule: "!has(self.default) || !has(self.max) || (self.default.contains('-') ? int(self.default.split('-')[0]) * 86400 + duration(self.default.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) + (!self.default.contains(':') ? 'h' : self.default.indexOf(':') == self.default.lastIndexOf(':') ? 'm' : 's')).getSeconds() : self.default.contains(':') ? duration(self.default.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() : self.default.contains('d') ? int(self.default.split('d')[0]) * 86400 + duration(self.default.replace('d', 'ns')).getSeconds() : duration(self.default).getSeconds()) <= (self.max.contains('-') ? int(self.max.split('-')[0]) * 86400 + duration(self.max.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) + (!self.max.contains(':') ? 'h' : self.max.indexOf(':') == self.max.lastIndexOf(':') ? 'm' : 's')).getSeconds() : self.max.contains(':') ? duration(self.max.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() : self.max.contains('d') ? int(self.max.split('d')[0]) * 86400 + duration(self.max.replace('d', 'ns')).getSeconds() : duration(self.max).getSeconds())"
               worker:
-                description: The size of one worker.
+                description: >-
+                  The CPUs, memory and other resources of one worker. A job's work container gets
+                  this size if it has no requests or limits of its own.
                 properties:
                   cpus:
-                    description: "CPUs, as a quantity: 4, 0.5 or 500m."
+                    description: The CPUs of one worker, as a quantity such as `4`, `0.5` or `500m`.
                     exclusiveMinimum: true
                     maxItems: 0
                     maxProperties: 0
@@ -213,11 +213,11 @@ spec:
                     pattern: ^\+?([0-9]*[1-9][0-9]*(\.[0-9]*)?|[0-9]*\.[0-9]*[1-9][0-9]*)[mk]?$
                     x-kubernetes-preserve-unknown-fields: true
                   limitMemory:
-                    description: "Whether a container that thorq gives this size gets the memory as its limit too. Default: true."
+                    description: "If true, a container to which thorq gives the worker's size gets `memory` as its memory limit as well as its request. If false, the container gets only the request. Default: true."
                     nullable: true
                     type: boolean
                   memory:
-                    description: "The container's memory. Default: rowMemory / 0.9, rounded up to a whole Mi."
+                    description: "The memory of one worker's container, such as `4Gi`. Set `memory`, `rowMemory` or both. Default: `rowMemory` / 0.9, rounded up to a whole Mi."
                     maxLength: 32
                     minimum: 1.0
                     nullable: true
@@ -229,7 +229,7 @@ spec:
                       minimum: 1.0
                       pattern: ^[1-9][0-9]*([KMGT]i|[kMGT])?$
                       x-kubernetes-int-or-string: true
-                    description: Extended resources, such as nvidia.com/gpu.
+                    description: "The extended resources of one worker, by name, such as `nvidia.com/gpu: 1`. Default: none."
                     maxProperties: 32
                     type: object
                     x-kubernetes-validations:
@@ -238,7 +238,7 @@ spec:
                         tempDisk for the others
                       rule: self.all(name, name.contains('/') || name.startsWith('hugepages-'))
                   rowMemory:
-                    description: "Memory for data, beyond which Thor spills to disk. Default: 0.9 × memory."
+                    description: "The memory for data, beyond which HPCC Thor spills to disk, such as `3Gi`. It is the part of one worker's `memory` that can hold rows. Default: 0.9 × `memory`."
                     maxLength: 32
                     minimum: 1.0
                     nullable: true
@@ -246,7 +246,7 @@ spec:
                       ^\+?([0-9]*[1-9][0-9]*(\.[0-9]*)?|[0-9]*\.[0-9]*[1-9][0-9]*)([KMGTPE]i|[kMGTPE]|[eE][0-9]+)?$
                     x-kubernetes-int-or-string: true
                   tempDisk:
-                    description: "Disk for spills and scratch files, requested as ephemeral-storage. Default: no limit."
+                    description: "The disk space of one worker for spills and scratch files, such as `100Gi`. Pods request this space as `ephemeral-storage`. Default: no limit."
                     maxLength: 32
                     minimum: 1.0
                     nullable: true
@@ -262,14 +262,16 @@ spec:
                 - message: rowMemory must not be more than memory
                   rule: "!has(self.memory) || !has(self.rowMemory) || !quantity(string(self.rowMemory)).isGreaterThan(quantity(string(self.memory)))"
               workers:
-                description: The most workers that one job may have.
+                description: >-
+                  The largest number of workers that one job in this queue may have. It must be a
+                  multiple of `workersPerPod`.
                 format: int32
                 maximum: 1000000.0
                 minimum: 1.0
                 type: integer
               workersPerPod:
                 default: 1
-                description: How many workers one pod counts as.
+                description: "The number of workers that one pod counts as, for the job's size and for its price. Default: 1."
                 format: int32
                 minimum: 1.0
                 type: integer
@@ -281,14 +283,12 @@ spec:
             - message: workers must be a multiple of workersPerPod
               rule: self.workersPerPod < 1 || self.workers % self.workersPerPod == 0
           status:
-            description: What the queue holds now.
+            description: The queue's present jobs, and whether the queue can be used.
             nullable: true
             properties:
               conditions:
                 default: []
-                description: >-
-                  Ready is False if the queue is malformed, its pool is missing, or it loses to
-                  another queue.
+                description: "`Ready` is False if the queue is malformed or its pool is missing. `Ready` is also False if another queue takes the jobs that this queue claims with `default` or `podSelector`."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -337,12 +337,12 @@ spec:
                 type: array
               runningJobs:
                 default: 0
-                description: Jobs with pods on nodes.
+                description: The number of the queue's jobs that have pods on nodes.
                 format: int32
                 type: integer
               waitingJobs:
                 default: 0
-                description: Jobs that have not started.
+                description: The number of the queue's jobs that have not started.
                 format: int32
                 type: integer
             type: object
@@ -390,59 +390,53 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: Nodes that are planned together, and their policy.
+        description: A set of nodes that thorq schedules together, under one scheduling policy.
         properties:
           spec:
-            description: Which nodes the pool has, and how they are shared out.
+            description: Which nodes belong to the pool, and how jobs are scheduled on them.
             properties:
               autoscaling:
-                description: How the pool works with a node autoscaler.
+                description: "How the pool works with a node autoscaler. Default: an autoscaler sees none of the pool's waiting jobs."
                 nullable: true
                 properties:
                   exposedJobs:
                     default: 0
-                    description: |-
-                      How many jobs that lack only nodes are shown to an autoscaler. Their pods become
-                      Unschedulable, and thorq holds them until the whole job has room.
+                    description: "The number of waiting jobs that thorq shows to a node autoscaler, from among the jobs that wait only for nodes. The pods of those jobs become Unschedulable, so that the autoscaler adds nodes. thorq still holds the pods until the whole job has room. Default: 0."
                     format: int32
                     minimum: 0.0
                     type: integer
                 type: object
               keywords:
-                description: Which projects the pool is for.
+                description: "Which projects the pool prefers or excludes, by the `keywords` in their ProjectShares. Default: the pool treats all projects alike."
                 nullable: true
                 properties:
                   exclude:
-                    description: No job of a project with any of these keywords starts here.
+                    description: "If a project has any of these keywords, none of its jobs starts in this pool. Default: none."
                     items:
                       type: string
                     type: array
                   prefer:
-                    description: >-
-                      The part of a project's keywords that are among these is added to its score
-                      here.
+                    description: "Projects with these keywords rank higher in this pool. thorq adds to a project's fair-share score the fraction of the project's keywords that are in this list, such as 0.5 for one keyword of two. Default: none."
                     items:
                       type: string
                     type: array
                 type: object
               nodeSelector:
                 default: {}
-                description: |-
-                  The pool's nodes. A node that several pools select belongs to the first by name. An empty
-                  selector gets the nodes that no other pool claims.
+                description: "The label selector for the pool's nodes. A node that several pools select belongs to the first of those pools by name. Default: an empty selector, which gets the nodes that no other pool claims."
                 properties:
                   matchExpressions:
-                    description: Requirements that its labels must meet.
+                    description: The requirements that an object's labels must all meet.
                     items:
                       description: A requirement on one label.
                       properties:
                         key:
-                          description: The label's key.
+                          description: The key of the label that the requirement tests.
                           maxLength: 317
                           minLength: 1
                           type: string
                         operator:
-                          description: In, NotIn, Exists or DoesNotExist.
+                          description: "How the label is tested: `In`, `NotIn`, `Exists` or `DoesNotExist`."
                           enum:
                           - In
                           - NotIn
@@ -450,7 +444,9 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values for In and NotIn.
+                          description: >-
+                            The label values for the operators `In` and `NotIn`. Leave this field out for
+                            `Exists` and `DoesNotExist`.
                           items:
                             type: string
                           type: array
@@ -468,20 +464,20 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that an object must have.
+                    description: The labels that an object must have, each with the given value.
                     type: object
                 type: object
               policy:
                 default: EASY_BACKFILL
-                description: The scheduling policy. A change takes effect at once.
+                description: "The id of the scheduling policy, which decides which waiting jobs start. A change takes effect at once. Default: `EASY_BACKFILL`."
                 pattern: ^[A-Z][A-Z0-9_]{2,63}$
                 type: string
               preemption:
-                description: "When a preemptible job is stopped, so that another can start. Default: never."
+                description: "When thorq may stop a preemptible job, so that another job can start. Default: never."
                 nullable: true
                 properties:
                   maxGrace:
-                    description: "So long after its stop, a victim's remaining pods are deleted. Default: 2m."
+                    description: "The longest time that a preempted job has to shut down. After this time, thorq deletes the job's remaining pods. Default: `2m`."
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -490,13 +486,13 @@ spec:
                         self.matches('[1-9]') &&
                         self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
                   maxPerJob:
-                    description: "ShortJobs leaves a job alone once it has been preempted so often. Default: 3."
+                    description: "Once a job has been preempted this many times, for any reason, it is no longer stopped for the reason `ShortJobs`. Default: 3."
                     format: int32
                     minimum: 0.0
                     nullable: true
                     type: integer
                   minRuntime:
-                    description: "A younger run is left alone. Default: 0s."
+                    description: "A job is not preempted until its present run has lasted this long. Default: `0s`."
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -505,7 +501,7 @@ spec:
                         self.matches('[0-9]') &&
                         self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
                   patience:
-                    description: "If room is expected this soon, it is waited for instead. Default: 2m."
+                    description: "If a waiting job is expected to get room within this time anyway, the job waits, and thorq stops nothing for it. Default: `2m`."
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -514,7 +510,7 @@ spec:
                         self.matches('[0-9]') &&
                         self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
                   reasons:
-                    description: "Why a job may be stopped for another: any of Priority, Ownership and ShortJobs. With none, no job is."
+                    description: "The reasons for which a preemptible job may be stopped. `Priority` stops it for a job of a higher priority. `Ownership` stops it for a job whose project owns the resources that it has borrowed. `ShortJobs` stops a long job that has volunteered, for a much shorter job. Default: none, so no job is stopped."
                     items:
                       enum:
                       - Priority
@@ -525,9 +521,7 @@ spec:
                     type: array
                 type: object
               tolerations:
-                description: >-
-                  Given to the pool's pods, as is the selector, so that they can use dedicated
-                  nodes.
+                description: "Tolerations that thorq adds to the pool's pods, so that the pods can use dedicated nodes that have taints. The pods get the pool's `nodeSelector` too. Default: none."
                 items:
                   description: >-
                     The pod this Toleration is attached to tolerates any taint that matches the
@@ -566,9 +560,7 @@ spec:
                   type: object
                 type: array
               topology:
-                description: |-
-                  The node labels that say how close nodes are, from coarse to fine, such as a block and then a rack.
-                  A gang goes in as few domains as it can, and may ask for one with thorq.dev/within.
+                description: "The keys of the node labels that say how close nodes are to each other, from coarse to fine, such as a block's label and then a rack's. The nodes of one block or one rack form a domain. thorq places a gang in as few domains as it can, and a job can ask for a single domain with the annotation `thorq.dev/within`. Default: no topology."
                 items:
                   maxLength: 317
                   minLength: 1
@@ -577,19 +569,23 @@ spec:
                 type: array
             type: object
           status:
-            description: What the pool holds now.
+            description: The pool's present nodes, and whether the pool can be used.
             nullable: true
             properties:
               allocatable:
                 default: []
-                description: What those offer to pods together, whether or not they are ready.
+                description: >-
+                  The sum of the allocatable resources of the pool's nodes, including nodes that
+                  are not ready.
                 items:
                   properties:
                     quantity:
-                      description: How much of it there is.
+                      description: >-
+                        The amount of the resource on all the pool's nodes together, as a Kubernetes
+                        quantity.
                       type: string
                     resource:
-                      description: The name of a resource, such as cpu.
+                      description: The name of a resource, such as `cpu`.
                       type: string
                   required:
                   - quantity
@@ -598,9 +594,7 @@ spec:
                 type: array
               conditions:
                 default: []
-                description: >-
-                  Ready is False if the pool is malformed, its policy is unknown, or it loses
-                  nodes to another.
+                description: "`Ready` is False if the pool is malformed, if its policy is unknown, or if another pool has taken nodes that this pool selects."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -648,30 +642,39 @@ spec:
                   type: object
                 type: array
               gateWaivers:
-                description: "During a burst: the pods that are created with no gate, since they can start at once."
+                description: >-
+                  The kinds of pod that thorq's webhook may at present create with no scheduling
+                  gate. thorq sets a waiver during a burst of similar pods, when the pool has room
+                  to start them at once.
                 items:
-                  description: Similar pods come in a burst, and there is room to start them all at once.
+                  description: >-
+                    Lets the webhook create some pods with no scheduling gate. The pods are
+                    similar, come in a burst, and all have room to start at once.
                   properties:
                     podDigest:
                       default: ""
-                      description: A digest of their namespace, user, queue, gang size and needs.
+                      description: >-
+                        Identifies the pods that the waiver covers. It is a digest of their namespace,
+                        user, queue, gang size, requests and rules for nodes.
                       type: string
                     pods:
                       default: 0
-                      description: How many of them each replica of the webhook may create with no gate.
+                      description: >-
+                        The number of such pods that each replica of the webhook may create with no
+                        scheduling gate.
                       format: uint32
                       minimum: 0.0
                       type: integer
                     until:
                       default: "1970-01-01T00:00:00Z"
-                      description: When the waiver lapses.
+                      description: The time at which the waiver expires.
                       format: date-time
                       type: string
                   type: object
                 type: array
               nodes:
                 default: 0
-                description: How many nodes belong to it.
+                description: The number of nodes that belong to the pool.
                 format: int32
                 type: integer
             type: object
@@ -740,33 +743,33 @@ spec:
     name: v1alpha1
     schema:
       openAPIV3Schema:
-        description: "A project: some namespaces, and their part of the cluster."
+        description: "A project: a set of namespaces with a share of the cluster, and optionally quotas and a budget."
         properties:
           spec:
-            description: Who the project is, and what it may use.
+            description: >-
+              Which namespaces make up the project, and how much of the cluster the project
+              may use.
             properties:
               accelerators:
-                description: >-
-                  The accelerators that its work can use, and that so can count towards its
-                  guarantee.
+                description: "The extended resources that the project's work can use, such as `nvidia.com/gpu`. Only CPUs and these resources can count towards the project's guarantee. The list does not keep any job from running. Default: none."
                 items:
                   pattern: ^.+/.+$
                   type: string
                 type: array
               budget:
-                description: What it may spend.
+                description: "The most that the project's jobs may cost in a day, a week or a month. Default: no budget."
                 nullable: true
                 properties:
                   amount:
                     description: >-
-                      What its jobs may cost in one period, with those of the projects below it, in
-                      the queues' cost units.
+                      The most that the jobs of this project and the projects below it may cost in
+                      one period, in the currency of the queues' prices.
                     format: double
                     maximum: 1000000000000.0
                     minimum: 0.0
                     type: number
                   period:
-                    description: How often it renews, at midnight UTC. A week begins on Monday.
+                    description: "How often the budget renews: each `Day`, `Week` or `Month`. A period begins at midnight UTC, and a week begins on Monday."
                     enum:
                     - Day
                     - Week
@@ -777,44 +780,40 @@ spec:
                 - period
                 type: object
               guarantee:
-                description: Compute units promised to it, averaged over the window.
+                description: "The compute units that are promised to the project, as an average over the chart's `shares.window`. By default a CPU is 1 compute unit and an accelerator is 10. Default: no guarantee."
                 format: double
                 minimum: 0.0
                 nullable: true
                 type: number
               keywords:
-                description: What its work is about; pools prefer and exclude by these.
+                description: "Words that describe the project's work, such as `biology`. A WorkerPool can prefer or exclude projects by their keywords. Default: none."
                 items:
                   type: string
                 type: array
               limit:
-                description: |-
-                  The most compute units that it may have at once, with the projects below it. Use it in place of
-                  a ResourceQuota, which counts waiting pods too.
+                description: "The most compute units that the project and the projects below it may use at once. Use this field in place of a ResourceQuota, which also counts pods that are only waiting. Default: no limit."
                 format: double
                 minimum: 0.0
                 nullable: true
                 type: number
               namespaces:
-                description: |-
-                  The project's namespaces. One that several list belongs to the first by name; one that none
-                  lists belongs to the project named default.
+                description: "The namespaces whose jobs belong to this project. A namespace that several projects list belongs to the first of those projects by name. A namespace that no project lists belongs to the project named `default`. Default: none."
                 items:
                   pattern: ^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$
                   type: string
                 type: array
               parent:
-                description: "The ProjectShare that it is part of, such as its department. Default: it stands at the top."
+                description: "The name of the ProjectShare that this project is part of, such as its department. Default: none, so the project is at the top of the tree of projects."
                 maxLength: 253
                 minLength: 1
                 nullable: true
                 type: string
               quotas:
-                description: What it owns and may have of single resources.
+                description: "The project's quotas on single resources, such as GPUs: how much of each the project owns, and how much it may use at once. Default: none."
                 items:
                   properties:
                     limit:
-                      description: The most that it may have at once, with the projects below it.
+                      description: "The most of the resource that the project and the projects below it may use at once. Default: no limit."
                       maxItems: 0
                       maxProperties: 0
                       maximum: 1000000000000000.0
@@ -822,7 +821,7 @@ spec:
                       pattern: ^\+?([0-9]{1,15}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGT]i|[mkMGT])?$
                       x-kubernetes-preserve-unknown-fields: true
                     owned:
-                      description: How much is the project's own. Others may use that while it is idle.
+                      description: "The amount of the resource that the project owns. Other projects may borrow the part that is idle. This field has an effect only in pools that preempt for the reason `Ownership`. Default: the sum of what the projects below this one own."
                       maxItems: 0
                       maxProperties: 0
                       maximum: 1000000000000000.0
@@ -830,7 +829,7 @@ spec:
                       pattern: ^\+?([0-9]{1,15}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGT]i|[mkMGT])?$
                       x-kubernetes-preserve-unknown-fields: true
                     perUser:
-                      description: The most that one user may have at once, here and in the projects below.
+                      description: "The most of the resource that one user may use at once, in this project and the projects below it together. Default: no limit."
                       maxItems: 0
                       maxProperties: 0
                       maximum: 1000000000000000.0
@@ -838,13 +837,15 @@ spec:
                       pattern: ^\+?([0-9]{1,15}(\.[0-9]{0,9})?|\.[0-9]{1,9})([KMGT]i|[mkMGT])?$
                       x-kubernetes-preserve-unknown-fields: true
                     pool:
-                      description: "The WorkerPool in which it counts. Default: all together."
+                      description: "The name of the WorkerPool in which the quota applies. Default: the quota counts all pools together."
                       maxLength: 253
                       minLength: 1
                       nullable: true
                       type: string
                     resource:
-                      description: What pods request, such as nvidia.com/gpu, cpu or memory; or compute-units.
+                      description: >-
+                        The resource that the quota counts. It is either a resource that pods request,
+                        such as `nvidia.com/gpu`, `cpu` or `memory`, or `compute-units`.
                       maxLength: 317
                       type: string
                       x-kubernetes-validations:
@@ -865,30 +866,28 @@ spec:
                   rule: "self.all(a, self.exists_one(b, a.resource == b.resource && (has(a.pool) ? has(b.pool) && a.pool == b.pool : !has(b.pool))))"
               share:
                 default: 1.0
-                description: Its weight against its siblings, on any scale.
+                description: "The project's weight relative to the other projects with the same parent, on any scale. Two busy projects with shares of 3 and 1 get three quarters and one quarter. Default: 1."
                 exclusiveMinimum: true
                 format: double
                 maximum: 1000000000000.0
                 minimum: 0.0
                 type: number
               users:
-                description: Rules for each of its users.
+                description: "Rules that apply to each of the project's users: whether users take turns, and how many jobs one user may have."
                 nullable: true
                 properties:
                   fair:
-                    description: "Users take turns by their recent usage, and not by submission. Default: as in the parent, else false."
+                    description: "If true, the project's users take turns, and a user with less recent usage goes first. If false, the project's jobs go in order of submission. Default: the setting of the parent project, or else false."
                     nullable: true
                     type: boolean
                   maxRunningJobs:
-                    description: The most jobs that one user may have running, here and in the projects below.
+                    description: "The largest number of jobs that one user may have running, in this project and the projects below it together. Default: no limit."
                     format: int32
                     minimum: 1.0
                     nullable: true
                     type: integer
                   maxWaitingJobs:
-                    description: |-
-                      The most jobs that one user may have waiting for their first start, here and in the projects below.
-                      One more is refused.
+                    description: "The largest number of jobs that one user may have waiting for their first start, in this project and the projects below it together. A further job is refused when it is submitted. Default: no limit."
                     format: int32
                     minimum: 1.0
                     nullable: true
@@ -896,49 +895,49 @@ spec:
                 type: object
             type: object
           status:
-            description: "The project's usage, in compute units: by default 1 for a CPU and 10 for an accelerator."
+            description: >-
+              The project's usage, in compute units. By default a CPU is 1 compute unit and
+              an accelerator is 10.
             nullable: true
             properties:
               averageUsage:
                 default: 0.0
                 description: >-
-                  What its pods have requested, with those of the projects below it, averaged
-                  over the window.
+                  The compute units that the running pods of this project and the projects below
+                  it have requested, averaged over the chart's `shares.window`.
                 format: double
                 type: number
               budget:
-                description: What is left of its budget, and until when.
+                description: How much of the project's budget is left, and when the budget renews.
                 nullable: true
                 properties:
                   hourlyCost:
                     default: 0.0
-                    description: What the pods that run cost in an hour.
+                    description: The cost for one hour of the pods that are running now.
                     format: double
                     type: number
                   left:
                     default: 0.0
                     description: >-
-                      Its amount, less what is spent, less the cost of the rest of running jobs'
-                      walltimes.
+                      The part of the budget that is free for new jobs. It is the budget's amount,
+                      minus what has been spent, minus what the running jobs will still cost if they run
+                      to the end of their walltimes.
                     format: double
                     type: number
                   renews:
                     default: "1970-01-01T00:00:00Z"
-                    description: When the next period begins.
+                    description: The time at which the next period begins.
                     format: date-time
                     type: string
                   since:
                     default: "1970-01-01T00:00:00Z"
-                    description: When the present period began, or the budget was set.
+                    description: "The time from which spending is counted: the start of the present period, or the time at which the budget was set, if that is later."
                     format: date-time
                     type: string
                 type: object
               conditions:
                 default: []
-                description: |-
-                  Ready is False if the project is malformed, loses a namespace to another, or cannot have its parent.
-                  GuaranteeFeasible is False if its guarantee cannot be kept whole. QuotasFeasible is False if it owns
-                  more than there is, or a quota names a pool or a resource that does not exist.
+                description: "`Ready` is False if the project is malformed, if another project has taken one of its namespaces, or if its parent is missing or part of a cycle. `GuaranteeFeasible` is False if the project's guarantee cannot be kept in full. `QuotasFeasible` is False if the project owns more than there is, or if a quota names a pool or a resource that does not exist."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -987,44 +986,55 @@ spec:
                 type: array
               currentUsage:
                 default: 0.0
-                description: What its running pods request, with those of the projects below it.
+                description: >-
+                  The compute units that the running pods of this project and the projects below
+                  it request now.
                 format: double
                 type: number
               keptGuarantee:
                 default: 0.0
-                description: As much of its guarantee as is acted on, with those of the projects below it.
+                description: >-
+                  The guarantee that thorq acts on, in compute units, including the guarantees of
+                  the projects below this one. It is less than was asked for if the guarantees
+                  cannot be kept in full.
                 format: double
                 type: number
               ledger:
-                description: What its usage is taken up from after a restart.
+                description: >-
+                  thorq's saved record of the usage of the project's own jobs. After a restart,
+                  thorq continues to count usage from this record.
                 nullable: true
                 properties:
                   at:
                     default: "1970-01-01T00:00:00Z"
-                    description: The time. The rest of the status is from then too.
+                    description: >-
+                      The time at which the ledger was taken. The rest of the status is from the same
+                      time.
                     format: date-time
                     type: string
                   average:
                     default: 0.0
-                    description: The average, unrounded.
+                    description: The average usage of the project's own jobs, in compute units and not rounded.
                     format: double
                     type: number
                   current:
                     description: >-
-                      What the running pods requested. If it is missing, that is the status's
-                      currentUsage.
+                      The compute units that the project's own running pods requested at the time
+                      `at`. If this field is missing, thorq uses `status.currentUsage` in its place.
                     format: double
                     nullable: true
                     type: number
                   users:
                     default: []
-                    description: The average of each user, if they take turns.
+                    description: >-
+                      The average usage of each user. It is kept only if the project's users take
+                      turns (`spec.users.fair`).
                     items:
                       description: One user's average usage.
                       properties:
                         average:
                           default: 0.0
-                          description: The average.
+                          description: The user's average usage, in compute units.
                           format: double
                           type: number
                         user:
@@ -1035,40 +1045,53 @@ spec:
                     type: array
                   weights:
                     default: ""
-                    description: The chart's weights, as they would be given to --weights.
+                    description: >-
+                      The compute units in each resource. They are the chart's `shares.weights`, in
+                      the form that the flag `--weights` of `thorq replay` takes.
                     type: string
                   windowSeconds:
                     default: 0
-                    description: The window.
+                    description: >-
+                      The time over which usage was averaged, in seconds. It is the chart's
+                      `shares.window`.
                     format: int64
                     type: integer
                 type: object
               maxGuarantee:
                 default: 0.0
-                description: The most that it could be promised beside the other projects' guarantees.
+                description: >-
+                  The largest guarantee, in compute units, that this project could be given while
+                  the other projects keep their guarantees.
                 format: double
                 type: number
               quotas:
-                description: The use of each of its quotas.
+                description: How much of each of the project's quotas is in use.
                 items:
                   description: How much of one quota is in use.
                   properties:
                     pool:
-                      description: The quota's pool.
+                      description: >-
+                        The WorkerPool in which the quota applies. It is absent if the quota counts all
+                        pools together.
                       nullable: true
                       type: string
                     resource:
                       default: ""
-                      description: The quota's resource.
+                      description: The resource that the quota counts.
                       type: string
                     used:
                       default: ""
-                      description: What the pods that have room request, with those of the projects below.
+                      description: >-
+                        The amount of the resource that is in use, as a quantity. It is the sum of the
+                        requests of the pods that have been given room, in this project and the projects
+                        below it.
                       type: string
                   type: object
                 type: array
               spent:
-                description: What has been spent of its budget in this period.
+                description: >-
+                  The part of the project's budget that has been spent in the present period, in
+                  the currency of the queues' prices.
                 format: double
                 nullable: true
                 type: number
@@ -1130,14 +1153,16 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          Jobs and pods that are steered together. They join by the label
+          Jobs and pods whose priority is changed together. They join by the label
           thorq.dev/task-group.
         properties:
           spec:
-            description: What the group's tasks have in common.
+            description: >-
+              The settings for all the group's tasks. A task is a Job, a workload of another
+              kind, or a pod that belongs to neither.
             properties:
               deadline:
-                description: After this time its tasks' priorities no longer change.
+                description: "The time after which the priorities of the group's tasks can no longer change, such as `2030-01-01T00:00:00Z`. Default: no deadline."
                 format: date-time
                 nullable: true
                 type: string
@@ -1145,9 +1170,7 @@ spec:
                 - message: it is too far off; for no deadline, leave it out
                   rule: self < timestamp('9000-01-01T00:00:00Z')
               priority:
-                description: |-
-                  A change sets the priority of all its unfinished tasks. A new task that names no priority
-                  takes this one.
+                description: "The priority of the group's tasks. Changing this field sets the priority of every unfinished task in the group. A new task that names no priority takes this one. Default: none, so each task keeps its own priority."
                 enum:
                 - highest
                 - very-high
@@ -1159,7 +1182,7 @@ spec:
                 type: string
               sealed:
                 default: false
-                description: Admit no new task. It cannot be undone.
+                description: "If true, the group admits no new task. A sealed group cannot be unsealed. Default: false."
                 type: boolean
                 x-kubernetes-validations:
                 - message: a sealed group cannot be unsealed
@@ -1171,9 +1194,7 @@ spec:
             properties:
               conditions:
                 default: []
-                description: |-
-                  Ready is False if the group is malformed. Complete is True once it is sealed and all its
-                  tasks have ended, with the reason Succeeded, Failed or NoTasks.
+                description: "`Ready` is False if the group is malformed. `Complete` is True once the group is sealed and all its tasks have ended. The reason of `Complete` is then `Succeeded`, `Failed` or `NoTasks`."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1222,52 +1243,57 @@ spec:
                 type: array
               cost:
                 default: 0.0
-                description: What the finished tasks cost.
+                description: >-
+                  The total cost of the group's finished tasks, in the currency of the queues'
+                  prices.
                 format: double
                 type: number
               failed:
                 default: 0
-                description: Tasks that failed, whether or not they still exist.
+                description: >-
+                  The number of the group's tasks that failed, including tasks that have since
+                  been deleted.
                 format: int32
                 type: integer
               justCounted:
                 default: []
-                description: |-
-                  Tasks that are in these totals and do not say so yet themselves. It keeps a restart from
-                  counting one twice.
+                description: >-
+                  The finished tasks that thorq has added to the group's totals, but has not yet
+                  marked as counted. The list keeps thorq from counting a task twice after a
+                  restart.
                 items:
                   description: A finished task.
                   properties:
                     cost:
                       default: 0.0
-                      description: The cost that was added for it.
+                      description: The cost that was added to the group's total for this task.
                       format: double
                       type: number
                     uid:
                       default: ""
-                      description: Its UID.
+                      description: The task's UID.
                       type: string
                   type: object
                 type: array
               phase:
                 default: ""
-                description: >-
-                  Pending until a task has started; Running while any is unfinished; then
-                  Succeeded or Failed.
+                description: "`Pending` until one of the group's tasks has started, and then `Running` while any task is unfinished. After that, `Failed` if any task failed, and otherwise `Succeeded`."
                 type: string
               running:
                 default: 0
-                description: Tasks that have started and not ended.
+                description: The number of the group's tasks that have started and not ended.
                 format: int32
                 type: integer
               succeeded:
                 default: 0
-                description: Tasks that succeeded, whether or not they still exist.
+                description: >-
+                  The number of the group's tasks that succeeded, including tasks that have since
+                  been deleted.
                 format: int32
                 type: integer
               waiting:
                 default: 0
-                description: Tasks that have not started.
+                description: The number of the group's tasks that have not started.
                 format: int32
                 type: integer
             type: object
@@ -1322,24 +1348,27 @@ spec:
     schema:
       openAPIV3Schema:
         description: >-
-          A workload's last runs, and the queue that suits them all. thorq alone writes
-          it.
+          The last runs of a recurring job, and the queue that suits them all. Only thorq
+          writes it.
         properties:
           spec:
-            description: Which workload it is about.
+            description: Which workload (a recurring job) the profile is about.
             properties:
               workload:
                 default: ""
-                description: The workload. The profile has the same name, where that is a valid one.
+                description: >-
+                  The name of the workload (a recurring job), as in the label
+                  `thorq.dev/workload`. The JobProfile has the same name, if that is a valid name for a Kubernetes
+                  object.
                 type: string
             type: object
           status:
-            description: What the workload has done.
+            description: The workload's last runs, and the queue that thorq recommends for it.
             nullable: true
             properties:
               conditions:
                 default: []
-                description: Ready is True once it has a run.
+                description: "`Ready` is True once the profile has a run."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1388,113 +1417,124 @@ spec:
                 type: array
               reason:
                 default: ""
-                description: Why that queue.
+                description: Why thorq recommends the queue in `recommendedQueue`.
                 type: string
               recommendedQueue:
-                description: "The queue that suits all these runs, and that the label thorq.dev/queue: auto takes."
+                description: "The cheapest queue that suits all the runs in this profile. A job of this workload goes to that queue if it has the label `thorq.dev/queue: auto`."
                 nullable: true
                 type: string
               runs:
                 default: []
-                description: Its last runs, the oldest first.
+                description: The workload's last runs, at most 20, with the oldest first.
                 items:
-                  description: One finished Job or pod.
+                  description: One finished job of the workload.
                   properties:
                     advice:
                       default: ""
-                      description: Its advice as JSON, with only the best few estimates.
+                      description: >-
+                        The advice that the job was given, as JSON. Only the estimates for the best few
+                        queues are kept.
                       type: string
                     cost:
                       default: 0.0
-                      description: What it cost.
+                      description: The cost of the job, in the currency of the queues' prices.
                       format: double
                       type: number
                     finished:
                       default: "1970-01-01T00:00:00Z"
-                      description: When it ended.
+                      description: The time at which the job ended.
                       format: date-time
                       type: string
                     milliCpus:
                       default: 0
-                      description: The CPUs of the pods that started together, in thousandths.
+                      description: The total CPUs of the pods that started together, in thousandths of a CPU.
                       format: int64
                       type: integer
                     model:
                       default: ""
-                      description: The run as the cost model needs it. The contents are not an interface.
+                      description: >-
+                        The job's run, in the form that thorq's cost model needs. The contents are
+                        internal to thorq, and may change.
                       type: string
                     name:
                       default: ""
-                      description: Its name.
+                      description: The job's name.
                       type: string
                     pods:
                       default: 0
-                      description: How many pods started together.
+                      description: The number of the job's pods that started together.
                       format: int32
                       type: integer
                     pool:
                       default: ""
-                      description: The pool that it ran in.
+                      description: The WorkerPool in which the job ran.
                       type: string
                     priority:
                       default: ""
-                      description: Its priority at its end.
+                      description: The job's priority when it ended.
                       type: string
                     queue:
                       default: ""
-                      description: The queue that it ran on.
+                      description: The ThorQueue in which the job ran.
                       type: string
                     requests:
                       additionalProperties:
                         type: string
                       default: {}
-                      description: What its longest pod asked for.
+                      description: >-
+                        The resource requests of the job's longest-running pod. If the job declared
+                        sets of pods, they are the requests of one pod of the set that asks for the most
+                        CPUs.
                       type: object
                     runtimeSeconds:
                       default: 0
-                      description: How long its longest pod held a node.
+                      description: The time for which the job's longest-running pod held a node, in seconds.
                       format: int64
                       type: integer
                     submitted:
-                      description: When it was submitted.
+                      description: The time at which the job was submitted.
                       format: date-time
                       nullable: true
                       type: string
                     succeeded:
                       default: false
-                      description: Whether it succeeded.
+                      description: True if the job succeeded.
                       type: boolean
                     uid:
                       default: ""
-                      description: Its UID.
+                      description: The job's UID.
                       type: string
                     usage:
                       default:
                         outOfMemory: false
                         spilled: false
-                      description: What its busiest worker used.
+                      description: >-
+                        The memory and the CPU time that the job's busiest worker used. A figure that
+                        was not measured is left out.
                       properties:
                         cpuSeconds:
-                          description: Its CPU time.
+                          description: The worker's CPU time, in seconds.
                           format: double
                           nullable: true
                           type: number
                         outOfMemory:
                           default: false
-                          description: It was killed for lack of memory.
+                          description: True if the worker was killed for lack of memory.
                           type: boolean
                         peakMemory:
-                          description: Its peak memory, in bytes.
+                          description: The worker's peak memory, in bytes.
                           format: int64
                           nullable: true
                           type: integer
                         spilled:
                           default: false
-                          description: It spilled to disk.
+                          description: True if the worker spilled data to disk.
                           type: boolean
                       type: object
                     walltimeSeconds:
-                      description: The walltime that it stated, if any.
+                      description: >-
+                        The walltime that the job stated, in seconds. It is absent if the job stated
+                        none.
                       format: int64
                       nullable: true
                       type: integer
@@ -1554,10 +1594,10 @@ spec:
         description: Nodes that are set aside for a time, for maintenance or for some projects.
         properties:
           spec:
-            description: Which nodes are set aside, when, and for whom.
+            description: Which nodes are set aside, at what times, and for which projects.
             properties:
               duration:
-                description: How long it stays open.
+                description: How long the window stays open each time, such as `4h`.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -1566,7 +1606,7 @@ spec:
                     self.matches('[1-9]') &&
                     self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
               every:
-                description: "From one opening to the next. A day is 24 hours, also when the clocks change. Default: it opens once."
+                description: "The time from one opening of the window to the next, such as `7d`. It must be longer than `duration`. A day is always 24 hours, even when the clocks change. Default: the window opens only once."
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -1576,20 +1616,20 @@ spec:
                     self.matches('^(([0-9]+d)?([0-9]+([.][0-9]+)?[hms])*|[0-9]+:[0-5][0-9]:[0-5][0-9]|[0-9]+-[0-9]+(:[0-5][0-9]){0,2})$')
               nodeSelector:
                 default: {}
-                description: "Its nodes. Default: all."
+                description: "The label selector for the nodes that the window sets aside. Default: all nodes."
                 properties:
                   matchExpressions:
-                    description: Requirements that its labels must meet.
+                    description: The requirements that an object's labels must all meet.
                     items:
                       description: A requirement on one label.
                       properties:
                         key:
-                          description: The label's key.
+                          description: The key of the label that the requirement tests.
                           maxLength: 317
                           minLength: 1
                           type: string
                         operator:
-                          description: In, NotIn, Exists or DoesNotExist.
+                          description: "How the label is tested: `In`, `NotIn`, `Exists` or `DoesNotExist`."
                           enum:
                           - In
                           - NotIn
@@ -1597,7 +1637,9 @@ spec:
                           - DoesNotExist
                           type: string
                         values:
-                          description: The values for In and NotIn.
+                          description: >-
+                            The label values for the operators `In` and `NotIn`. Leave this field out for
+                            `Exists` and `DoesNotExist`.
                           items:
                             type: string
                           type: array
@@ -1615,17 +1657,19 @@ spec:
                   matchLabels:
                     additionalProperties:
                       type: string
-                    description: Labels that an object must have.
+                    description: The labels that an object must have, each with the given value.
                     type: object
                 type: object
               projects:
-                description: "The projects that may run in it, with all below them. Default: none, as for maintenance."
+                description: "The names of the projects whose jobs may run on the nodes while the window is open. The projects below those are included. Default: none, which suits maintenance."
                 items:
                   type: string
                 maxItems: 1000
                 type: array
               start:
-                description: When it first opens, such as 2027-01-09T08:00:00Z.
+                description: >-
+                  The time at which the window first opens, such as `2027-01-09T08:00:00Z`. The
+                  nodes are set aside while the window is open.
                 format: date-time
                 type: string
                 x-kubernetes-validations:
@@ -1639,19 +1683,17 @@ spec:
             - message: every must be longer than duration, as 7d is than 4h
               rule: "!has(self.every) || (self.duration.contains('-') ? int(self.duration.split('-')[0]) * 86400 + duration(self.duration.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) + (!self.duration.contains(':') ? 'h' : self.duration.indexOf(':') == self.duration.lastIndexOf(':') ? 'm' : 's')).getSeconds() : self.duration.contains(':') ? duration(self.duration.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() : self.duration.contains('d') ? int(self.duration.split('d')[0]) * 86400 + duration(self.duration.replace('d', 'ns')).getSeconds() : duration(self.duration).getSeconds()) < (self.every.contains('-') ? int(self.every.split('-')[0]) * 86400 + duration(self.every.replace('-', 'ns').replace(':', 'h', 1).replace(':', 'm', 1) + (!self.every.contains(':') ? 'h' : self.every.indexOf(':') == self.every.lastIndexOf(':') ? 'm' : 's')).getSeconds() : self.every.contains(':') ? duration(self.every.replace(':', 'h', 1).replace(':', 'm', 1) + 's').getSeconds() : self.every.contains('d') ? int(self.every.split('d')[0]) * 86400 + duration(self.every.replace('d', 'ns')).getSeconds() : duration(self.every).getSeconds())"
           status:
-            description: The window's present or next opening.
+            description: The window's present opening, or its next opening if the window is not open now.
             nullable: true
             properties:
               closes:
-                description: When it closes again.
+                description: The time at which the present or next opening ends.
                 format: date-time
                 nullable: true
                 type: string
               conditions:
                 default: []
-                description: >-
-                  Ready is False if the window is malformed, covers no node, or names a project
-                  that does not exist.
+                description: "`Ready` is False if the window is malformed, covers no node, or names a project that does not exist."
                 items:
                   description: >-
                     Condition contains details for one aspect of the current state of this API
@@ -1700,48 +1742,54 @@ spec:
                 type: array
               inTheWay:
                 default: []
-                description: The first 100 of those.
+                description: The first 100 of the running jobs that `jobsInTheWay` counts.
                 items:
-                  description: A running job.
+                  description: >-
+                    A running job that is expected to be on the window's nodes while the window is
+                    open.
                   properties:
                     kind:
                       default: ""
-                      description: Its kind.
+                      description: The job's kind, such as `Job`.
                       type: string
                     name:
                       default: ""
-                      description: Its name.
+                      description: The job's name.
                       type: string
                     namespace:
                       default: ""
-                      description: Its namespace.
+                      description: The job's namespace.
                       type: string
                     preemptible:
                       default: false
-                      description: It is stopped when the window opens. Any other runs on.
+                      description: >-
+                        If true, thorq stops the job when the window opens. If false, the job keeps
+                        running.
                       type: boolean
                   type: object
                 type: array
               jobsInTheWay:
                 default: 0
                 description: >-
-                  How many running jobs are expected to be on those nodes then, without being of
-                  its projects.
+                  The number of running jobs that are expected to be on the window's nodes during
+                  the present or next opening. Jobs of the window's own `projects` are not counted.
                 format: int32
                 type: integer
               nodes:
                 default: 0
-                description: How many nodes of thorq's pools it covers.
+                description: The number of nodes in thorq's pools that the window covers.
                 format: int32
                 type: integer
               opens:
-                description: When it opens, or has opened.
+                description: >-
+                  The time at which the window next opens. If the window is open now, the time at
+                  which it opened.
                 format: date-time
                 nullable: true
                 type: string
               phase:
                 default: ""
-                description: Upcoming, Open or Over.
+                description: "`Upcoming` before an opening, `Open` during an opening, and `Over` when the window will not open again."
                 type: string
             type: object
         required:

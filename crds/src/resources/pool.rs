@@ -19,7 +19,7 @@ use crate::waiver::GateWaiver;
     group = "thorq.dev",
     version = "v1alpha1",
     kind = "WorkerPool",
-    doc = "Nodes that are planned together, and their policy.",
+    doc = "A set of nodes that thorq schedules together, under one scheduling policy.",
     status = "WorkerPoolStatus",
     derive = "PartialEq",
     category = "thorq",

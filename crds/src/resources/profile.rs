@@ -12,7 +12,7 @@ use thorq_advisor::Advice;
     group = "thorq.dev",
     version = "v1alpha1",
     kind = "JobProfile",
-    doc = "A workload's last runs, and the queue that suits them all. thorq alone writes it.",
+    doc = "The last runs of a recurring job, and the queue that suits them all. Only thorq writes it.",
     namespaced,
     status = "JobProfileStatus",
     derive = "PartialEq",

@@ -19,7 +19,7 @@ use crate::{names, walltime};
     group = "thorq.dev",
     version = "v1alpha1",
     kind = "ThorQueue",
-    doc = "A size of job, and its price.",
+    doc = "A queue that jobs are submitted to. It sets how large a job may be, and what its workers cost.",
     status = "ThorQueueStatus",
     derive = "PartialEq",
     category = "thorq",

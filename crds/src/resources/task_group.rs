@@ -13,7 +13,7 @@ use super::schema;
     group = "thorq.dev",
     version = "v1alpha1",
     kind = "TaskGroup",
-    doc = "Jobs and pods that are steered together. They join by the label thorq.dev/task-group.",
+    doc = "Jobs and pods whose priority is changed together. They join by the label thorq.dev/task-group.",
     namespaced,
     status = "TaskGroupStatus",
     derive = "PartialEq",
