@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Replays a synthetic mix of GPU jobs with and without racks, and prints the table in docs/users/gpu.md."""
+"""Replays a synthetic mix of GPU jobs with and without racks, and prints the table in docs/administrators/topology.md."""
 
 import argparse
 import csv

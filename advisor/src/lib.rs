@@ -1,5 +1,5 @@
 //! Which queue would have been cheapest for a finished job: the cost model, and the readers of
-//! usage statistics. `docs/users/advice.md` has the formulas.
+//! usage statistics. `docs/how-it-works/cost-model.md` has the formulas.
 //!
 //! Internal to thorq: only `thorq-policy` is a public API.
 

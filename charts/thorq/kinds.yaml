@@ -1,5 +1,5 @@
 # The built-in kinds of workload. The value workloads.extra has entries of the same form, and
-# docs/users/workloads.md explains them. What paths cannot say is in workloads/src/builtin.
+# docs/administrators/workload-kinds.md explains them. What paths cannot say is in workloads/src/builtin.
 - group: jobset.x-k8s.io
   version: v1alpha2
   resource: jobsets

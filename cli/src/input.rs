@@ -10,7 +10,7 @@ use thorq_advisor::thor;
 use thorq_advisor::units::Bytes;
 use thorq_crds::yaml;
 
-/// How much of one kind of file is read. `docs/administrators/install.md` lists the limits.
+/// How much of one kind of file is read. `docs/reference/commands.md` lists the limits.
 #[derive(Clone, Copy)]
 pub struct Limits {
     /// Once it is unpacked.

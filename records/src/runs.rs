@@ -21,7 +21,7 @@ pub struct JobWithPods {
 /// A job that has ended, as `thorq jobs -o json` gives it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(missing_docs, reason = "docs/users/accounting.md explains the fields")]
+#[expect(missing_docs, reason = "docs/reference/records.md explains the fields")]
 pub struct PastJob {
     pub namespace: String,
     pub name: String,
@@ -58,7 +58,7 @@ impl PastJob {
 /// One run of such a job.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-#[expect(missing_docs, reason = "docs/users/accounting.md explains the fields")]
+#[expect(missing_docs, reason = "docs/reference/records.md explains the fields")]
 pub struct PastRun {
     pub number: u32,
     pub project: String,

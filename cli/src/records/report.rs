@@ -51,7 +51,7 @@ enum Format {
     Csv,
 }
 
-/// A row as JSON and CSV have it. docs/users/accounting.md explains the fields.
+/// A row as JSON and CSV have it. docs/reference/records.md explains the fields.
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 struct Row {

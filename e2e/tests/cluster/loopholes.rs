@@ -300,9 +300,9 @@ fn none_of_it_works_while_the_operator_is_down() {
 #[test]
 fn the_manuals_remedy_stops_pods_that_use_the_default_scheduler() {
     let site = site("remedy", &[8]);
-    let manual = std::fs::read_to_string(format!("{ROOT}/docs/users/priorities.md")).unwrap();
-    let policy = manual.split("  ```yaml\n").nth(1).unwrap().split("  ```").next().unwrap();
-    site.apply(&policy.replace("  ---", "---")).unwrap();
+    let manual = std::fs::read_to_string(format!("{ROOT}/docs/administrators/permissions.md")).unwrap();
+    let mut blocks = manual.split("```").filter_map(|block| block.strip_prefix("yaml\n"));
+    site.apply(blocks.find(|block| block.contains("ValidatingAdmissionPolicy")).unwrap()).unwrap();
     site.kubectl("label namespace remedy batch-only=true").unwrap();
     wait_until("the policy to be in force", || {
         site.kubectl("run plain --image=busybox --dry-run=server")

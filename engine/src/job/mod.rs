@@ -1,4 +1,4 @@
-//! A job, with its phases and its runs. `docs/architecture.md` draws the lifecycle.
+//! A job, with its phases and its runs. `docs/how-it-works/scheduling.md` draws the lifecycle.
 
 mod backoff;
 mod candidates;
