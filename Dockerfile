@@ -5,7 +5,7 @@ COPY . .
 RUN make static
 
 FROM scratch
-COPY --from=build /thorq/target/static/ /usr/local/bin/
+COPY --from=build /thorq/target/static/thorq* /usr/local/bin/
 ENV PATH=/usr/local/bin
 USER 65532:65532
 CMD ["thorq", "--help"]
