@@ -10,7 +10,7 @@ use thorq_records::PastJob;
 use thorq_records::questions::Jobs;
 use thorq_runtime::write::{Kind, Target};
 
-use super::query::{Mistake, Query};
+use super::query::{BadQuery, Query};
 use crate::cluster::{Cluster, valid_name};
 use crate::named::Named;
 use crate::records;
@@ -31,8 +31,8 @@ pub struct JobName {
 }
 
 impl JobName {
-    pub fn in_query(query: &Query) -> Result<Self, Mistake> {
-        let missing = || Mistake("The address must have the job's namespace and name.".into());
+    pub fn in_query(query: &Query) -> Result<Self, BadQuery> {
+        let missing = || BadQuery("The address must have the job's namespace and name.".into());
         Ok(Self {
             namespace: query.read("namespace", valid_name)?.ok_or_else(missing)?,
             kind: query.read("kind", valid_name)?,

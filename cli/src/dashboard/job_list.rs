@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use thorq_crds::api::{Job, Plan};
 use thorq_policy::Priority;
 
-use super::query::{Mistake, Query};
+use super::query::{BadQuery, Query};
 use super::tasks::{Task, TaskIndex};
 use crate::select::State;
 
@@ -48,7 +48,7 @@ pub fn filter(
     projects: Option<&[String]>,
     plan: &Plan,
     tasks: &TaskIndex,
-) -> Result<(), Mistake> {
+) -> Result<(), BadQuery> {
     let exact: [(&str, Field); 5] = [
         ("namespace", |row| &row.task.target.key.namespace),
         ("user", |row| &row.task.user),

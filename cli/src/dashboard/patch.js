@@ -69,9 +69,9 @@ function patchChildren(shown, wanted, focused) {
   /** @type {Map<string, ChildNode[]>} */
   const unpaired = new Map();
   for (const child of shown.childNodes) {
-    const alike = unpaired.get(identity(child)) ?? [];
-    alike.push(child);
-    unpaired.set(identity(child), alike);
+    const siblings = unpaired.get(identity(child)) ?? [];
+    siblings.push(child);
+    unpaired.set(identity(child), siblings);
   }
   const children = [...wanted.childNodes].map((child) => {
     const kept = unpaired.get(identity(child))?.shift();

@@ -10,7 +10,7 @@ use crate::output;
 
 /// What is wrong with a query, as a sentence.
 #[derive(Debug)]
-pub struct Mistake(pub String);
+pub struct BadQuery(pub String);
 
 #[derive(Clone, Default)]
 pub struct Query(BTreeMap<String, String>);
@@ -31,22 +31,22 @@ impl Query {
         &self,
         name: &str,
         parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Result<Option<T>, Mistake> {
+    ) -> Result<Option<T>, BadQuery> {
         let read = |value| {
             parse(value)
-                .map_err(|why| Mistake(output::brief(&format!("The address has {name}={value}: {why}."))))
+                .map_err(|why| BadQuery(output::brief(&format!("The address has {name}={value}: {why}."))))
         };
         self.get(name).map(read).transpose()
     }
 
     /// The value of `name`, which must be one of those of `T`.
-    pub fn choice<T: ValueEnum>(&self, name: &str) -> Result<Option<T>, Mistake> {
+    pub fn choice<T: ValueEnum>(&self, name: &str) -> Result<Option<T>, BadQuery> {
         let expected = |_| format!("expected one of {}", words_of::<T>().join(", "));
         self.read(name, |value| T::from_str(value, true).map_err(expected))
     }
 
     /// The number of the page, from 1.
-    pub fn page(&self) -> Result<usize, Mistake> {
+    pub fn page(&self) -> Result<usize, BadQuery> {
         let number =
             self.read("page", |text| text.parse::<NonZeroUsize>().or(Err("expected a number from 1")))?;
         Ok(number.map_or(1, NonZeroUsize::get))

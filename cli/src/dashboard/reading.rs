@@ -68,7 +68,7 @@ struct Answer<T> {
     came: Instant,
 }
 
-enum Read {
+enum NextRead {
     UnderWaySince(Instant),
     DueAt(Instant),
 }
@@ -76,17 +76,17 @@ enum Read {
 struct State<T> {
     answer: Option<Answer<T>>,
     trouble: Option<String>,
-    read: Read,
+    read: NextRead,
 }
 
 /// The answers to questions of one kind, such as the details of each job.
-pub struct Source<T> {
+pub struct AnswerCache<T> {
     least_rest: Duration,
     /// By the question, with the one that was last asked at the end.
     states: Mutex<IndexMap<String, watch::Sender<State<T>>>>,
 }
 
-impl<T: Send + Sync + 'static> Source<T> {
+impl<T: Send + Sync + 'static> AnswerCache<T> {
     /// One question is put to the cluster at most once in `least_rest`.
     pub fn new(least_rest: Duration) -> Self {
         Self { least_rest, states: Mutex::default() }
@@ -117,15 +117,15 @@ impl<T: Send + Sync + 'static> Source<T> {
         let deadline = state.borrow().worth_waiting_until();
         if let Some(deadline) = deadline {
             let mut changes = state.subscribe();
-            let _ =
-                timeout_at(deadline, changes.wait_for(|state| matches!(state.read, Read::DueAt(_)))).await;
+            let _ = timeout_at(deadline, changes.wait_for(|state| matches!(state.read, NextRead::DueAt(_))))
+                .await;
         }
         state.borrow().reading(self.least_rest)
     }
 
     fn state_of(&self, question: String) -> watch::Sender<State<T>> {
         let mut states = self.states.lock();
-        let unread = || State { answer: None, trouble: None, read: Read::DueAt(Instant::now()) };
+        let unread = || State { answer: None, trouble: None, read: NextRead::DueAt(Instant::now()) };
         let state = states.shift_remove(&question).unwrap_or_else(|| watch::Sender::new(unread()));
         if states.len() >= MOST_QUESTIONS {
             states.shift_remove_index(0);
@@ -143,16 +143,16 @@ impl<T> Answer<T> {
 
 impl<T> State<T> {
     fn begin_if_due(&mut self) -> bool {
-        let is_due = matches!(self.read, Read::DueAt(due) if due <= Instant::now());
+        let is_due = matches!(self.read, NextRead::DueAt(due) if due <= Instant::now());
         if is_due {
-            self.read = Read::UnderWaySince(Instant::now());
+            self.read = NextRead::UnderWaySince(Instant::now());
         }
         is_due
     }
 
     fn end_read(&mut self, result: Result<Answer<T>, Failure>, least_rest: Duration) {
         let rest = result.as_ref().map_or(least_rest.min(SLACK), |answer| answer.rest(least_rest));
-        self.read = Read::DueAt(Instant::now() + rest);
+        self.read = NextRead::DueAt(Instant::now() + rest);
         match result {
             Ok(answer) => (self.answer, self.trouble) = (Some(answer), None),
             Err(Failure { cause, is_forbidden }) => {
@@ -164,7 +164,7 @@ impl<T> State<T> {
 
     /// None if no read is under way, or the last one was slow.
     fn worth_waiting_until(&self) -> Option<Instant> {
-        let Read::UnderWaySince(began) = self.read else { return None };
+        let NextRead::UnderWaySince(began) = self.read else { return None };
         self.answer.as_ref().is_none_or(|last| last.took < PATIENCE).then_some(began + PATIENCE)
     }
 
@@ -193,52 +193,52 @@ mod tests {
 
     /// The value, and whether it is old.
     async fn get(
-        source: &Source<u32>,
+        cache: &AnswerCache<u32>,
         read: impl Future<Output = Result<u32, Failure>> + Send + 'static,
     ) -> (Option<u32>, bool) {
-        let reading = source.get(String::new(), read).await;
+        let reading = cache.get(String::new(), read).await;
         (reading.value.map(|value| *value), reading.freshness.is_old)
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_read_that_hangs_holds_no_page_up_and_the_last_answer_grows_old() {
-        let source = Source::new(SECOND);
-        assert_eq!(get(&source, async { Ok(1) }).await, (Some(1), false));
-        assert_eq!(get(&source, async { Ok(2) }).await, (Some(1), false), "no read is due yet");
+        let cache = AnswerCache::new(SECOND);
+        assert_eq!(get(&cache, async { Ok(1) }).await, (Some(1), false));
+        assert_eq!(get(&cache, async { Ok(2) }).await, (Some(1), false), "no read is due yet");
         sleep(SECOND).await;
         let began = Instant::now();
-        assert_eq!(get(&source, pending()).await, (Some(1), false));
+        assert_eq!(get(&cache, pending()).await, (Some(1), false));
         assert_eq!(began.elapsed(), PATIENCE);
         sleep(SLACK).await;
-        assert_eq!(get(&source, async { Ok(3) }).await, (Some(1), true), "a read is still under way");
+        assert_eq!(get(&cache, async { Ok(3) }).await, (Some(1), true), "a read is still under way");
         sleep(LONGEST_READ).await;
-        assert_eq!(get(&source, async { Ok(4) }).await, (Some(4), false));
+        assert_eq!(get(&cache, async { Ok(4) }).await, (Some(4), false));
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_failure_keeps_the_last_answer_unless_the_right_to_it_is_gone() {
-        let source = Source::new(SECOND);
-        get(&source, async { Ok(1) }).await;
+        let cache = AnswerCache::new(SECOND);
+        get(&cache, async { Ok(1) }).await;
         for (is_forbidden, expected) in [(false, (Some(1), true)), (true, (None, false))] {
             sleep(SECOND).await;
             let failure = Failure { cause: "no".into(), is_forbidden };
-            assert_eq!(get(&source, async { Err(failure) }).await, expected);
+            assert_eq!(get(&cache, async { Err(failure) }).await, expected);
         }
     }
 
     #[tokio::test(start_paused = true)]
     async fn a_slow_question_is_asked_less_often() {
-        let source = Source::new(SECOND);
+        let cache = AnswerCache::new(SECOND);
         let slow = async {
             sleep(4 * SECOND).await;
             Ok(1)
         };
-        assert_eq!(get(&source, slow).await, (None, false));
+        assert_eq!(get(&cache, slow).await, (None, false));
         sleep(15 * SECOND).await;
-        get(&source, async { Ok(2) }).await;
+        get(&cache, async { Ok(2) }).await;
         sleep(SECOND).await;
-        assert_eq!(get(&source, async { Ok(3) }).await, (Some(1), false));
+        assert_eq!(get(&cache, async { Ok(3) }).await, (Some(1), false));
         sleep(SECOND / 2).await;
-        assert_eq!(get(&source, async { Ok(4) }).await, (Some(3), false));
+        assert_eq!(get(&cache, async { Ok(4) }).await, (Some(3), false));
     }
 }

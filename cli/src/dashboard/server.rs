@@ -59,7 +59,7 @@ async fn respond(name: &str, query: &Query, sources: &Sources) -> warp::http::Re
     };
     let (status, page) = match page {
         Ok(page) => (StatusCode::OK, page),
-        Err(mistake) => (StatusCode::BAD_REQUEST, Page::of_mistake(name, &mistake)),
+        Err(bad_query) => (StatusCode::BAD_REQUEST, Page::of_bad_query(name, &bad_query)),
     };
     reply(status, "html", page.whole(name, &sources.cluster.server))
 }

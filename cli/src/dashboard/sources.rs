@@ -16,7 +16,7 @@ use thorq_records::{PastJob, Totals};
 
 use super::job_details::{self, Details, JobName};
 use super::query::Query;
-use super::reading::{Failure, Reading, Source};
+use super::reading::{AnswerCache, Failure, Reading};
 use super::tasks::Tasks;
 use crate::cluster::{Cluster, is_forbidden};
 use crate::plan::Planner;
@@ -29,16 +29,16 @@ pub struct Sources {
     planner: Planner,
     /// None if accounting is off.
     records: Option<Records>,
-    plan: Source<Plan>,
-    why: Source<Why>,
-    details: Source<Details>,
-    queues: Source<Vec<String>>,
-    projects: Source<Projects>,
-    savings: Source<Savings>,
-    runs: Source<RunsSoFar>,
-    past_jobs: Source<Page<PastJob>>,
-    days: Source<BTreeMap<i64, Totals>>,
-    report: Source<Vec<ReportRow>>,
+    plan: AnswerCache<Plan>,
+    why: AnswerCache<Why>,
+    details: AnswerCache<Details>,
+    queues: AnswerCache<Vec<String>>,
+    projects: AnswerCache<Projects>,
+    savings: AnswerCache<Savings>,
+    runs: AnswerCache<RunsSoFar>,
+    past_jobs: AnswerCache<Page<PastJob>>,
+    days: AnswerCache<BTreeMap<i64, Totals>>,
+    report: AnswerCache<Vec<ReportRow>>,
 }
 
 pub struct Projects {
@@ -56,16 +56,16 @@ impl Sources {
             records: records::find(cluster).await?,
             cluster: cluster.clone(),
             tasks: Arc::default(),
-            plan: Source::new(seconds(1)),
-            why: Source::new(seconds(3)),
-            details: Source::new(seconds(1)),
-            queues: Source::new(seconds(3)),
-            projects: Source::new(seconds(3)),
-            savings: Source::new(seconds(10)),
-            runs: Source::new(seconds(5)),
-            past_jobs: Source::new(seconds(5)),
-            days: Source::new(seconds(10)),
-            report: Source::new(seconds(10)),
+            plan: AnswerCache::new(seconds(1)),
+            why: AnswerCache::new(seconds(3)),
+            details: AnswerCache::new(seconds(1)),
+            queues: AnswerCache::new(seconds(3)),
+            projects: AnswerCache::new(seconds(3)),
+            savings: AnswerCache::new(seconds(10)),
+            runs: AnswerCache::new(seconds(5)),
+            past_jobs: AnswerCache::new(seconds(5)),
+            days: AnswerCache::new(seconds(10)),
+            report: AnswerCache::new(seconds(10)),
         })
     }
 
@@ -156,7 +156,7 @@ impl Sources {
 
     async fn ask_records<Q: Question<Answer: Send + Sync> + Send + 'static>(
         &self,
-        source: &Source<Q::Answer>,
+        cache: &AnswerCache<Q::Answer>,
         namespace: Option<&str>,
         question: Q,
     ) -> Reading<Q::Answer> {
@@ -165,13 +165,13 @@ impl Sources {
         let key = to_stamp(&(&namespace, &question));
         let read =
             async move { records.context("accounting is off")?.ask(namespace.as_deref(), question).await };
-        self.get(source, key, read).await
+        self.get(cache, key, read).await
     }
 
     /// A read is a large future. It is boxed at once, or each caller's future would have room for it too.
     fn get<T: Send + Sync + 'static>(
         &self,
-        source: &Source<T>,
+        cache: &AnswerCache<T>,
         question: String,
         read: impl Future<Output = Result<T>> + Send + 'static,
     ) -> impl Future<Output = Reading<T>> {
@@ -180,7 +180,7 @@ impl Sources {
             is_forbidden: error.downcast_ref().is_some_and(is_forbidden),
             cause: format!("{:#}", cluster.in_plain_words(error)),
         };
-        source.get(question, read.map_err(explain).boxed())
+        cache.get(question, read.map_err(explain).boxed())
     }
 }
 

@@ -30,7 +30,7 @@ use crate::cluster::{AT_ONCE, Cluster, Scope, valid_name};
 use crate::savings::AdvisedJob;
 
 /// How often it looks again for the namespaces and kinds that the user may list.
-const RIGHTS_LAST: Duration = Duration::from_secs(30);
+const CHECK_RIGHTS_EVERY: Duration = Duration::from_secs(30);
 /// A user who may list and not watch has a watch that breaks after each list. That is no outage.
 const LONGEST_BREAK: jiff::SignedDuration = jiff::SignedDuration::from_secs(20);
 const MOST_NAMED_NAMESPACES: usize = 64;
@@ -221,14 +221,14 @@ impl Tasks {
     pub async fn follow(&self, cluster: &Cluster) -> Infallible {
         let mut running: BTreeMap<Watched, JoinHandle<()>> = BTreeMap::new();
         loop {
-            let found = timeout(RIGHTS_LAST, self.listable(cluster)).await;
+            let found = timeout(CHECK_RIGHTS_EVERY, self.listable(cluster)).await;
             match found.unwrap_or_else(|_| Err(anyhow!("the cluster does not answer"))) {
                 Ok(listable) => self.watch_only(&listable, &mut running, cluster).await,
                 Err(error) => {
                     self.index.write().trouble = Some(format!("{:#}", cluster.in_plain_words(error)))
                 }
             }
-            let _ = timeout(RIGHTS_LAST, self.namespace_named.notified()).await;
+            let _ = timeout(CHECK_RIGHTS_EVERY, self.namespace_named.notified()).await;
         }
     }
 

@@ -12,7 +12,7 @@ use thorq_records::{DAY, Measure, Period, Totals};
 
 use super::parts::{self, legend, scrolling};
 use super::{Page, forms, when_read};
-use crate::dashboard::query::{Mistake, Query, words_of};
+use crate::dashboard::query::{BadQuery, Query, words_of};
 use crate::dashboard::reading::Freshness;
 use crate::dashboard::sources::Sources;
 use crate::output::{count, percent};
@@ -36,7 +36,7 @@ enum By {
     Workload,
 }
 
-pub async fn page(sources: &Sources, query: &Query) -> Result<Page, Mistake> {
+pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
     let length = |text: &str| {
         let days = text.parse().ok().filter(|days| (1..=MOST_DAYS).contains(days));
         days.ok_or(format!("expected a number from 1 to {MOST_DAYS}"))

@@ -12,14 +12,14 @@ use super::parts::{self, Paging, badge, step, task_link, when};
 use super::{Page, forms, when_read};
 use crate::dashboard::job_details::JobName;
 use crate::dashboard::job_list::search_words;
-use crate::dashboard::query::{Mistake, Query, words_of};
+use crate::dashboard::query::{BadQuery, Query, words_of};
 use crate::dashboard::sources::Sources;
 use crate::dashboard::tasks::{self, Task, TaskIndex};
 use crate::records::jobs::{JobOutcome, seconds_between};
 
 const PAGE_SIZE: usize = 50;
 
-pub async fn page(sources: &Sources, query: &Query) -> Result<Page, Mistake> {
+pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
     let outcome = query.choice::<JobOutcome>("outcome")?.map(Outcome::from);
     let (list, freshness) = if sources.has_records() {
         let reading = sources.past_jobs(query.get("namespace"), question(query, outcome)?).await;
@@ -41,7 +41,7 @@ pub async fn page(sources: &Sources, query: &Query) -> Result<Page, Mistake> {
     Ok(Page { title: "Finished jobs".into(), body, freshness })
 }
 
-fn question(query: &Query, outcome: Option<Outcome>) -> Result<Jobs, Mistake> {
+fn question(query: &Query, outcome: Option<Outcome>) -> Result<Jobs, BadQuery> {
     let cursor = |text: &str| -> Option<Cursor> {
         let (ended, uid) = text.split_once('_')?;
         Some((ended.parse().ok()?, uid.into()))
@@ -95,7 +95,7 @@ pub fn outcome_of(ending: Ending) -> Outcome {
     if ending == Ending::Failed { Outcome::Failed } else { Outcome::Succeeded }
 }
 
-fn existing(tasks: &TaskIndex, query: &Query, outcome: Option<Outcome>) -> Result<Markup, Mistake> {
+fn existing(tasks: &TaskIndex, query: &Query, outcome: Option<Outcome>) -> Result<Markup, BadQuery> {
     let (words, now) = (search_words(query), Timestamp::now());
     let is = |name, value: &str| query.get(name).is_none_or(|wanted| wanted == value);
     let is_chosen = |(task, own): &(&Task, Outcome)| {

@@ -9,7 +9,7 @@ use thorq_policy::Priority;
 use super::parts::{self, Paging, badge, job_link, when};
 use super::{Page, absence, forms};
 use crate::dashboard::job_list::{self, Column, FILTERS, Order, Row};
-use crate::dashboard::query::{Mistake, Query, word_of, words_of};
+use crate::dashboard::query::{BadQuery, Query, word_of, words_of};
 use crate::dashboard::sources::Sources;
 use crate::dashboard::tasks::TaskIndex;
 use crate::output::count;
@@ -30,7 +30,7 @@ const COLUMNS: [(Column, &str); 11] = [
     (Column::Submitted, "Submitted"),
 ];
 
-pub async fn page(sources: &Sources, query: &Query) -> Result<Page, Mistake> {
+pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
     query.get("namespace").into_iter().for_each(|namespace| sources.tasks.try_namespace(namespace));
     let (plan, projects) = tokio::join!(sources.plan(), sources.chosen_projects(query));
     let tasks = sources.tasks.read();
@@ -47,7 +47,7 @@ fn list(
     tasks: &TaskIndex,
     query: &Query,
     projects: Option<&[String]>,
-) -> Result<Markup, Mistake> {
+) -> Result<Markup, BadQuery> {
     let (column, order) =
         (query.choice("sort")?.unwrap_or_default(), query.choice("order")?.unwrap_or_default());
     let mut rows = job_list::visible(plan, tasks);

@@ -12,7 +12,7 @@ pub mod timeline;
 
 use maud::{DOCTYPE, Markup, html};
 
-use super::query::Mistake;
+use super::query::BadQuery;
 use super::reading::{Freshness, Reading};
 
 /// Each page's path and name.
@@ -47,9 +47,9 @@ fn absence(freshness: &Freshness, what: &str) -> Markup {
 
 impl Page {
     /// For the page at `path`, whose query is wrong.
-    pub fn of_mistake(path: &str, Mistake(mistake): &Mistake) -> Self {
+    pub fn of_bad_query(path: &str, BadQuery(bad_query): &BadQuery) -> Self {
         let start = if path == "job" { "jobs" } else { path };
-        let body = html! { h1 { "This address is wrong" } p.trouble { (mistake) } p { a href=(start) { "Start again" } } };
+        let body = html! { h1 { "This address is wrong" } p.trouble { (bad_query) } p { a href=(start) { "Start again" } } };
         Self { title: "Wrong address".into(), body, freshness: Freshness::default() }
     }
 

@@ -9,7 +9,7 @@ use thorq_policy::Seconds;
 
 use super::parts::{self, Paging, job_link, legend, scrolling, step, when};
 use super::{Page, absence, forms, jobs};
-use crate::dashboard::query::{Mistake, Query};
+use crate::dashboard::query::{BadQuery, Query};
 use crate::dashboard::sources::Sources;
 use crate::dashboard::tasks::TaskIndex;
 use crate::dashboard::timeline::{
@@ -22,21 +22,21 @@ const LANES_AT_A_GLANCE: usize = 12;
 const MOST_LISTED: usize = 20;
 const ALL_NODES: RangeInclusive<usize> = 1..=usize::MAX;
 
-pub async fn page(sources: &Sources, query: &Query) -> Result<Page, Mistake> {
+pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
     let plan = sources.plan().await;
     let tasks = sources.tasks.read();
     let view = match plan.value.as_deref().map(|plan| (plan, chosen_pool(plan, query))) {
         None => absence(&plan.freshness, "the plan"),
         Some((_, Ok(None))) => html! { p { "There is no WorkerPool." } },
         Some((plan, Ok(Some(pool)))) => View::new(plan, &tasks, pool, query)?.show(),
-        Some((_, Err(mistake))) => return Err(mistake),
+        Some((_, Err(bad_query))) => return Err(bad_query),
     };
     let body = html! { h1 { "Timeline" } (view) };
     Ok(Page { title: "Timeline".into(), body, freshness: plan.freshness.and(&tasks.freshness()) })
 }
 
 /// The one that `query` names, or else the largest.
-fn chosen_pool<'a>(plan: &'a Plan, query: &Query) -> Result<Option<&'a Pool>, Mistake> {
+fn chosen_pool<'a>(plan: &'a Plan, query: &Query) -> Result<Option<&'a Pool>, BadQuery> {
     let find = |name: &str| plan.pools.iter().find(|pool| pool.name == name).ok_or("there is no such pool");
     Ok(query.read("pool", find)?.or(plan.pools.iter().max_by_key(|pool| pool.nodes.len())))
 }
@@ -69,7 +69,7 @@ impl<'a> View<'a> {
         Self { plan, tasks, pool, query, resources, axis, grouping: None, node_numbers: ALL_NODES, page: 1 }
     }
 
-    fn new(plan: &'a Plan, tasks: &'a TaskIndex, pool: &'a Pool, query: &Query) -> Result<Self, Mistake> {
+    fn new(plan: &'a Plan, tasks: &'a TaskIndex, pool: &'a Pool, query: &Query) -> Result<Self, BadQuery> {
         let whole = Self::whole(plan, tasks, pool, query);
         let resource = |name: &str| {
             pool.resources.iter().position(|own| own == name).ok_or("the pool's nodes offer no such resource")

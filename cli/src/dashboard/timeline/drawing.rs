@@ -175,7 +175,7 @@ impl Strip<'_> {
         let capacity = self.chart.in_words(self.capacity);
         let size =
             if nodes.len() > 1 { format!("{}, {capacity}", count(nodes.len(), "node")) } else { capacity };
-        let summed_from = self.summed_from();
+        let first_summed_column = self.first_summed_column();
         html! {
             g data-key=(nodes[0]) {
                 a.lane-name href=(link) {
@@ -185,17 +185,17 @@ impl Strip<'_> {
                     text.end.size x=(LEFT - 8.0) y=(middle + 10.0) { (shorten(&size, LEFT - 10.0, Keep::Start)) }
                 }
                 rect.lane x=(LEFT) y=(self.bottom - self.height) width=(RIGHT - LEFT) height=(self.height) {}
-                (self.closures(windows))
-                @if summed_from > 0 { (self.boxes(LEFT + summed_from as f64 * COLUMN_WIDTH)) }
-                @if summed_from < COLUMNS {
-                    a href=(link) tabindex="-1" { title { "Too many jobs to draw each. Click to look closer." } (self.sums(summed_from)) }
+                (self.cordons_and_windows(windows))
+                @if first_summed_column > 0 { (self.boxes(LEFT + first_summed_column as f64 * COLUMN_WIDTH)) }
+                @if first_summed_column < COLUMNS {
+                    a href=(link) tabindex="-1" { title { "Too many jobs to draw each. Click to look closer." } (self.sums(first_summed_column)) }
                 }
             }
         }
     }
 
     /// The first column in which there are too many jobs for a box each. [`COLUMNS`] if there is none.
-    fn summed_from(&self) -> usize {
+    fn first_summed_column(&self) -> usize {
         match self.parts.get(MOST_BOXES / self.chart.lanes.len()) {
             None => COLUMNS,
             Some(first_left_out) if first_left_out.span.kind <= SpanKind::Backfilled => 0,
@@ -229,7 +229,7 @@ impl Strip<'_> {
 
     /// The cordons, and below them the windows. They hang from the top of the lane, each as deep as the part of
     /// the lane that it closes. Jobs are drawn over them.
-    fn closures(&self, windows: &[i64]) -> Markup {
+    fn cordons_and_windows(&self, windows: &[i64]) -> Markup {
         let Chart { pool, resource, axis, .. } = self.chart;
         let nodes = self.lane.nodes.iter().map(|&node| &pool.nodes[node as usize]);
         let unusable: Vec<_> = nodes.filter_map(|node| Some((node, node.unusable.as_deref()?))).collect();

@@ -18,17 +18,17 @@ use thorq_records::{Outcome, PastJob};
 use super::parts::{badge, exact, task_link, with_commas};
 use super::{Page, absence, finished, jobs, when_read};
 use crate::dashboard::job_details::{Details, ExistingJob, JobName};
-use crate::dashboard::query::{Mistake, Query, link};
+use crate::dashboard::query::{BadQuery, Query, link};
 use crate::dashboard::reading::Freshness;
 use crate::dashboard::sources::Sources;
 use crate::dashboard::tasks::{self, TaskIndex};
 use crate::plan::relative;
 use crate::why::{Idle, how_it_finished};
 
-pub async fn page(sources: &Sources, query: &Query) -> Result<Page, Mistake> {
+pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
     let name = JobName::in_query(query)?;
     if let Some(only) = sources.only_namespace().filter(|only| *only != name.namespace) {
-        return Err(Mistake(format!(
+        return Err(BadQuery(format!(
             "This dashboard was started with -n {only}, and shows no other namespace."
         )));
     }
