@@ -4,6 +4,7 @@
 TARGET := $(or $(CARGO_TARGET_DIR),target)
 HOST = $(shell rustc --print host-tuple)
 VERSION = $(shell sed -n "s/^appVersion: //p" charts/thorq/Chart.yaml)
+DIST ?= $(TARGET)/dist
 IMAGE ?= thorq:$(VERSION)
 # Where the files of `make dist` will be published. The krew manifest has to say so.
 DOWNLOAD_URL ?= https://example.com/thorq/v$(VERSION)
@@ -38,11 +39,13 @@ image: static ## Pack them as target/thorq-image.tar, with no Docker; IMAGE is i
 dist: ## Build a release in target/dist: the image, the chart, the command, a krew manifest and checksums
 	@[ $(HOST) = x86_64-unknown-linux-gnu ] || { echo "make dist needs Linux on amd64, and this is $(HOST)" >&2; exit 1; }
 	$(MAKE) static
-	python3 scripts/pack_release.py --programs $(TARGET)/static --output $(TARGET)/dist --image '$(IMAGE)' \
+	python3 scripts/pack_release.py --programs $(TARGET)/static --output $(DIST) --image '$(IMAGE)' \
 	  --download-url '$(DOWNLOAD_URL)' --helm "$$($(FETCH) control-plane)/helm"
 
-e2e-node: dist ## As root: install that release on a real kubelet, in namespaces of its own, and run jobs
-	scripts/node/run.sh $(TARGET)/dist
+# It has a folder of its own, so that it cannot replace a release that is about to be published.
+e2e-node: ## As root: install such a release on a real kubelet, in namespaces of its own, and run jobs
+	$(MAKE) dist DIST=$(TARGET)/dist-to-check IMAGE=thorq:$(VERSION)
+	scripts/node/run.sh $(TARGET)/dist-to-check
 
 e2e-git: ## Install the last commit from its git URL, outside the checkout, and run a job
 	scripts/check_git_install.sh "file://$(CURDIR)"
