@@ -45,6 +45,9 @@ pub struct Plan {
     pub now: Timestamp,
     /// Where the simulation stopped, if its time ran out.
     pub known_until: Option<Timestamp>,
+    /// From when on the jobs' [`Span`]s are left out, if there were too many. Their starts are still given.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub spans_until: Option<Timestamp>,
     /// Why nothing starts, if a watch that the planner needs is down. The plan may then be out of date.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub outage: Option<String>,

@@ -92,7 +92,8 @@ impl Answers {
         let pools = describe_pools(&copy);
         let (known_until, outage) =
             (expected.stopped_at.and_then(time), copy.outage.as_ref().map(Outage::to_string));
-        let plan = Plan { now: copy.now, known_until, outage, pools, jobs };
+        let spans_until = expected.starts.get(MOST_EXPECTED_SPANS).and_then(|&(at, _)| time(at));
+        let plan = Plan { now: copy.now, known_until, spans_until, outage, pools, jobs };
         Self { plan, copy, findings: in_order, preemptions: expected.preemptions }
     }
 }

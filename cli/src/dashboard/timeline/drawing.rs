@@ -88,7 +88,23 @@ impl Chart<'_> {
         html! {
             svg.timeline viewBox={ "0 0 1215 " (bottom + GAP) } role="group" aria-label=(label) {
                 g { @for each in drawn { (each) } }
+                (self.unknown_future(bottom))
                 g.ticks { (self.axis.ticks(TOP, bottom)) }
+            }
+        }
+    }
+
+    /// Where the plan ends before the queue does, empty lanes must not look like idle nodes.
+    fn unknown_future(&self, bottom: f64) -> Markup {
+        let end_of_plan = self.plan.known_until.into_iter().chain(self.plan.spans_until).min();
+        html! {
+            @if let Some((left, right)) = end_of_plan.and_then(|time| self.axis.edges(time, None)) {
+                g.unknown {
+                    rect x=(figure(left)) y=(TOP) width=(figure(right - left)) height=(bottom - TOP) {}
+                    text x=(figure(left + 6.0)) y=(TOP + 16.0) {
+                        (shorten("Not known: more jobs will start from here on", right - left - 8.0, Keep::Start))
+                    }
+                }
             }
         }
     }
@@ -369,8 +385,11 @@ mod tests {
             shapes: vec![vec![1000]],
             ..Pool::default()
         };
-        let plan =
-            Plan { jobs: waiting.chain([job(SpanKind::Running, -60, 2000)]).collect(), ..Plan::default() };
+        let plan = Plan {
+            jobs: waiting.chain([job(SpanKind::Running, -60, 2000)]).collect(),
+            spans_until: Some(at(2300)),
+            ..Plan::default()
+        };
 
         let axis = Axis { now: plan.now, ahead: 0, length: Axis::fitting_length(&plan, "") };
         assert_eq!(axis.length, 3600);
@@ -381,6 +400,7 @@ mod tests {
         let drawn =
             [r#"<rect class="running""#, r#"<path class="expected""#].map(|tag| svg.matches(tag).count());
         assert_eq!(drawn, [1, 1]);
+        assert!(svg.contains("Not known"));
         assert!((1000..=MOST_BOXES).contains(&svg.matches(r#"<rect class="expected""#).count()));
     }
 }
