@@ -26,11 +26,12 @@ use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 
 use super::reading::Freshness;
-use crate::cluster::{AT_ONCE, Cluster, Scope, valid_name};
+use crate::cluster::{AT_ONCE, Cluster, Scope, is_forbidden, valid_name};
 use crate::savings::AdvisedJob;
 
 /// How often it looks again for the namespaces and kinds that the user may list.
 const CHECK_RIGHTS_EVERY: Duration = Duration::from_secs(30);
+const LONGEST_CHECK: Duration = Duration::from_secs(60);
 /// A user who may list and not watch has a watch that breaks after each list. That is no outage.
 const LONGEST_BREAK: jiff::SignedDuration = jiff::SignedDuration::from_secs(20);
 const MOST_NAMED_NAMESPACES: usize = 64;
@@ -221,7 +222,7 @@ impl Tasks {
     pub async fn follow(&self, cluster: &Cluster) -> Infallible {
         let mut running: BTreeMap<Watched, JoinHandle<()>> = BTreeMap::new();
         loop {
-            let found = timeout(CHECK_RIGHTS_EVERY, self.listable(cluster)).await;
+            let found = timeout(LONGEST_CHECK, self.listable(cluster)).await;
             match found.unwrap_or_else(|_| Err(anyhow!("the cluster does not answer"))) {
                 Ok(listable) => self.watch_only(&listable, &mut running, cluster).await,
                 Err(error) => {
@@ -268,7 +269,9 @@ impl Tasks {
             .list_metadata(&ListParams::default().limit(1))
             .await
         {
-            Err(kube::Error::Api(status)) if [403, 404].contains(&status.code) => Ok(None),
+            Err(error) if is_forbidden(&error) => Ok(None),
+            // It is not installed, or its conversion webhook is down. That must not hide the Jobs.
+            Err(kube::Error::Api(_)) if matches!(kind, Kind::Workload(_)) => Ok(None),
             listed => listed.map(|_| Some((kind, namespace))),
         };
         let found: Vec<_> = stream::iter(candidates).map(if_listable).buffered(AT_ONCE).try_collect().await?;
