@@ -26,9 +26,25 @@ pub struct Records {
     pub warn: fn(&str),
 }
 
+/// The caller may not see what they have asked for. It says why.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Forbidden(String);
+
 impl Records {
     /// Asks about `namespace`, or with none about all that the caller may see.
     pub async fn ask<Q: Question>(&self, namespace: Option<&str>, question: Q) -> Result<Q::Answer> {
+        let Response { answer, warning } = self.ask_with_warning(namespace, question).await?;
+        warning.as_deref().into_iter().for_each(self.warn);
+        Ok(answer)
+    }
+
+    /// The same, for a caller that shows the warning in a way of its own.
+    pub async fn ask_with_warning<Q: Question>(
+        &self,
+        namespace: Option<&str>,
+        question: Q,
+    ) -> Result<Response<Q::Answer>> {
         let path =
             format!("/api/v1/namespaces/{}/services/{SERVICE}:api/proxy/v1/{}", self.installed_in, Q::ROUTE);
         let request = http::Request::post(path)
@@ -42,12 +58,9 @@ impl Records {
             )
         };
         match tokio::time::timeout(PATIENCE, self.client.request_text(request)).await {
-            Ok(Ok(text)) => {
-                let Response { answer, warning } = serde_json::from_str(&text)
-                    .context("cannot read the records; is this command older than thorq?")?;
-                warning.as_deref().into_iter().for_each(self.warn);
-                Ok(answer)
-            }
+            Ok(Ok(text)) => serde_json::from_str(&text)
+                .context("cannot read the records; is this command older than thorq?"),
+            Ok(Err(kube::Error::Api(status))) if status.code == 403 => bail!(Forbidden(status.message)),
             Ok(Err(kube::Error::Api(status))) if status.code >= 500 => Err(silent(&status.message)),
             Ok(Err(kube::Error::Api(status))) => bail!("{}", status.message),
             Ok(Err(error)) => Err(error.into()),
@@ -86,7 +99,9 @@ impl Records {
         match Api::all(self.client.clone()).create(&dry_run, &request).await {
             Ok(answer) => Ok(answer.spec.ticket),
             Err(kube::Error::Api(status)) if status.code == 403 => {
-                bail!("you may not ask for thorq's records; the chart's api.subjects says who may")
+                bail!(Forbidden(
+                    "you may not ask for thorq's records; the chart's api.subjects says who may".into()
+                ))
             }
             Err(kube::Error::Api(status)) => {
                 bail!(

@@ -32,7 +32,7 @@ pub struct Freshness {
     pub is_old: bool,
     /// Its first answer is on the way.
     pub is_awaited: bool,
-    /// Why the last read failed, if it did.
+    /// Why the last read failed, or why its answer is behind the cluster.
     pub trouble: Option<String>,
 }
 
@@ -54,6 +54,19 @@ pub struct Reading<T> {
     pub freshness: Freshness,
 }
 
+/// What a read has found.
+pub struct Found<T> {
+    pub value: T,
+    /// Why the value may be behind the cluster, although it has only just been read.
+    pub lag: Option<String>,
+}
+
+impl<T> From<T> for Found<T> {
+    fn from(value: T) -> Self {
+        Self { value, lag: None }
+    }
+}
+
 /// Why a read failed.
 pub struct Failure {
     pub cause: String,
@@ -63,6 +76,7 @@ pub struct Failure {
 
 struct Answer<T> {
     value: Arc<T>,
+    lag: Option<String>,
     asked_at: Timestamp,
     took: Duration,
     came: Instant,
@@ -96,7 +110,7 @@ impl<T: Send + Sync + 'static> AnswerCache<T> {
     pub async fn get(
         &self,
         question: String,
-        read: impl Future<Output = Result<T, Failure>> + Send + 'static,
+        read: impl Future<Output = Result<Found<T>, Failure>> + Send + 'static,
     ) -> Reading<T> {
         let state = self.state_of(question);
         if state.send_if_modified(State::begin_if_due) {
@@ -105,8 +119,9 @@ impl<T: Send + Sync + 'static> AnswerCache<T> {
                 let (asked_at, began) = (Timestamp::now(), Instant::now());
                 let too_slow = Failure { cause: "the cluster does not answer".into(), is_forbidden: false };
                 let result = timeout(LONGEST_READ, read).await.unwrap_or(Err(too_slow));
-                let answer = |value| Answer {
+                let answer = |Found { value, lag }| Answer {
                     value: Arc::new(value),
+                    lag,
                     asked_at,
                     took: began.elapsed(),
                     came: Instant::now(),
@@ -154,9 +169,11 @@ impl<T> State<T> {
         let rest = result.as_ref().map_or(least_rest.min(SLACK), |answer| answer.rest(least_rest));
         self.read = NextRead::DueAt(Instant::now() + rest);
         match result {
-            Ok(answer) => (self.answer, self.trouble) = (Some(answer), None),
+            Ok(answer) => (self.trouble, self.answer) = (answer.lag.clone(), Some(answer)),
             Err(Failure { cause, is_forbidden }) => {
-                self.answer.take_if(|_| is_forbidden);
+                if is_forbidden {
+                    self.answer = None;
+                }
                 self.trouble = Some(cause);
             }
         }
@@ -196,7 +213,7 @@ mod tests {
         cache: &AnswerCache<u32>,
         read: impl Future<Output = Result<u32, Failure>> + Send + 'static,
     ) -> (Option<u32>, bool) {
-        let reading = cache.get(String::new(), read).await;
+        let reading = cache.get(String::new(), async { read.await.map(Found::from) }).await;
         (reading.value.map(|value| *value), reading.freshness.is_old)
     }
 
@@ -224,6 +241,14 @@ mod tests {
             let failure = Failure { cause: "no".into(), is_forbidden };
             assert_eq!(get(&cache, async { Err(failure) }).await, expected);
         }
+    }
+
+    #[tokio::test]
+    async fn an_answer_that_lags_is_old_at_once() {
+        let lagging = async { Ok(Found { value: 1, lag: Some("behind".into()) }) };
+        let Freshness { is_old, trouble, .. } =
+            AnswerCache::new(SECOND).get(String::new(), lagging).await.freshness;
+        assert_eq!((is_old, trouble.as_deref()), (true, Some("behind")));
     }
 
     #[tokio::test(start_paused = true)]

@@ -10,13 +10,13 @@ use kube::{Api, ResourceExt};
 use thorq_crds::ThorQueue;
 use thorq_crds::api::{Plan, Why};
 use thorq_crds::names::to_stamp;
-use thorq_records::client::Records;
-use thorq_records::questions::{Days, Jobs, Page, Question, Report, ReportRow, Runs, RunsSoFar};
+use thorq_records::client::{Forbidden, Records};
+use thorq_records::questions::{Days, Jobs, Page, Question, Report, ReportRow, Response, Runs, RunsSoFar};
 use thorq_records::{PastJob, Totals};
 
 use super::job_details::{self, Details, JobName};
 use super::query::Query;
-use super::reading::{AnswerCache, Failure, Reading};
+use super::reading::{AnswerCache, Failure, Found, Reading};
 use super::tasks::Tasks;
 use crate::cluster::{Cluster, is_forbidden};
 use crate::plan::Planner;
@@ -97,7 +97,12 @@ impl Sources {
     pub async fn queues(&self) -> Reading<Vec<String>> {
         let queues = Api::<ThorQueue>::all(self.cluster.client.clone());
         let read = async move {
-            Ok(queues.list_metadata(&Default::default()).await?.iter().map(ResourceExt::name_any).collect())
+            Ok(queues
+                .list_metadata(&Default::default())
+                .await?
+                .iter()
+                .map(ResourceExt::name_any)
+                .collect::<Vec<_>>())
         };
         self.get(&self.queues, String::new(), read).await
     }
@@ -163,8 +168,12 @@ impl Sources {
         let (records, namespace) =
             (self.records.clone(), self.only_namespace().or(namespace).map(str::to_owned));
         let key = to_stamp(&(&namespace, &question));
-        let read =
-            async move { records.context("accounting is off")?.ask(namespace.as_deref(), question).await };
+        let read = async move {
+            let records = records.context("accounting is off")?;
+            let Response { answer, warning } =
+                records.ask_with_warning(namespace.as_deref(), question).await?;
+            Ok(Found { value: answer, lag: warning })
+        };
         self.get(cache, key, read).await
     }
 
@@ -173,14 +182,14 @@ impl Sources {
         &self,
         cache: &AnswerCache<T>,
         question: String,
-        read: impl Future<Output = Result<T>> + Send + 'static,
+        read: impl Future<Output = Result<impl Into<Found<T>> + Send + 'static>> + Send + 'static,
     ) -> impl Future<Output = Reading<T>> {
         let cluster = self.cluster.clone();
         let explain = move |error: anyhow::Error| Failure {
-            is_forbidden: error.downcast_ref().is_some_and(is_forbidden),
+            is_forbidden: error.is::<Forbidden>() || error.downcast_ref().is_some_and(is_forbidden),
             cause: format!("{:#}", cluster.in_plain_words(error)),
         };
-        cache.get(question, read.map_err(explain).boxed())
+        cache.get(question, read.map_ok(Into::into).map_err(explain).boxed())
     }
 }
 
