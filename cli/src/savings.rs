@@ -13,7 +13,6 @@ use thorq_advisor::{Advice, round_cost};
 use thorq_crds::JobProfile;
 use thorq_crds::admission::Admission;
 use thorq_crds::names::{Meta, annotation, label};
-use thorq_records::client::Records;
 use thorq_records::questions::{self, RecordedSavings, SavingsRow};
 use thorq_records::{Measure, Totals};
 use thorq_runtime::watch::Watched;
@@ -161,14 +160,16 @@ async fn with_profiles(
     Ok(objects.into_iter().filter(|job| !seen.contains(&job.uid)).chain(in_profiles).collect())
 }
 
-/// The savings of `objects`, and of the profiles that exist.
-pub async fn of_existing(objects: Vec<AdvisedJob>, cluster: &Cluster, scope: &Scope) -> Result<Savings> {
-    Ok(add_up(with_profiles(objects, cluster, scope).await?, RecordedSavings::default()))
-}
-
-/// The savings of the jobs in the records of `namespace`, or with none in all that the user may see.
-pub async fn recorded(records: &Records, namespace: Option<&str>) -> Result<Savings> {
-    Ok(add_up(Vec::new(), records.ask(namespace, questions::Savings { known_jobs: Vec::new() }).await?))
+/// The savings of `objects`, of the profiles in `scope`, and of the records that `ask` finds.
+pub async fn read<Recorded: Future<Output = Result<RecordedSavings>>>(
+    objects: Vec<AdvisedJob>,
+    cluster: &Cluster,
+    scope: &Scope,
+    ask: impl FnOnce(questions::Savings) -> Recorded,
+) -> Result<Savings> {
+    let jobs = with_profiles(objects, cluster, scope).await?;
+    let question = questions::Savings { known_jobs: jobs.iter().map(|job| job.uid.clone()).collect() };
+    Ok(add_up(jobs, ask(question).await?))
 }
 
 /// A job that the records lack had its advice before accounting was on, so it is older than those that they have.
@@ -202,12 +203,12 @@ fn add_up(jobs: Vec<AdvisedJob>, mut recorded: RecordedSavings) -> Savings {
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
     let scope = &cluster.scope(args.all_namespaces).await?;
-    let jobs = with_profiles(advised_objects(cluster, scope).await?, cluster, scope).await?;
-    let question = questions::Savings { known_jobs: jobs.iter().map(|job| job.uid.clone()).collect() };
     let namespace = (!args.all_namespaces).then_some(cluster.namespace.as_str());
-    let recorded =
-        records::if_available(cluster, async |records| records.ask(namespace, question).await).await?;
-    let savings = add_up(jobs, recorded.unwrap_or_default());
+    let ask = async |question| {
+        let recorded = records::if_available(cluster, async |records| records.ask(namespace, question).await);
+        Ok(recorded.await?.unwrap_or_default())
+    };
+    let savings = read(advised_objects(cluster, scope).await?, cluster, scope, ask).await?;
     if args.output == Format::Json {
         return output::json(&savings);
     } else if savings.workloads.is_empty() {

@@ -127,18 +127,19 @@ impl Sources {
         Some(chosen)
     }
 
-    /// From the records, or with accounting off from the jobs and the profiles that exist.
+    /// As `thorq savings` gives them.
     pub async fn savings(&self) -> Reading<Savings> {
         let (cluster, namespace) = (self.cluster.clone(), self.only_namespace().map(str::to_owned));
         let (records, tasks) = (self.records.clone(), self.tasks.clone());
         let read = async move {
-            if let Some(records) = records {
-                return savings::recorded(&records, namespace.as_deref()).await;
-            }
             tasks.until_listed().await;
             let advised = tasks.read().advised();
             let scope = tasks.read().scope();
-            savings::of_existing(advised, &cluster, &scope).await
+            let ask = |question| async move {
+                let Some(records) = records else { return Ok(Default::default()) };
+                Ok(records.ask_with_warning(namespace.as_deref(), question).await?.answer)
+            };
+            savings::read(advised, &cluster, &scope, ask).await
         };
         self.get(&self.savings, String::new(), read).await
     }

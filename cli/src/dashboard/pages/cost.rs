@@ -50,7 +50,7 @@ pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
         h1 { "Cost and savings" }
         (over_time)
         section #savings {
-            h2 { "Savings by workload " small { "of all projects, and for all time" } }
+            h2 { "Savings by workload " small { "for all time, whichever project is chosen" } }
             (when_read(&by_workload, "the savings", |found| savings(found, MOST_ROWS)))
         }
     };
@@ -87,7 +87,7 @@ async fn over_time(sources: &Sources, query: &Query, days: Range<i64>, by: By) -
         (forms::form("cost", query, &[], fields))
         section #days { (when_read(&daily, "the records", |totals| charts(totals, &days))) }
         section #report {
-            h2 { "By " (noun.to_lowercase()) " " small { "in the same days, for all projects" } }
+            h2 { "By " (noun.to_lowercase()) " " small { "in the same days, whichever project is chosen" } }
             (when_read(&report, "the report", |rows| report_table(rows, noun, by, query)))
         }
     };
