@@ -50,9 +50,11 @@ pub struct Projects {
 impl Sources {
     /// It fails if thorq is not installed, or the user may not ask it anything.
     pub async fn find(cluster: &Cluster) -> Result<Self> {
-        let seconds = Duration::from_secs;
+        let (planner, seconds) = (Planner::find(cluster).await?, Duration::from_secs);
+        // Each copy of `cluster` would otherwise read the kinds anew, and they are never freed.
+        cluster.kinds().await?;
         Ok(Self {
-            planner: Planner::find(cluster).await?,
+            planner,
             records: records::find(cluster).await?,
             cluster: cluster.clone(),
             tasks: Arc::default(),
