@@ -9,7 +9,7 @@ use thorq_records::questions::{self, Cursor, Jobs};
 use thorq_records::{Outcome, PastJob};
 
 use super::parts::{self, Paging, badge, step, task_link, when};
-use super::{Page, forms, when_read};
+use super::{Page, forms, jobs, when_read};
 use crate::dashboard::job_details::JobName;
 use crate::dashboard::job_list::search_words;
 use crate::dashboard::query::{BadQuery, Query, words_of};
@@ -25,8 +25,15 @@ pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
         let reading = sources.past_jobs(query.get("namespace"), question(query, outcome)?).await;
         (when_read(&reading, "the records", |page| recorded(page, query)), reading.freshness)
     } else {
+        query.get("namespace").into_iter().for_each(|namespace| sources.tasks.try_namespace(namespace));
+        // A silent watch cannot tell a quiet cluster from one that hangs, so something small is asked for too.
+        let heartbeat = sources.queues().await.freshness;
         let tasks = sources.tasks.read();
-        (existing(&tasks, query, outcome)?, tasks.freshness())
+        let list = match jobs::why_no_names(&tasks) {
+            Some(note) => note,
+            None => existing(&tasks, query, outcome)?,
+        };
+        (list, heartbeat.and(&tasks.freshness()))
     };
     let field = |label, name| forms::text(label, name, query, std::iter::empty());
     let fields = html! {

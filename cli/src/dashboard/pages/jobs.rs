@@ -144,18 +144,27 @@ pub fn warnings(plan: &Plan) -> Markup {
 
 /// Says why the user sees only `visible` of the plan's jobs, if that is not all.
 pub fn whose_jobs(plan: &Plan, visible: usize, tasks: &TaskIndex) -> Markup {
-    let (hidden, freshness) = (plan.jobs.len() - visible, tasks.freshness());
+    let hidden = plan.jobs.len() - visible;
     html! {
-        @if freshness.is_awaited {
-            (absence(&freshness, "the jobs' names"))
-        } @else if tasks.covers_nothing() {
-            form #own-namespace action="jobs" {
-                p { "You may not list Jobs across the cluster, or in your current namespace. Name one in which you may." }
-                label { "Your namespace" input name="namespace" required autocapitalize="none"; }
-                button { "Show" }
-            }
+        @if let Some(note) = why_no_names(tasks) {
+            (note)
         } @else if hidden > 0 && !tasks.covers_the_cluster() {
             p.note { "Not shown: " (count(hidden, "job")) " of other namespaces." }
         }
     }
+}
+
+/// If the user's jobs have not been listed yet, or none of their namespaces is known, something that says so.
+pub fn why_no_names(tasks: &TaskIndex) -> Option<Markup> {
+    let freshness = tasks.freshness();
+    if freshness.is_awaited {
+        return Some(absence(&freshness, "the jobs' names"));
+    }
+    tasks.covers_nothing().then(|| html! {
+        form #own-namespace action="jobs" {
+            p { "You may not list Jobs across the cluster, or in your current namespace. Name one in which you may." }
+            label { "Your namespace" input name="namespace" required autocapitalize="none"; }
+            button { "Show" }
+        }
+    })
 }
