@@ -47,6 +47,7 @@ async fn respond(name: &str, query: &Query, sources: &Sources) -> warp::http::Re
         "page.css" => return reply(StatusCode::OK, "css", include_str!("page.css")),
         "refresh.js" => return reply(StatusCode::OK, "javascript", include_str!("refresh.js")),
         "patch.js" => return reply(StatusCode::OK, "javascript", include_str!("patch.js")),
+        // The first release served its one page here without a frame, and scripts may read that.
         "main" => return reply(StatusCode::OK, "html", pages::overview::page(sources).await.body),
         "" => Ok(pages::overview::page(sources).await),
         "jobs" => pages::jobs::page(sources, query).await,

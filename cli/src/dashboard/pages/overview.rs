@@ -25,7 +25,7 @@ pub async fn page(sources: &Sources) -> Page {
     let body = html! {
         h1.unseen { "Overview" }
         (when_read(&plan, "the pools", |plan| html! {
-            (next_step(plan, queues.value.as_deref(), &sources.cluster.flags))
+            (next_step(plan, queues.value.as_deref(), sources))
             (pools(plan, &tasks))
         }))
         section #projects {
@@ -41,8 +41,9 @@ pub async fn page(sources: &Sources) -> Page {
     Page { title: "Overview".into(), body, freshness }
 }
 
-/// What to do on a cluster where nothing runs or waits. `flags` choose the cluster.
-fn next_step(plan: &Plan, queues: Option<&Vec<String>>, flags: &str) -> Markup {
+/// What to do on a cluster where nothing runs or waits.
+fn next_step(plan: &Plan, queues: Option<&Vec<String>>, sources: &Sources) -> Markup {
+    let flags = &sources.cluster.flags;
     if !plan.jobs.is_empty() {
         return html! {};
     }
@@ -57,7 +58,8 @@ fn next_step(plan: &Plan, queues: Option<&Vec<String>>, flags: &str) -> Markup {
                 (command(&format!("kubectl get workerpools,nodes --show-labels{flags}")))
             } @else if let Some(queue) = queues.and_then(|queues| queues.first()) {
                 p { "Submit a first job, and it will show here." }
-                (command(&format!("thorq submit{flags} --queue {queue} --image busybox -- sleep 60")))
+                @let namespace = sources.only_namespace().map(|name| format!(" -n {name}")).unwrap_or_default();
+                (command(&format!("thorq submit{flags}{namespace} --queue {queue} --image busybox -- sleep 60")))
             } @else if queues.is_some() {
                 p { "There is no ThorQueue, and every job needs one. An administrator creates it." }
                 (command(&format!("kubectl explain thorqueue.spec{flags}")))

@@ -21,6 +21,7 @@ const LANES_ON_A_PAGE: usize = 64;
 const LANES_AT_A_GLANCE: usize = 12;
 const MOST_LISTED: usize = 20;
 const ALL_NODES: RangeInclusive<usize> = 1..=usize::MAX;
+const TOO_OLD: &str = "The cluster's thorq is older than this command. Upgrade it to see the timeline.";
 
 pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
     let plan = sources.plan().await;
@@ -44,7 +45,10 @@ fn chosen_pool<'a>(plan: &'a Plan, query: &Query) -> Result<Option<&'a Pool>, Ba
 /// The charts of a whole pool, with few lanes.
 pub fn at_a_glance(pool: &Pool, plan: &Plan, tasks: &TaskIndex) -> Markup {
     let view = View::whole(plan, tasks, pool, &Query::default());
-    html! { @for &resource in &view.resources { (view.chart(resource, &view.lanes(resource, LANES_AT_A_GLANCE))) } }
+    html! {
+        @if pool.resources.is_empty() { p.trouble { (TOO_OLD) } }
+        @for &resource in &view.resources { (view.chart(resource, &view.lanes(resource, LANES_AT_A_GLANCE))) }
+    }
 }
 
 /// What the user has chosen to see.
@@ -144,7 +148,7 @@ impl<'a> View<'a> {
             @if self.pool.nodes.is_empty() {
                 p { "The pool has no nodes." }
             } @else if self.pool.resources.is_empty() {
-                p.trouble { "The cluster's thorq is older than this command, and does not say enough for a timeline." }
+                p.trouble { (TOO_OLD) }
             } @else if shown.is_empty() {
                 p { "No node here offers that resource." }
             }
