@@ -55,12 +55,12 @@ async function fetchPage() {
   }
 }
 
-/** @returns {Promise<void>} */
+/** @returns {Promise<boolean>} False if the user has asked for something else meanwhile. */
 async function update() {
   clearTimeout(timer);
   const request = ++latestRequest;
   const page = await fetchPage();
-  if (request !== latestRequest) return;
+  if (request !== latestRequest) return false;
   document.documentElement.classList.toggle("offline", !page);
   // Selected text might change or go, so the page stands still until the selection ends, and says so.
   document.documentElement.classList.toggle("paused", isTextSelected());
@@ -69,6 +69,7 @@ async function update() {
     patch(document.body, page.body);
   }
   scheduleRefresh();
+  return true;
 }
 
 /** @returns {void} */
@@ -81,7 +82,7 @@ function refresh() {
  * Shows another view of this page. The focus and the scroll stay where they are.
  * @param {URL} url
  * @param {"pushState" | "replaceState"} change
- * @returns {Promise<void>}
+ * @returns {Promise<boolean>} As `update` does.
  */
 function show(url, change) {
   if (viewOf(url) !== viewOf(location)) history[change](null, "", url);
@@ -91,11 +92,13 @@ function show(url, change) {
 }
 
 /**
- * Sets the fields to what the URL says, after a link or the Back button has changed that.
- * @returns {void}
+ * The same for a link or the Back button, after which the fields have to follow the URL.
+ * @param {URL} url
+ * @param {"pushState" | "replaceState"} change
+ * @returns {Promise<void>}
  */
-function resetForms() {
-  for (const form of document.forms) form.reset();
+async function showWithFields(url, change) {
+  if (await show(url, change)) for (const form of document.forms) form.reset();
 }
 
 /**
@@ -130,7 +133,7 @@ document.addEventListener("click", (event) => {
     event.preventDefault();
   } else if (isAnotherView) {
     event.preventDefault();
-    show(url, "pushState").then(resetForms);
+    showWithFields(url, "pushState");
   }
 });
 
@@ -146,13 +149,12 @@ document.addEventListener("change", ({ target }) => {
   if (isField && target.form?.id === "view" && target.type !== "search") target.form.requestSubmit();
 });
 
-/** @type {ReturnType<typeof setTimeout> | undefined} */
-let typingTimer;
 document.addEventListener("input", ({ target }) => {
   const form = target instanceof HTMLInputElement && target.type === "search" ? target.form : null;
   if (form?.id !== "view") return;
-  clearTimeout(typingTimer);
-  typingTimer = setTimeout(() => show(urlOf(form), "replaceState"), TYPING_MS);
+  // An answer that is on its way knows nothing of this text, and must not erase it.
+  latestRequest++;
+  schedule(() => show(urlOf(form), "replaceState"), TYPING_MS);
 });
 
 document.addEventListener("keydown", (event) => {
@@ -164,7 +166,7 @@ document.addEventListener("keydown", (event) => {
 });
 
 addEventListener("popstate", () => {
-  if (viewOf(location) !== shownView) show(new URL(location.href), "replaceState").then(resetForms);
+  if (viewOf(location) !== shownView) showWithFields(new URL(location.href), "replaceState");
 });
 document.addEventListener("visibilitychange", refresh);
 scheduleRefresh();
