@@ -15,7 +15,6 @@ use thorq_records::questions::{Days, Jobs, Page, Question, Report, ReportRow, Re
 use thorq_records::{PastJob, Totals};
 
 use super::job_details::{self, Details, JobName};
-use super::query::Query;
 use super::reading::{AnswerCache, Failure, Found, Reading};
 use super::tasks::Tasks;
 use crate::cluster::{Cluster, is_forbidden};
@@ -45,6 +44,21 @@ pub struct Projects {
     pub rows: Vec<shares::Row>,
     /// If not, the user may not list ProjectShares, and the rows are the projects of their own namespaces.
     pub are_all: bool,
+}
+
+impl Projects {
+    /// `name`, and the projects below it.
+    pub fn with_those_below(&self, name: &str) -> Vec<String> {
+        let mut found = vec![name.to_owned()];
+        let mut next = 0;
+        while let Some(parent) = found.get(next).cloned() {
+            let children =
+                self.rows.iter().filter(|row| row.parent.as_ref() == Some(&parent) && row.name != name);
+            found.extend(children.map(|row| row.name.clone()));
+            next += 1;
+        }
+        found
+    }
 }
 
 impl Sources {
@@ -113,20 +127,6 @@ impl Sources {
         let (cluster, planner) = (self.cluster.clone(), self.planner.clone());
         let read = read_projects(cluster, planner, self.tasks.clone());
         self.get(&self.projects, String::new(), read).await
-    }
-
-    /// The project that `query` chooses, if any, and all those below it that the user may see.
-    pub async fn chosen_projects(&self, query: &Query) -> Option<Vec<String>> {
-        let mut chosen = vec![query.get("project")?.to_owned()];
-        let projects = self.projects().await.value;
-        let mut next = 0;
-        while let Some(parent) = chosen.get(next).cloned() {
-            let all = projects.iter().flat_map(|projects| &projects.rows);
-            let children = all.filter(|row| row.parent.as_ref() == Some(&parent) && row.name != chosen[0]);
-            chosen.extend(children.map(|row| row.name.clone()).collect::<Vec<_>>());
-            next += 1;
-        }
-        Some(chosen)
     }
 
     /// As `thorq savings` gives them.

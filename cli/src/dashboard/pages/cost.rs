@@ -11,7 +11,7 @@ use thorq_records::questions::{Days, Grouping, Report, ReportRow};
 use thorq_records::{DAY, Measure, Period, Totals};
 
 use super::parts::{self, legend, scrolling};
-use super::{Page, forms, when_read};
+use super::{Page, absence, forms, when_read};
 use crate::dashboard::query::{BadQuery, Query, words_of};
 use crate::dashboard::reading::Freshness;
 use crate::dashboard::sources::Sources;
@@ -67,7 +67,12 @@ async fn over_time(sources: &Sources, query: &Query, days: Range<i64>, by: By) -
         return (note, Freshness::default());
     }
     let period = Period { since: days.start * DAY, until: days.end * DAY };
-    let projects = sources.chosen_projects(query).await;
+    let known = sources.projects().await;
+    let projects = match (query.get("project"), &known.value) {
+        (Some(name), Some(all)) => Some(all.with_those_below(name)),
+        (Some(_), None) => return (absence(&known.freshness, "the projects"), known.freshness),
+        (None, _) => None,
+    };
     let (grouping, noun) = match by {
         By::Project => (Grouping::Project, "Project"),
         By::User => (Grouping::User, "User"),
@@ -80,7 +85,7 @@ async fn over_time(sources: &Sources, query: &Query, days: Range<i64>, by: By) -
     );
     let fields = html! {
         (forms::choice("Days", "days", query, &USUAL_DAYS.to_string(), ["7", "90", "365"]))
-        (forms::text("Project", "project", query, std::iter::empty()))
+        (forms::choice("Project", "project", query, "all", known.value.iter().flat_map(|all| &all.rows).map(|row| &row.name)))
         (forms::choice("Table by", "by", query, "project", words_of::<By>().into_iter().skip(1)))
     };
     let markup = html! {

@@ -10,7 +10,7 @@ use super::parts::{self, Paging, badge, job_link, when};
 use super::{Page, absence, forms};
 use crate::dashboard::job_list::{self, Column, FILTERS, Order, Row};
 use crate::dashboard::query::{BadQuery, Query, word_of, words_of};
-use crate::dashboard::sources::Sources;
+use crate::dashboard::sources::{Projects, Sources};
 use crate::dashboard::tasks::TaskIndex;
 use crate::output::count;
 use crate::select::State;
@@ -32,11 +32,12 @@ const COLUMNS: [(Column, &str); 11] = [
 
 pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
     query.get("namespace").into_iter().for_each(|namespace| sources.tasks.try_namespace(namespace));
-    let (plan, projects) = tokio::join!(sources.plan(), sources.chosen_projects(query));
+    let (plan, projects) = tokio::join!(sources.plan(), sources.projects());
     let tasks = sources.tasks.read();
-    let list = match &plan.value {
-        Some(plan) => list(plan, &tasks, query, projects.as_deref())?,
-        None => absence(&plan.freshness, "the jobs"),
+    let list = match (&plan.value, projects.value.as_deref()) {
+        (None, _) => absence(&plan.freshness, "the jobs"),
+        (_, None) if query.get("project").is_some() => absence(&projects.freshness, "the projects"),
+        (Some(plan), projects) => list(plan, &tasks, query, projects)?,
     };
     let body = html! { h1 { "Running and waiting jobs" } (list) };
     Ok(Page { title: "Jobs".into(), body, freshness: plan.freshness.and(&tasks.freshness()) })
@@ -46,13 +47,14 @@ fn list(
     plan: &Plan,
     tasks: &TaskIndex,
     query: &Query,
-    projects: Option<&[String]>,
+    projects: Option<&Projects>,
 ) -> Result<Markup, BadQuery> {
     let (column, order) =
         (query.choice("sort")?.unwrap_or_default(), query.choice("order")?.unwrap_or_default());
     let mut rows = job_list::visible(plan, tasks);
-    let (visible, form) = (rows.len(), form(&rows, query));
-    job_list::filter(&mut rows, query, projects, plan, tasks)?;
+    let (visible, form) = (rows.len(), form(&rows, projects, query));
+    let chosen = projects.zip(query.get("project")).map(|(all, name)| all.with_those_below(name));
+    job_list::filter(&mut rows, query, chosen.as_deref(), plan, tasks)?;
     job_list::sort(&mut rows, column, order);
     let paging = Paging::new(query.page()?, PAGE_SIZE, rows.len());
     let header = html! {
@@ -81,7 +83,7 @@ fn list(
     })
 }
 
-fn form(rows: &[Row], query: &Query) -> Markup {
+fn form(rows: &[Row], projects: Option<&Projects>, query: &Query) -> Markup {
     let among =
         |value_of: fn(&Job) -> &str| rows.iter().map(|row| value_of(row.job)).collect::<BTreeSet<_>>();
     let fields = html! {
@@ -89,7 +91,7 @@ fn form(rows: &[Row], query: &Query) -> Markup {
         (forms::choice("State", "state", query, "any", words_of::<State>()))
         (forms::text("Namespace", "namespace", query, rows.iter().map(|row| &*row.task.target.key.namespace)))
         (forms::text("User", "user", query, rows.iter().map(|row| &*row.task.user)))
-        (forms::choice("Project", "project", query, "any", among(|job| &job.project)))
+        (forms::choice("Project", "project", query, "any", projects.iter().flat_map(|all| &all.rows).map(|row| &row.name)))
         (forms::choice("Pool", "pool", query, "any", among(|job| &job.pool)))
         (forms::choice("Queue", "queue", query, "any", among(|job| &job.queue)))
         (forms::choice("Priority", "priority", query, "any", Priority::ALL.iter().map(|level| level.as_str())))
