@@ -134,9 +134,11 @@ impl Record {
         let admission = Admission::of(&job.metadata)?;
         let parallelism = spec.parallelism.unwrap_or(1);
         let ended = task::end_condition(&job).and_then(|end| end.last_transition_time.as_ref());
+        // Its pods start one by one, and it has said that each index fails alone.
+        let is_array = parallelism > 1 && admission.gang_size == 1 && spec.backoff_limit_per_index.is_some();
         let detail = JobDetail {
             width: parallelism.min(spec.completions.unwrap_or(parallelism)).max(1) as u32,
-            is_sweep: spec.completions.is_some_and(|completions| completions > parallelism),
+            is_sweep: is_array || spec.completions.is_some_and(|completions| completions > parallelism),
             finished_pods: (status.succeeded.unwrap_or(0) + status.failed.unwrap_or(0)) as usize,
             has_failed_pods: status.failed.is_some_and(|failed| failed > 0),
             started: status.start_time.map(|time| time.0),

@@ -96,6 +96,13 @@ fn only_the_jobs_that_the_queue_names_are_ended_at_their_walltime() {
     overrunning("always", 1).apply().unwrap();
     wait_until("the job to be ended", || has_failed(&site, "always"));
     site.event("always", "WalltimeExceeded", "walltime of 2s");
+    site.thorq(
+        "submit --queue enforce --name array --array 3 --cpus 3 --walltime 2s --image busybox -- sleep 3600",
+    )
+    .unwrap();
+    wait_until("each pod of the array to have had its turn", || {
+        site.get_job("array")["status"]["failedIndexes"] == "0-2"
+    });
 
     site.edit("thorqueues", "walltime: {enforce: Backfilled}");
     site.job("head", 1, 8).submit();
