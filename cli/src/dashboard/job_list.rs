@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::collections::HashSet;
+use std::ops::Range;
 
 use jiff::Timestamp;
 use thorq_crds::api::{Job, Plan};
@@ -20,6 +21,8 @@ pub const FILTERS: [&str; 9] =
 pub struct Row<'a> {
     pub job: &'a Job,
     pub task: &'a Task,
+    /// In the plan's list.
+    place: usize,
 }
 
 impl Row<'_> {
@@ -32,8 +35,8 @@ type Field = for<'a> fn(&Row<'a>) -> &'a str;
 
 /// In the plan's order.
 pub fn visible<'a>(plan: &'a Plan, tasks: &'a TaskIndex) -> Vec<Row<'a>> {
-    let row = |job| Some(Row { job, task: tasks.of_job(job).next()? });
-    plan.jobs.iter().filter_map(row).collect()
+    let row = |(place, job)| Some(Row { job, task: tasks.of_job(job).next()?, place });
+    plan.jobs.iter().enumerate().filter_map(row).collect()
 }
 
 /// The words of a query's search, in lower case. A job must have them all.
@@ -85,7 +88,7 @@ fn has_room_on(job: &Job, pool: &str, node: u32) -> bool {
     spans.any(|span| span.nodes.iter().any(|&(own, _)| own == node))
 }
 
-fn has_word(Row { job, task }: &Row, word: &str, tasks: &TaskIndex) -> bool {
+fn has_word(Row { job, task, .. }: &Row, word: &str, tasks: &TaskIndex) -> bool {
     let in_other_tasks =
         || job.tasks.len() > 1 && tasks.of_job(job).any(|task| task.search_text.contains(word));
     task.search_text.contains(word)
@@ -120,15 +123,35 @@ pub enum Order {
     Descending,
 }
 
-/// Rows that are equal in `column` keep their order, and a time that is not known comes after all others.
-pub fn sort(rows: &mut [Row], column: Column, order: Order) {
+/// The rows that would be at the places `shown` if all were sorted. That takes much less time than sorting all.
+pub fn sorted_page<'r, 'a>(
+    rows: &'r mut [Row<'a>],
+    shown: Range<usize>,
+    column: Column,
+    order: Order,
+) -> &'r [Row<'a>] {
+    let by_column =
+        |one: &Row, other: &Row| compare(one, other, column, order).then(one.place.cmp(&other.place));
+    if shown.end < rows.len() {
+        rows.select_nth_unstable_by(shown.end, by_column);
+    }
+    if !shown.is_empty() {
+        rows[..shown.end].select_nth_unstable_by(shown.start, by_column);
+    }
+    let page = &mut rows[shown];
+    page.sort_unstable_by(by_column);
+    page
+}
+
+/// In either order, a time that is not known comes after all others.
+fn compare(one: &Row, other: &Row, column: Column, order: Order) -> Ordering {
     let directed =
         |ordering: Ordering| if order == Order::Descending { ordering.reverse() } else { ordering };
     let by_time = |one: Option<Timestamp>, other: Option<Timestamp>| {
         one.is_none().cmp(&other.is_none()).then(directed(one.cmp(&other)))
     };
     let level = |row: &Row| row.job.priority.parse::<Priority>().ok();
-    rows.sort_by(|one, other| match column {
+    match column {
         Column::Job => directed(alphanumeric_sort::compare_str(&one.task.title, &other.task.title)),
         Column::State => directed(one.job.position.cmp(&other.job.position)),
         Column::Namespace => directed(one.task.target.key.namespace.cmp(&other.task.target.key.namespace)),
@@ -140,7 +163,7 @@ pub fn sort(rows: &mut [Row], column: Column, order: Order) {
         Column::Submitted => directed(one.job.submitted.cmp(&other.job.submitted)),
         Column::Start => by_time(one.start(), other.start()),
         Column::End => by_time(one.job.expected_end, other.job.expected_end),
-    });
+    }
 }
 
 #[cfg(test)]
@@ -181,8 +204,13 @@ mod tests {
         let mut rows = visible(&plan, &tasks);
         filter(&mut rows, &query, None, &plan, &tasks).unwrap();
         let (column, order) = (query.choice("sort").unwrap(), query.choice("order").unwrap());
-        sort(&mut rows, column.unwrap_or_default(), order.unwrap_or_default());
-        rows.iter().map(|row| row.task.title["job-".len()..].parse().unwrap()).collect()
+        let (all, mut numbers) = (rows.len(), Vec::new());
+        for first in (0..all).step_by(300) {
+            let shown = first..all.min(first + 300);
+            let page = sorted_page(&mut rows, shown, column.unwrap_or_default(), order.unwrap_or_default());
+            numbers.extend(page.iter().map(|row| row.task.title["job-".len()..].parse::<u32>().unwrap()));
+        }
+        numbers
     }
 
     #[test]
@@ -201,7 +229,9 @@ mod tests {
 
     #[test]
     fn names_sort_by_their_numbers_levels_by_urgency_and_unknown_times_come_last() {
-        assert_eq!(listed("sort=job&order=descending")[..2], [999, 998]);
+        assert!(
+            listed("sort=job&order=descending").into_iter().eq((0..1000).rev().filter(|nth| nth % 7 != 0))
+        );
         assert_eq!(listed("sort=priority")[..3], [3, 6, 9]);
         assert_eq!(listed("sort=priority&order=descending")[..2], [1, 4]);
         assert_eq!(listed("sort=start&order=descending")[..2], [499, 498]);

@@ -55,8 +55,9 @@ fn list(
     let (visible, form) = (rows.len(), form(&rows, projects, query));
     let chosen = projects.zip(query.get("project")).map(|(all, name)| all.with_those_below(name));
     job_list::filter(&mut rows, query, chosen.as_deref(), plan, tasks)?;
-    job_list::sort(&mut rows, column, order);
-    let paging = Paging::new(query.page()?, PAGE_SIZE, rows.len());
+    let matches = rows.len();
+    let paging = Paging::new(query.page()?, PAGE_SIZE, matches);
+    let shown = job_list::sorted_page(&mut rows, paging.range(), column, order);
     let header = html! {
         @for (own, name) in COLUMNS {
             @let turned = if (own, Order::Ascending) == (column, order) { word_of(&Order::Descending) } else { String::new() };
@@ -70,15 +71,15 @@ fn list(
         (form)
         (warnings(plan))
         p #matches {
-            @if is_filtered { (rows.len()) " of " } (count(visible, "job"))
+            @if is_filtered { (matches) " of " } (count(visible, "job"))
             @if let Some(node) = query.get("node") { ", on node " (node) " now or later" } ". "
             @if is_filtered {
                 a href=(query.only(&["search", "namespace", "user", "project", "queue"]).link("finished")) { "Look among finished jobs" } ". "
             }
         }
         (whose_jobs(plan, visible, tasks))
-        @if !rows.is_empty() {
-            (paging.around(table("Jobs", header, &rows[paging.range()], plan, tasks), "jobs", "jobs", query))
+        @if !shown.is_empty() {
+            (paging.around(table("Jobs", header, shown, plan, tasks), "jobs", "jobs", query))
         }
     })
 }
@@ -105,7 +106,7 @@ pub fn plain_table(label: &str, rows: &[Row], plan: &Plan, tasks: &TaskIndex) ->
 }
 
 fn table(label: &str, header: Markup, rows: &[Row], plan: &Plan, tasks: &TaskIndex) -> Markup {
-    let row = |row @ Row { job, task }: &Row| {
+    let row = |row @ Row { job, task, .. }: &Row| {
         html! {
             tr data-key=(task.target.uid) {
                 td { (job_link(job, tasks)) }
