@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
+use jiff::{SignedDuration, Timestamp};
 use thorq_e2e::harness::{Cluster, Dashboard, Site};
 
 const TARGET: Duration = Duration::from_secs(1);
@@ -11,7 +12,7 @@ const ROUNDS: usize = 15;
 const CLIENTS: usize = 8;
 
 /// Each page, and something that it shows only if it has its data.
-const PAGES: [(&str, &str); 9] = [
+const PAGES: [(&str, &str); 11] = [
     ("", "GPUs taken"),
     ("jobs", "1 to 50 of"),
     ("jobs?search=waiting-99+bench", "waiting-99<"),
@@ -21,6 +22,8 @@ const PAGES: [(&str, &str); 9] = [
     ("timeline?lanes=rack&length=1d", "class=\"expected\""),
     ("timeline?lanes=nodes&resource=memory", "class=\"running\""),
     ("projects", "Average usage"),
+    ("finished", "No such job has finished"),
+    ("cost", "Cost by day"),
 ];
 
 /// Does `work` for each number below `count`, on several threads.
@@ -43,9 +46,9 @@ fn wait_long(mut is_done: impl FnMut() -> bool) {
 }
 
 /// Racks have 20 nodes and blocks 200, and each tenth rack has GPUs. Gangs of 10 fill the nodes, and the waiting
-/// jobs are suspended. As in the chart, accounting is off.
+/// jobs are suspended. Accounting is on.
 fn full_site(nodes: usize, waiting: usize) -> Site {
-    let cluster = Cluster::start_with(env!("CARGO_BIN_EXE_thorq-local"), 0, &["accounting.enabled=false"]);
+    let cluster = Cluster::start(env!("CARGO_BIN_EXE_thorq-local"), 0);
     let site = Site::new(Arc::new(cluster), "bench", &[]);
     site.edit("workerpools", "topology: [block, rack]");
     site.edit("thorqueues", "workers: 100, worker: {cpus: 16}");
@@ -76,8 +79,17 @@ struct Figures {
     start: Duration,
     /// The median and the longest time of each page.
     pages: Vec<(Duration, Duration)>,
+    /// The greatest age of the plan on the timeline.
+    oldest_plan: SignedDuration,
     megabytes: u64,
     queue_command: Duration,
+}
+
+/// That of the data on a page.
+fn age_of(html: &str) -> SignedDuration {
+    let (_, rest) = html.split_once("as of ").unwrap();
+    let (time, _) = rest.split_once(" UTC").unwrap();
+    Timestamp::now().duration_since(format!("{time}Z").parse().unwrap())
 }
 
 fn measure(nodes: usize, waiting: usize) -> Figures {
@@ -89,13 +101,16 @@ fn measure(nodes: usize, waiting: usize) -> Figures {
     PAGES.iter().for_each(|(page, expected)| wait_long(|| dashboard.get(page).unwrap().contains(expected)));
 
     // The rounds last long enough for the plan to be read again several times meanwhile.
-    let mut times = vec![Vec::new(); PAGES.len()];
+    let (mut times, mut oldest_plan) = (vec![Vec::new(); PAGES.len()], SignedDuration::ZERO);
     for _ in 0..ROUNDS {
         for ((page, expected), times) in PAGES.iter().zip(&mut times) {
             let began = Instant::now();
             let html = dashboard.get(page).unwrap();
             times.push(began.elapsed());
             assert!(html.contains(expected), "{page}: {html}");
+            if page.starts_with("timeline") {
+                oldest_plan = oldest_plan.max(age_of(&html));
+            }
             sleep(Duration::from_millis(400));
         }
     }
@@ -108,7 +123,7 @@ fn measure(nodes: usize, waiting: usize) -> Figures {
     let began = Instant::now();
     site.thorq("queue -A").unwrap();
     let pages = times.iter().map(|times| (times[ROUNDS / 2], times[ROUNDS - 1])).collect();
-    Figures { start, pages, megabytes: peak.unwrap() / 1000, queue_command: began.elapsed() }
+    Figures { start, pages, oldest_plan, megabytes: peak.unwrap() / 1000, queue_command: began.elapsed() }
 }
 
 fn main() {
@@ -123,6 +138,11 @@ fn main() {
         );
     }
     println!("  it lists every job {:.1?} ({:.1?}) after its start", large.start, small.start);
+    println!(
+        "  the plan was at most {} s old ({})",
+        large.oldest_plan.as_secs(),
+        small.oldest_plan.as_secs()
+    );
     println!("  its peak memory: {} MB ({})", large.megabytes, small.megabytes);
     println!("  thorq queue -A takes {:.1?} ({:.1?})", large.queue_command, small.queue_command);
 }
