@@ -28,7 +28,9 @@ fn every_manifest_in_the_manual_is_applied() {
     let kubectl =
         |args: &str, input: &str| cluster.run("kubectl", &args.split(' ').collect::<Vec<_>>(), input);
     kubectl(&format!("apply -f {ROOT}/examples/queues.yaml"), "").unwrap();
-    for (path, page) in pages() {
+    // The tutorial's manifests are in its commands, which scripts/check_tutorial.py runs.
+    let pages: Vec<_> = pages().into_iter().filter(|(path, _)| !path.ends_with("tutorial.md")).collect();
+    for (path, page) in &pages {
         let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
         for block in blocks.filter(|block| block.contains("apiVersion:")) {
             let indent = &block[..block.len() - block.trim_start().len()];
@@ -47,7 +49,7 @@ fn every_manifest_in_the_manual_is_applied() {
     }
     assert_eq!(
         applied,
-        pages()
+        pages
             .iter()
             .flat_map(|(_, page)| page.split("```"))
             .filter(|part| part.contains("apiVersion:"))
