@@ -16,8 +16,10 @@ use tokio::time::{Instant, timeout, timeout_at};
 /// A page waits so long for a read. No page waits for more than two in turn, so each comes within a second.
 const PATIENCE: Duration = Duration::from_millis(400);
 const LONGEST_READ: Duration = Duration::from_secs(60);
-/// After a read, the cluster is left alone for so many times as long as the read took.
+/// After a read, the cluster is left alone for so many times as long as such a read usually takes.
 const REST: u32 = 3;
+/// Until a question has been answered twice, its usual time is taken to be at most this.
+const FIRST_GUESS: Duration = Duration::from_secs(3);
 /// How late the next answer may be before the last one counts as old.
 const SLACK: Duration = Duration::from_secs(5);
 /// The answers to so many questions of one kind are kept.
@@ -78,8 +80,11 @@ struct Answer<T> {
     value: Arc<T>,
     lag: Option<String>,
     asked_at: Timestamp,
+    /// The same instant, on a clock that cannot jump.
+    began: Instant,
     took: Duration,
-    came: Instant,
+    /// The shorter of this read's time and the last one's. One read that hung says nothing about the next.
+    usual_time: Duration,
 }
 
 enum NextRead {
@@ -115,6 +120,7 @@ impl<T: Send + Sync + 'static> AnswerCache<T> {
         let state = self.state_of(question);
         if state.send_if_modified(State::begin_if_due) {
             let (state, least_rest) = (state.clone(), self.least_rest);
+            let last_time = state.borrow().answer.as_ref().map_or(FIRST_GUESS, |last| last.took);
             tokio::spawn(async move {
                 let (asked_at, began) = (Timestamp::now(), Instant::now());
                 let too_slow = Failure { cause: "the cluster does not answer".into(), is_forbidden: false };
@@ -124,7 +130,8 @@ impl<T: Send + Sync + 'static> AnswerCache<T> {
                     lag,
                     asked_at,
                     took: began.elapsed(),
-                    came: Instant::now(),
+                    began,
+                    usual_time: began.elapsed().min(last_time),
                 };
                 state.send_modify(|state| state.end_read(result.map(answer), least_rest));
             });
@@ -151,8 +158,8 @@ impl<T: Send + Sync + 'static> AnswerCache<T> {
 }
 
 impl<T> Answer<T> {
-    fn rest(&self, least_rest: Duration) -> Duration {
-        least_rest.max(REST * self.took)
+    fn next_read(&self, least_rest: Duration) -> Instant {
+        self.began + self.usual_time + least_rest.max(REST * self.usual_time)
     }
 }
 
@@ -166,8 +173,9 @@ impl<T> State<T> {
     }
 
     fn end_read(&mut self, result: Result<Answer<T>, Failure>, least_rest: Duration) {
-        let rest = result.as_ref().map_or(least_rest.min(SLACK), |answer| answer.rest(least_rest));
-        self.read = NextRead::DueAt(Instant::now() + rest);
+        let after_failure = Instant::now() + least_rest.min(SLACK);
+        self.read =
+            NextRead::DueAt(result.as_ref().map_or(after_failure, |answer| answer.next_read(least_rest)));
         match result {
             Ok(answer) => (self.trouble, self.answer) = (answer.lag.clone(), Some(answer)),
             Err(Failure { cause, is_forbidden }) => {
@@ -187,7 +195,7 @@ impl<T> State<T> {
 
     fn reading(&self, least_rest: Duration) -> Reading<T> {
         let is_overdue =
-            |last: &Answer<T>| last.came.elapsed() > last.rest(least_rest) + 2 * last.took + SLACK;
+            |last: &Answer<T>| Instant::now() > last.next_read(least_rest) + 2 * last.usual_time + SLACK;
         let freshness = Freshness {
             read_at: self.answer.as_ref().map(|last| last.asked_at),
             is_old: self.answer.as_ref().is_some_and(|last| self.trouble.is_some() || is_overdue(last)),
@@ -251,19 +259,32 @@ mod tests {
         assert_eq!((is_old, trouble.as_deref()), (true, Some("behind")));
     }
 
+    async fn after(seconds: u32, value: u32) -> Result<u32, Failure> {
+        sleep(seconds * SECOND).await;
+        Ok(value)
+    }
+
     #[tokio::test(start_paused = true)]
     async fn a_slow_question_is_asked_less_often() {
         let cache = AnswerCache::new(SECOND);
-        let slow = async {
-            sleep(4 * SECOND).await;
-            Ok(1)
-        };
-        assert_eq!(get(&cache, slow).await, (None, false));
-        sleep(15 * SECOND).await;
-        get(&cache, async { Ok(2) }).await;
+        assert_eq!(get(&cache, after(2, 1)).await, (None, false));
+        sleep(7 * SECOND).await;
+        get(&cache, after(0, 2)).await;
         sleep(SECOND).await;
-        assert_eq!(get(&cache, async { Ok(3) }).await, (Some(1), false));
+        assert_eq!(get(&cache, after(0, 3)).await, (Some(1), false));
         sleep(SECOND / 2).await;
-        assert_eq!(get(&cache, async { Ok(4) }).await, (Some(3), false));
+        assert_eq!(get(&cache, after(0, 4)).await, (Some(3), false));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_answer_that_came_after_a_hang_is_old_and_is_asked_for_again_at_once() {
+        let cache = AnswerCache::new(SECOND);
+        get(&cache, after(0, 1)).await;
+        sleep(SECOND).await;
+        get(&cache, after(20, 2)).await;
+        sleep(20 * SECOND).await;
+        assert_eq!(get(&cache, after(1, 3)).await, (Some(2), true));
+        sleep(2 * SECOND).await;
+        assert_eq!(get(&cache, pending()).await, (Some(3), false));
     }
 }

@@ -4,7 +4,7 @@
 import { patch } from "./patch.js";
 
 const EVERY_MS = 2000;
-/** While a part of the page has yet to be read from the cluster. */
+/** While a part of the page has yet to be read from the cluster, or is old. */
 const SOON_MS = 500;
 const PATIENCE_MS = 8000;
 const TYPING_MS = 250;

@@ -66,7 +66,7 @@ impl Page {
                     link rel="stylesheet" href="page.css";
                     script type="module" src="refresh.js" {}
                 }
-                body.stale[self.freshness.is_old] data-awaited[self.freshness.is_awaited] {
+                body.stale[self.freshness.is_old] data-awaited[self.freshness.is_awaited || self.freshness.is_old] {
                     a.skip href="#main" { "Skip to the content" }
                     (self.header(path, server))
                     main #main tabindex="-1" { (self.body) }
@@ -99,7 +99,11 @@ impl Page {
         let as_of = html! {
             @if let Some(time) = self.freshness.read_at { " It shows the cluster as of " (parts::exact(time)) "." }
         };
-        let cause = self.freshness.trouble.as_deref().unwrap_or("the cluster has not answered yet");
+        let cause = self
+            .freshness
+            .trouble
+            .as_deref()
+            .unwrap_or("newer data has been asked for, and has not come yet");
         html! {
             div #warnings role="status" {
                 @if self.freshness.is_old { p #old { "This is out of date: " (cause) "." (as_of) } }
