@@ -85,6 +85,14 @@ fn a_job_is_followed_from_the_timeline_to_its_page_and_to_its_record() {
     site.thorq(hint.strip_prefix("thorq ").unwrap()).unwrap();
     browser.shows(&["long running", "thorq requeue -n own job/long", " so far"]);
 
+    site.job("paused", 1, 1).spec("suspend: true").apply().unwrap();
+    browser.go_to(&format!("{}job?namespace=own&name=paused", dashboard.url));
+    browser.shows(&["paused suspended"]);
+    let resume = browser.texts("[data-key='Resume it'] code").remove(0).replace('\'', "");
+    site.kubectl(resume.strip_prefix("kubectl ").unwrap()).unwrap();
+    browser.shows(&["paused waiting"]);
+    site.kubectl("delete job paused").unwrap();
+
     browser.go_to(&format!("{}projects", dashboard.url));
     browser.shows(&["└─ vision", "vision\ta.io/gpu\tall\t8\t-\t16", "5000 a month"]);
     browser.click("#usage [data-key=research] a");

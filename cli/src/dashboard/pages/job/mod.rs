@@ -13,6 +13,7 @@ use thorq_crds::api;
 use thorq_crds::names::{Meta, annotation, label};
 use thorq_crds::task::Task;
 use thorq_crds::walltime;
+use thorq_records::questions::RunsSoFar;
 use thorq_records::{Outcome, PastJob};
 
 use super::parts::{badge, exact, task_link, with_commas};
@@ -87,7 +88,11 @@ async fn existing(job: &ExistingJob, sources: &Sources) -> (Markup, Freshness) {
     };
     let body = html! {
         h1 { (tasks::title(&job.target.kind.to_string(), &job.target.key.name)) " " @if let Some(state) = state { (badge(state)) } }
-        dl #facts { (facts(job, planned, &tasks)) }
+        dl #facts { (facts(job, planned, &tasks)) @if planned.is_none() { (facts_of_runs(runs_so_far)) } }
+        @if let Some(gang) = &job.admission.gang {
+            p.note { "It is one member of the gang " (gang) ". The reason and the price are those of the whole gang. "
+                     "The charge, the runs and the pods are this member's, and each member has its own priority and walltime." }
+        }
         (section(if planned.is_some_and(|job| job.position.is_some()) { "Why it waits" } else { "State" }, reason))
         (section("Dependencies", dependencies::show(job, &tasks)))
         (section("Cost", cost::show(job, planned, runs_so_far)))
@@ -135,6 +140,18 @@ fn facts(
             @if job.position.is_some() { (fact("Expected start", moment(job.expected_start, now))) }
             @else { (fact("Started", moment(job.started, now))) }
             (fact("Expected end", moment(job.expected_end, now)))
+        }
+    }
+}
+
+/// For a job that the planner no longer knows.
+fn facts_of_runs(recorded: Option<&RunsSoFar>) -> Markup {
+    let (runs, now) = (recorded.map_or(&[][..], |so_far| &so_far.runs), Timestamp::now());
+    html! {
+        @if let Some((first, last)) = runs.first().zip(runs.last()) {
+            (fact("Started", moment(Some(first.started), now)))
+            (fact("Ended", moment(Some(last.ended), now)))
+            (shared_fact("Project", "finished", "project", &last.project))
         }
     }
 }

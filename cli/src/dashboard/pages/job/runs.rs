@@ -31,7 +31,7 @@ pub fn table(runs: &[PastRun], is_last_running: bool) -> Markup {
                 td { (run.number) }
                 td.words {
                     @if nth == 0 && is_last_running { (badge("running")) }
-                    @else { (badge(run.outcome.word())) " " (run.cause.as_deref().unwrap_or_default()) }
+                    @else { (badge(run.outcome.word())) @if let Some(cause) = &run.cause { " It " (cause) "." } }
                 }
                 td { (exact(run.started)) } td { (format_time(seconds_between(run.started, run.ended))) }
                 td { (run.queue) } td { (run.pods) } td { (round_cost(run.cost)) }

@@ -45,7 +45,7 @@ fn hint(hint: &Hint, own: &Job, tasks: &TaskIndex, flags: &str) -> Markup {
     let commands = tasks.of_job(own).take(MOST_ROWS).filter_map(|task| command_for(hint, &task.target));
     html! {
         li data-key=(hint.change) {
-            (hint.text) @if hint.change == "priority" { " " span.faint { "That needs the verb raise-priority." } }
+            (hint.text) @if hint.change == "priority" { " " span.faint { "For that you need the RBAC verb raise-priority." } }
             @for each in commands { (command(&format!("{each}{flags}"))) }
         }
     }
