@@ -17,6 +17,8 @@ const MOST_BOXES: usize = 1600;
 /// A sum is drawn in so many steps.
 const COLUMNS: usize = 120;
 const COLUMN_WIDTH: f64 = (RIGHT - LEFT) / COLUMNS as f64;
+/// With room for the last tick's label. `page.css` divides the width as this and [`LEFT`] do.
+const WIDTH: f64 = RIGHT + 25.0;
 const TOP: f64 = 24.0;
 const GAP: f64 = 4.0;
 const HEADING_HEIGHT: f64 = 20.0;
@@ -69,27 +71,37 @@ struct Strip<'a> {
 }
 
 impl Chart<'_> {
+    /// The names and the plot are two drawings of one height, so that the names can stay while the plot scrolls.
     pub fn draw(&self) -> Markup {
         let height = (320.0 / self.lanes.len() as f64).clamp(26.0, 64.0).floor();
-        let (mut bottom, mut heading, mut drawn) = (TOP - GAP, None, Vec::new());
+        let (mut bottom, mut heading, mut names, mut plots) = (TOP - GAP, None, Vec::new(), Vec::new());
         let lane_of_node = self.lane_of_each_node();
         let windows = self.windows_by_lane(&lane_of_node);
         for ((lane, parts), windows) in self.lanes.iter().zip(self.parts_by_lane(&lane_of_node)).zip(windows)
         {
             if let Some(new) = lane.heading.as_ref().filter(|&new| heading != Some(new)) {
                 (bottom, heading) = (bottom + HEADING_HEIGHT, Some(new));
-                drawn.push(html! { text.heading x="0" y=(bottom - 3.0) { (shorten(new, LEFT, Keep::End)) } });
+                names.push(html! {
+                    a href=[&new.link] data-key=(new.name) {
+                        text.end.heading x=(LEFT - 8.0) y=(bottom - 2.0) { (shorten(&new.name, LEFT - 30.0, Keep::End)) }
+                    }
+                });
             }
             bottom += GAP + height;
             let capacity = self.sum(lane, |node| node.capacity[self.resource]);
-            drawn.push(Strip { chart: self, lane, parts, capacity, bottom, height }.draw(&windows));
+            let strip = Strip { chart: self, lane, parts, capacity, bottom, height };
+            names.push(strip.name());
+            plots.push(strip.plot(&windows));
         }
         let label = format!("{} of pool {} over time", self.resource_name(), self.pool.name);
         html! {
-            svg.timeline viewBox={ "0 0 1215 " (bottom + GAP) } role="group" aria-label=(label) {
-                g { @for each in drawn { (each) } }
-                (self.unknown_future(bottom))
-                g.ticks { (self.axis.ticks(TOP, bottom)) }
+            div.timeline role="group" aria-label=(label) {
+                svg.names viewBox={ "0 0 " (LEFT) " " (bottom + GAP) } { @for each in names { (each) } }
+                svg.plot viewBox={ (LEFT) " 0 " (WIDTH - LEFT) " " (bottom + GAP) } {
+                    g { @for each in plots { (each) } }
+                    (self.unknown_future(bottom))
+                    g.ticks { (self.axis.ticks(TOP, bottom)) }
+                }
             }
         }
     }
@@ -186,20 +198,25 @@ fn figure(value: f64) -> String {
 }
 
 impl Strip<'_> {
-    fn draw(&self, windows: &[i64]) -> Markup {
+    fn name(&self) -> Markup {
         let (Lane { name, nodes, link, .. }, middle) = (self.lane, self.bottom - self.height / 2.0);
         let capacity = self.chart.in_words(self.capacity);
         let size =
             if nodes.len() > 1 { format!("{}, {capacity}", count(nodes.len(), "node")) } else { capacity };
-        let first_summed_column = self.first_summed_column();
         html! {
-            g data-key=(nodes[0]) {
-                a.lane-name href=(link) {
-                    title { (name) ": " (size) }
-                    rect x="1" y=(self.bottom - self.height) width=(LEFT - 4.0) height=(self.height) {}
-                    text.end x=(LEFT - 8.0) y=(middle - 2.0) { (shorten(name, LEFT - 10.0, Keep::End)) }
-                    text.end.size x=(LEFT - 8.0) y=(middle + 10.0) { (shorten(&size, LEFT - 10.0, Keep::Start)) }
-                }
+            a.lane-name href=(link) data-key=(name) {
+                title { (name) ": " (size) }
+                rect x="1" y=(self.bottom - self.height) width=(LEFT - 4.0) height=(self.height) {}
+                text.end x=(LEFT - 8.0) y=(middle - 2.0) { (shorten(name, LEFT - 10.0, Keep::End)) }
+                text.end.size x=(LEFT - 8.0) y=(middle + 10.0) { (shorten(&size, LEFT - 10.0, Keep::Start)) }
+            }
+        }
+    }
+
+    fn plot(&self, windows: &[i64]) -> Markup {
+        let (Lane { name, link, .. }, first_summed_column) = (self.lane, self.first_summed_column());
+        html! {
+            g data-key=(name) {
                 rect.lane x=(LEFT) y=(self.bottom - self.height) width=(RIGHT - LEFT) height=(self.height) {}
                 (self.cordons_and_windows(windows))
                 @if first_summed_column > 0 { (self.boxes(LEFT + first_summed_column as f64 * COLUMN_WIDTH)) }

@@ -28,11 +28,18 @@ pub struct Selection<'a> {
 pub struct Lane {
     pub name: String,
     /// The domain that it lies in, which heads it and its neighbours.
-    pub heading: Option<String>,
+    pub heading: Option<Heading>,
     /// Places in the pool's list of nodes.
     pub nodes: Vec<u32>,
     /// The page that shows more of it.
     pub link: String,
+}
+
+#[derive(PartialEq)]
+pub struct Heading {
+    pub name: String,
+    /// The page that shows only this domain. None for the nodes that are in no domain.
+    pub link: Option<String>,
 }
 
 fn in_natural_order(one: &Node, other: &Node) -> Ordering {
@@ -89,13 +96,14 @@ impl<'a> Selection<'a> {
     /// `view` is the query of the timeline that they are in.
     pub fn lanes(&self, grouping: Grouping, view: &Query) -> Vec<Lane> {
         let closer = view.with("lanes", "").with("page", "");
+        let only = |domain: &str| closer.with("domain", domain).with("nodes", "").link("timeline");
         let lane = |group: &[(usize, u32)]| {
             let (first, last) = (&group[0], &group[group.len() - 1]);
             let Node { name, domains, .. } = self.node(first);
             let these_nodes = || closer.with("nodes", format!("{}-{}", first.0, last.0)).link("timeline");
             let (name, heading, link) = match grouping {
                 Grouping::Domain(level) if let Some(domain) = domains.get(level) => {
-                    (domain.clone(), None, closer.with("domain", domain).with("nodes", "").link("timeline"))
+                    (domain.clone(), None, only(domain))
                 }
                 Grouping::Domain(level) => (format!("no {}", self.pool.topology[level]), None, these_nodes()),
                 Grouping::Batch(_) if group.len() > 1 => {
@@ -103,8 +111,12 @@ impl<'a> Selection<'a> {
                 }
                 Grouping::Batch(_) => (name.clone(), None, query::link("jobs", "node", name)),
                 Grouping::Node => {
-                    let unlabelled = self.pool.topology.first().map(|label| format!("no {label}"));
-                    let heading = domains.last().cloned().or(unlabelled);
+                    let heading = match (domains.last(), self.pool.topology.first()) {
+                        (Some(domain), _) => Some(Heading { name: domain.clone(), link: Some(only(domain)) }),
+                        (None, label) => {
+                            label.map(|label| Heading { name: format!("no {label}"), link: None })
+                        }
+                    };
                     (name.clone(), heading, query::link("jobs", "node", name))
                 }
             };
@@ -144,7 +156,10 @@ mod tests {
         assert_eq!([2, 10].map(|nth| &racks[nth].name), ["b0/r2", "b0/r10"]);
         assert_eq!(racks[10].link, "timeline?domain=b0%2Fr10");
         let rack = lanes(&Selection::new(&pool, 0, Some("b0/r10"), 1..=usize::MAX), 24);
-        assert_eq!((rack.len(), &*rack[0].name, rack[0].heading.as_deref()), (10, "n100", Some("b0/r10")));
+        assert_eq!(
+            (rack.len(), &*rack[0].name, rack[0].heading.as_ref().map(|heading| &*heading.name)),
+            (10, "n100", Some("b0/r10"))
+        );
     }
 
     #[test]
