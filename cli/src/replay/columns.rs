@@ -58,8 +58,8 @@ pub fn columns(replay: &Replay, runs: &[&Run]) -> Vec<Column> {
         column(
             "P95 BSLD",
             "The bounded slowdown that 95% of the jobs stay within. A job's slowdown is its wait plus its runtime, \
-             divided by its runtime, where a runtime under a minute divides as a minute. So 1 is no wait, and 3 is \
-             a wait of twice the runtime. Lower is better.",
+             divided by its runtime. So 1 is no wait, and 3 is a wait of twice the runtime. A job that ran for \
+             under a minute is divided by a whole minute, so its slowdown can be below 1. Lower is better.",
             |run| format!("{:.2}", run.metrics.p95_bsld),
         ),
         of_times(

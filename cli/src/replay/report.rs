@@ -50,6 +50,7 @@ pub fn html(replay: &Replay) -> Result<String> {
                 (table(&columns, &runs))
                 h2 { "What the columns mean" }
                 dl { @for column in &columns { dt { (column.name) } dd { (column.meaning) } } }
+                p { "In the plots, policies with the same results lie on top of each other, with the better ranked one in front." }
                 @for Plot { title, caption, svg } in plots {
                     h2 { (title) }
                     p { (caption) }

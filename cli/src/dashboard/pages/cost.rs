@@ -50,7 +50,7 @@ pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
         h1 { "Cost and savings" }
         (over_time)
         section #savings {
-            h2 { "Savings by workload " small { "for all time, whichever project is chosen" } }
+            h2 { "Savings by workload " small { "for all time; the choices above do not apply" } }
             (when_read(&by_workload, "the savings", |found| savings(found, MOST_ROWS)))
         }
     };
@@ -92,7 +92,7 @@ async fn over_time(sources: &Sources, query: &Query, days: Range<i64>, by: By) -
         (forms::form("cost", query, &[], fields))
         section #days { (when_read(&daily, "the records", |totals| charts(totals, &days))) }
         section #report {
-            h2 { "By " (noun.to_lowercase()) " " small { "in the same days, whichever project is chosen" } }
+            h2 { "By " (noun.to_lowercase()) " " small { "in the same days; the choice of a project does not apply" } }
             (when_read(&report, "the report", |rows| report_table(rows, noun, by, query)))
         }
     };
@@ -103,7 +103,8 @@ fn date(day: i64) -> String {
     Timestamp::from_second(day * DAY).unwrap_or_default().strftime("%F").to_string()
 }
 
-const FIGURES: [&str; 7] = ["Cost", "Possible saving", "Lost", "Jobs", "CPU hours", "GPU hours", "Mean wait"];
+const FIGURES: [&str; 7] =
+    ["Cost", "Possible saving", "Cost of lost work", "Jobs ended", "CPU hours", "GPU hours", "Mean wait"];
 
 /// Those that [`FIGURES`] names.
 fn figures(totals: &Totals) -> Markup {
@@ -136,7 +137,10 @@ fn charts(totals: &BTreeMap<i64, Totals>, days: &Range<i64>) -> Markup {
         h2 { "Cost by day " small { (sum(Measure::Cost)) " in all, in the queues' cost units; days are in UTC" } }
         (bars("Cost by day", totals, days, &cost_layers))
         h2 { "Possible savings by day " small {
-            (sum(Measure::Saving)) " in all: " (percent(sum(Measure::Saving), sum(Measure::AdvisedCost))) " of the cost of the jobs that have advice"
+            (sum(Measure::Saving)) " in all"
+            @if sum(Measure::AdvisedCost) > 0.0 {
+                ": " (percent(sum(Measure::Saving), sum(Measure::AdvisedCost))) " of the cost of the jobs that have advice"
+            }
         } }
         (bars("Savings by day", totals, days, &[(Measure::Saving, "backfilled", "what following the advice would have saved, on the day that each job ended")]))
         details #figures {

@@ -75,7 +75,7 @@ fn recorded(page: &questions::Page<PastJob>, query: &Query) -> Markup {
         html! {
             tr data-key=(job.uid) {
                 td { a href=(name.link()) { (tasks::title(&job.kind, &job.name)) } }
-                td.words { (badge(job.outcome.word())) @if let Some(cause) = &job.cause { " " span.faint { (cause) } } }
+                td.words { (badge(job.outcome.word())) @if let Some(cause) = &job.cause { " " span.faint { "It " (cause) "." } } }
                 td { (when(job.ended, now)) }
                 td { (format_time(seconds_between(job.submitted, job.started.unwrap_or(job.ended)))) }
                 td { (format_time(ran)) }

@@ -22,8 +22,8 @@ pub async fn page(sources: &Sources) -> Page {
         html! {
             section #usage { h2 { "Shares and usage" } (usage(projects, usize::MAX)) }
             (section("Quotas", &["Project", "Resource", "Pool", "Used", "Owned", "Limit", "Per user"], &tree, quotas))
-            (section("Budgets", &["Project", "Budget", "Spent", "Left", "Renews"], &tree, budget))
-            (section("Rules for users", &["Project", "Take turns", "Most running jobs", "Most waiting jobs"], &tree, user_rules))
+            (section("Budgets", &["Project", "Budget", "Spent", "Left, after running jobs' walltimes", "Renews"], &tree, budget))
+            (section("Rules for users", &["Project", "Users take turns", "Running jobs per user, at most", "Waiting jobs per user, at most"], &tree, user_rules))
         }
     };
     let body = html! { h1 { "Projects" } (when_read(&reading, "the projects", show)) };
@@ -65,7 +65,7 @@ pub fn usage(Projects { rows, are_all }: &Projects, most: usize) -> Markup {
         @if !are_all { p.note { "You may not list all projects, so these are only those of your namespaces." } }
         @if !rows.is_empty() { (parts::table("Projects", &header, tree.iter().take(most).map(row))) }
         @if *are_all && rows.is_empty() { p { "There is no ProjectShare." } } @else if *are_all {
-            (legend(&[("running", "average usage, in compute units"), ("share", "what its share entitles it to"), ("guarantee", "its guarantee")]))
+            (legend(&[("running", "average usage, in compute units"), ("share", "what its share entitles it to"), ("guarantee", "its guarantee, with those of the projects below it")]))
         }
         @if tree.len() > most { p data-key="all" { a href="projects" { "All " (count(tree.len(), "project")) } } }
         @for Branch { row, .. } in tree.iter().take(most) { @for problem in &row.problems { p.trouble { (row.name) ": " (problem) } } }
