@@ -139,6 +139,11 @@ pub fn units(units: impl Into<Option<f64>>) -> String {
     units.into().map_or("-".into(), |units| thorq_crds::weights::significant(units).to_string())
 }
 
+/// `value`, or `-` for none.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or("-".into(), |value| value.to_string())
+}
+
 /// `part` as a percentage of `whole`.
 pub fn percent(part: f64, whole: f64) -> String {
     if whole > 0.0 { format!("{:.1}%", 100.0 * part / whole) } else { "-".into() }

@@ -183,8 +183,14 @@ pub struct Span {
 impl Plan {
     /// The spans on the nodes of the pool with this name, each with its job.
     pub fn spans_in<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = (&'a Job, &'a Span)> {
-        let all = self.jobs.iter().flat_map(|job| job.spans.iter().map(move |span| (job, span)));
-        all.filter(move |(job, span)| span.pool.as_ref().unwrap_or(&job.pool) == pool)
+        self.jobs.iter().flat_map(move |job| job.spans_in(pool).map(move |span| (job, span)))
+    }
+}
+
+impl Job {
+    /// Its spans on the nodes of the pool with this name.
+    pub fn spans_in<'a>(&'a self, pool: &'a str) -> impl Iterator<Item = &'a Span> {
+        self.spans.iter().filter(move |span| span.pool.as_ref().unwrap_or(&self.pool) == pool)
     }
 }
 

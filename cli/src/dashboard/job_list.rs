@@ -84,8 +84,7 @@ pub fn filter(
 
 /// Whether it has room on the node, or is expected to.
 fn has_room_on(job: &Job, pool: &str, node: u32) -> bool {
-    let mut spans = job.spans.iter().filter(|span| span.pool.as_ref().unwrap_or(&job.pool) == pool);
-    spans.any(|span| span.nodes.iter().any(|&(own, _)| own == node))
+    job.spans_in(pool).any(|span| span.nodes.iter().any(|&(own, _)| own == node))
 }
 
 fn has_word(Row { job, task, .. }: &Row, word: &str, tasks: &TaskIndex) -> bool {

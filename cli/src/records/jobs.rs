@@ -117,8 +117,17 @@ pub fn seconds_between(from: Timestamp, to: Timestamp) -> u64 {
     Period::between(from, to).seconds() as u64
 }
 
+/// Until its first run; or if it had none, until its end.
+pub fn seconds_waited(job: &PastJob) -> u64 {
+    seconds_between(job.submitted, job.started.unwrap_or(job.ended))
+}
+
+/// In all its runs.
+pub fn seconds_run(job: &PastJob) -> u64 {
+    job.each_run.iter().map(|run| seconds_between(run.started, run.ended)).sum()
+}
+
 fn cells(job: &PastJob) -> Vec<String> {
-    let ran = job.each_run.iter().map(|run| seconds_between(run.started, run.ended)).sum();
     vec![
         job.namespace.clone(),
         if job.kind == "Job" { job.name.clone() } else { job.title() },
@@ -126,8 +135,8 @@ fn cells(job: &PastJob) -> Vec<String> {
         job.project.clone(),
         job.queue.clone(),
         job.ended.to_string(),
-        format_time(seconds_between(job.submitted, job.started.unwrap_or(job.ended))),
-        job.started.map_or("-".into(), |_| format_time(ran)),
+        format_time(seconds_waited(job)),
+        job.started.map_or("-".into(), |_| format_time(seconds_run(job))),
         job.runs.to_string(),
         round_cost(job.cost).to_string(),
         job.outcome.word().into(),

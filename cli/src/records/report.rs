@@ -36,12 +36,25 @@ pub struct Args {
     output: Format,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
-enum By {
+#[derive(Clone, Copy, Default, clap::ValueEnum)]
+pub enum By {
+    #[default]
     Project,
     User,
     Queue,
     Workload,
+}
+
+impl By {
+    /// The same for the records, and the heading of the column that names each row.
+    pub fn grouping_and_heading(self) -> (Grouping, &'static str) {
+        match self {
+            Self::Project => (Grouping::Project, "Project"),
+            Self::User => (Grouping::User, "User"),
+            Self::Queue => (Grouping::Queue, "Queue"),
+            Self::Workload => (Grouping::Workload, "Workload"),
+        }
+    }
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -136,12 +149,8 @@ fn time(seconds: f64) -> String {
 }
 
 pub async fn run(args: &Args, cluster: &Cluster) -> Result<String> {
-    let (by, heading) = match args.by {
-        By::Project => (Grouping::Project, "PROJECT"),
-        By::User => (Grouping::User, "USER"),
-        By::Queue => (Grouping::Queue, "QUEUE"),
-        By::Workload => (Grouping::Workload, "WORKLOAD"),
-    };
+    let (by, heading) = args.by.grouping_and_heading();
+    let heading = &heading.to_uppercase();
     let question = Report { by, period: args.period.period()? };
     let namespace = (cluster.names_namespace && !args.all_namespaces).then_some(cluster.namespace.as_str());
     let found = super::require(cluster).await?.ask(namespace, question).await?;

@@ -14,7 +14,7 @@ use thorq_runtime::catalog::list;
 
 pub use self::tree::{Branch, in_tree_order, total_usage};
 use crate::cluster::{Cluster, is_forbidden};
-use crate::output::{self, Format, percent, units};
+use crate::output::{self, Format, or_dash, percent, units};
 use crate::plan::Planner;
 
 /// Show the tree of projects, with their shares, usage, quotas and budgets
@@ -173,10 +173,6 @@ fn usage_table(tree: &[Branch], used: Option<f64>) -> String {
     };
     let header = ["PROJECT", "SHARE", "AVERAGE USAGE", "CURRENT", "GUARANTEE", "MAX GUARANTEE", "LIMIT"];
     output::table(&header, tree.iter().map(cells))
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or("-".into(), |value| value.to_string())
 }
 
 fn quota_table(tree: &[Branch]) -> Option<String> {

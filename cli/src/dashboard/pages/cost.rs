@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use thorq_advisor::round_cost;
 use thorq_advisor::units::format_time;
-use thorq_records::questions::{Days, Grouping, Report, ReportRow};
+use thorq_records::questions::{Days, Report, ReportRow};
 use thorq_records::{DAY, Measure, Period, Totals};
 
 use super::parts::{self, legend, scrolling};
@@ -16,6 +16,7 @@ use crate::dashboard::query::{BadQuery, Query, words_of};
 use crate::dashboard::reading::Freshness;
 use crate::dashboard::sources::Sources;
 use crate::output::{count, percent};
+use crate::records::report::By;
 use crate::savings::Savings;
 
 const USUAL_DAYS: i64 = 30;
@@ -26,15 +27,6 @@ const LEFT: f64 = 70.0;
 const RIGHT: f64 = 1190.0;
 const TOP: f64 = 10.0;
 const BOTTOM: f64 = 170.0;
-
-#[derive(Clone, Copy, Default, clap::ValueEnum)]
-enum By {
-    #[default]
-    Project,
-    User,
-    Queue,
-    Workload,
-}
 
 pub async fn page(sources: &Sources, query: &Query) -> Result<Page, BadQuery> {
     let length = |text: &str| {
@@ -73,12 +65,7 @@ async fn over_time(sources: &Sources, query: &Query, days: Range<i64>, by: By) -
         (Some(_), None) => return (absence(&known.freshness, "the projects"), known.freshness),
         (None, _) => None,
     };
-    let (grouping, noun) = match by {
-        By::Project => (Grouping::Project, "Project"),
-        By::User => (Grouping::User, "User"),
-        By::Queue => (Grouping::Queue, "Queue"),
-        By::Workload => (Grouping::Workload, "Workload"),
-    };
+    let (grouping, noun) = by.grouping_and_heading();
     let (daily, report) = tokio::join!(
         sources.days(Days { period, projects }),
         sources.report(Report { by: grouping, period })

@@ -15,7 +15,8 @@ use crate::dashboard::job_list::search_words;
 use crate::dashboard::query::{BadQuery, Query, words_of};
 use crate::dashboard::sources::Sources;
 use crate::dashboard::tasks::{self, Task, TaskIndex};
-use crate::records::jobs::{JobOutcome, seconds_between};
+use crate::output::or_dash;
+use crate::records::jobs::{JobOutcome, seconds_run, seconds_waited};
 
 const PAGE_SIZE: usize = 50;
 
@@ -71,14 +72,13 @@ fn recorded(page: &questions::Page<PastJob>, query: &Query) -> Markup {
     let row = |job: &PastJob| {
         let name =
             JobName { uid: Some(job.uid.clone()), ..JobName::new(&job.namespace, &job.kind, &job.name) };
-        let ran = job.each_run.iter().map(|run| seconds_between(run.started, run.ended)).sum();
         html! {
             tr data-key=(job.uid) {
                 td { a href=(name.link()) { (tasks::title(&job.kind, &job.name)) } }
                 td.words { (badge(job.outcome.word())) @if let Some(cause) = &job.cause { " " span.faint { "It " (cause) "." } } }
                 td { (when(job.ended, now)) }
-                td { (format_time(seconds_between(job.submitted, job.started.unwrap_or(job.ended)))) }
-                td { (format_time(ran)) }
+                td { (format_time(seconds_waited(job))) }
+                td { (format_time(seconds_run(job))) }
                 td { (job.runs) } td { (round_cost(job.cost)) }
                 td { (job.namespace) } td { (job.user) } td { (job.project) } td { (job.queue) }
             }
@@ -120,7 +120,7 @@ fn existing(tasks: &TaskIndex, query: &Query, outcome: Option<Outcome>) -> Resul
         html! {
             tr data-key=(task.target.uid) {
                 td { (task_link(task)) } td { (badge(outcome.word())) } td { (when(task.submitted, now)) }
-                td { @if let Some(cost) = task.cost { (cost) } @else { "-" } }
+                td { (or_dash(task.cost)) }
                 td { (task.target.key.namespace) } td { (task.user) } td { (task.queue) }
             }
         }

@@ -1,6 +1,6 @@
 //! Pieces of HTML that several pages have.
 //!
-//! `refresh.js` pairs old and new elements by their `id` or `data-key`. Whatever can scroll or hold the focus needs
+//! `patch.js` pairs old and new elements by their `id` or `data-key`. Whatever can scroll or hold the focus needs
 //! one, on itself or around it, so that it stays the same element when its neighbours change.
 
 use std::ops::Range;

@@ -10,7 +10,7 @@ use super::parts::{self, legend, meter, when};
 use super::{Page, when_read};
 use crate::dashboard::query::link;
 use crate::dashboard::sources::{Projects, Sources};
-use crate::output::{count, percent, units};
+use crate::output::{count, or_dash, percent, units};
 use crate::shares::{self, Branch, BudgetRow, QuotaRow, Row};
 
 const BAR: f64 = 220.0;
@@ -70,10 +70,6 @@ pub fn usage(Projects { rows, are_all }: &Projects, most: usize) -> Markup {
         @if tree.len() > most { p data-key="all" { a href="projects" { "All " (count(tree.len(), "project")) } } }
         @for Branch { row, .. } in tree.iter().take(most) { @for problem in &row.problems { p.trouble { (row.name) ": " (problem) } } }
     }
-}
-
-fn or_dash(value: Option<impl ToString>) -> String {
-    value.map_or("-".into(), |value| value.to_string())
 }
 
 fn quotas(row: &Row) -> Vec<Markup> {

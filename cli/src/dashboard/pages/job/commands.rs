@@ -37,7 +37,8 @@ pub fn show(
         commands.push(("Delete it", format!("kubectl delete -n {namespace} {task}{flags}")));
     } else {
         if let (Some(_), Some(field)) = (idle, &suspend_field) {
-            let patch = field.to_string().rsplit('.').fold(json!(false), |inner, name| json!({name: inner}));
+            let mut patch = json!({});
+            field.set(&mut patch, false);
             commands.push((
                 "Resume it",
                 format!("kubectl patch -n {namespace} {task} --type merge -p '{patch}'{flags}"),
