@@ -14,7 +14,7 @@ use super::query::{BadQuery, Query};
 use crate::cluster::{Cluster, valid_name};
 use crate::named::Named;
 use crate::records;
-use crate::submit::wait::pods_of;
+use crate::submit::wait::{is_pod_of, pods_of};
 use crate::why::{self, Idle};
 
 /// A sweep may have far more than a page can show.
@@ -121,12 +121,8 @@ async fn pods(target: &Target, meta: &ObjectMeta, cluster: &Cluster) -> kube::Re
         which = which.fields(&format!("metadata.name={}", target.key.name));
     }
     let listed = cluster.api::<Pod>().list(&which).await?;
-    let is_own = |pod: &Pod| {
-        let job_uid = Admission::of(&pod.metadata).and_then(|admission| admission.job_uid);
-        job_uid.as_ref().or(pod.metadata.uid.as_ref()).is_some_and(|uid| **uid == *target.uid)
-    };
     let are_all = listed.metadata.continue_.is_none_or(|token| token.is_empty());
-    Ok(Pods { first: listed.items.into_iter().filter(is_own).collect(), are_all })
+    Ok(Pods { first: listed.items.into_iter().filter(|pod| is_pod_of(target, pod)).collect(), are_all })
 }
 
 async fn events(target: &Target, cluster: &Cluster) -> kube::Result<Vec<Event>> {

@@ -132,11 +132,7 @@ impl Watcher<'_> {
         let Some(job) = self.read_job().await? else { return Ok(false) };
         let pods = self.pods.list(&pods_of(self.job, &job.metadata)).await?;
         let has_many = self.job.kind != Kind::Job || job.data["spec"]["completions"] != 1;
-        let is_ours = |pod: &&Pod| {
-            let of_job = Admission::of(&pod.metadata).and_then(|admission| admission.job_uid);
-            of_job.or(pod.uid()).as_deref() == Some(&self.job.uid)
-        };
-        for pod in pods.iter().filter(is_ours) {
+        for pod in pods.iter().filter(|pod| is_pod_of(self.job, pod)) {
             let Some((container, state)) = work_container(pod).filter(|(_, state)| state.waiting.is_none())
             else {
                 continue;
@@ -191,4 +187,10 @@ pub fn pods_of(target: &Target, job: &ObjectMeta) -> ListParams {
         (_, Some(part_of)) => ListParams::default().labels(&format!("{}={part_of}", label::PART_OF)),
         _ => ListParams::default().labels(label::MANAGED),
     }
+}
+
+/// Whether one of the pods that [`pods_of`] selects is the job's, or is the job.
+pub fn is_pod_of(target: &Target, pod: &Pod) -> bool {
+    let of_job = Admission::of(&pod.metadata).and_then(|admission| admission.job_uid);
+    of_job.or(pod.uid()).as_deref() == Some(&target.uid)
 }
