@@ -88,7 +88,7 @@ async fn existing(job: &ExistingJob, sources: &Sources) -> (Markup, Freshness) {
     };
     let body = html! {
         h1 { (tasks::title(&job.target.kind.to_string(), &job.target.key.name)) " " @if let Some(state) = state { (badge(state)) } }
-        dl #facts { (facts(job, planned, &tasks)) @if planned.is_none() { (facts_of_runs(runs_so_far)) } }
+        dl #facts { (facts(job, planned, &tasks)) @if job.idle.is_some() { (facts_of_runs(runs_so_far)) } }
         @if let Some(gang) = &job.admission.gang {
             p.note { "It is one member of the gang " (gang) ". The reason and the price are those of the whole gang. "
                      "The charge, the runs and the pods are this member's, and each member has its own priority and walltime." }
@@ -144,7 +144,7 @@ fn facts(
     }
 }
 
-/// For a job that the planner no longer knows.
+/// For a job that neither waits nor runs.
 fn facts_of_runs(recorded: Option<&RunsSoFar>) -> Markup {
     let (runs, now) = (recorded.map_or(&[][..], |so_far| &so_far.runs), Timestamp::now());
     html! {
