@@ -128,7 +128,8 @@ impl Browser {
 
     /// What the page shows, as text.
     pub fn text(&self) -> String {
-        self.evaluate("document.body?.innerText ?? ''").as_str().unwrap().into()
+        // A script gives null if the page is left while it runs, as after Enter on a link.
+        wait_for("a page", || self.evaluate("document.body?.innerText").as_str().map(String::from))
     }
 
     /// Waits until the page shows all of `parts`.
